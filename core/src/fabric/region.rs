@@ -51,7 +51,8 @@ pub struct Region {
 impl Region {
     /// A part of the region, for an operation to use. The operation checks the bounds.
     pub fn buffer(&self, range: Range<usize>) -> Buffer {
-        Buffer { start: self.start.saturating_add(range.start), bytes: range.len(), region: Some(self.id) }
+        let start = self.start.saturating_add(range.start);
+        Buffer { start, bytes: range.len(), region: Some(self.id), serial: Some(self.serial) }
     }
 
     /// What a peer needs in order to reach the first byte.
@@ -75,6 +76,8 @@ pub struct Buffer {
     pub(super) start: usize,
     pub(super) bytes: usize,
     pub(super) region: Option<u32>,
+    /// The region's, unless the buffer's maker has vouched for the memory.
+    pub(super) serial: Option<u64>,
 }
 
 impl Buffer {
@@ -84,7 +87,7 @@ impl Buffer {
     /// Until each operation on it has completed or the endpoint has closed, the memory stays
     /// readable; and writable and otherwise unused, if it is received or read into.
     pub unsafe fn unregistered(start: *mut u8, bytes: usize) -> Self {
-        Self { start: start.expose_provenance(), bytes, region: None }
+        Self { start: start.expose_provenance(), bytes, region: None, serial: None }
     }
 
     /// Says which region covers it.

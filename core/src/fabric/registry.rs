@@ -157,6 +157,9 @@ impl Registry {
     #[inline]
     fn covering(&mut self, id: u32, buffer: Buffer, is_written: bool) -> Result<&mut Registration> {
         let registration = self.registration(id)?;
+        if buffer.serial.is_some_and(|serial| serial != registration.serial) {
+            return Err(not_registered());
+        }
         let room = registration.extent.bytes;
         let offset = buffer.start.wrapping_sub(registration.extent.start);
         if offset > room || buffer.bytes > room - offset {
@@ -191,8 +194,7 @@ impl Registry {
 
     /// Checks that the processor may copy to or from `buffer`.
     pub fn check_copy(&mut self, region: Region, buffer: Buffer, is_written: bool) -> Result<()> {
-        let id = self.id_of(region)?;
-        self.covering(id, buffer, is_written).map(drop)
+        self.covering(region.id, buffer, is_written).map(drop)
     }
 
     /// Counts operations that began (1) or ended (-1) on a region.

@@ -37,6 +37,7 @@ fn a_released_region_does_not_stand_for_the_next_one() {
         endpoint.deregister(old).unwrap();
         let new = endpoint.allocate(64, Access::Local).unwrap();
         assert_refused(endpoint.store(old, 0, &[1]), "not registered");
+        assert_refused(endpoint.receive(0, old.buffer(0..8), 0), "not registered");
         assert_refused(endpoint.deregister(old), "not registered");
         endpoint.deregister(new).unwrap();
     });

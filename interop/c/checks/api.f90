@@ -36,6 +36,7 @@ program api
   call requests()
   call communicators()
   call operators()
+  call mistakes()
   call strided_section()
   call MPI_Finalize()
 
@@ -142,6 +143,36 @@ contains
     if (nint(double) /= 600) error stop 'dot of sections'
     call fabcoll_global_sum(field(:, :rank), double, world)
     if (nint(double/1d16) /= 4) error stop 'sum with an empty part'
+  end subroutine
+
+  !> A mistake leaves the job running if no other rank is in the call.
+  subroutine mistakes()
+    type(fabcoll_comm) :: alone, unmade
+    integer :: stat
+    call fabcoll_comm_split(world, rank, 0, alone)
+    call fabcoll_allgatherv(send, 1, recv, ones(:0), [0], I4, alone, stat=stat)
+    call refused(stat, 'there are 0 counts; give one for each of 1 ranks')
+    call fabcoll_allgatherv(send, 1, recv, [1], ones(:0), I4, alone, stat=stat)
+    call refused(stat, 'there are 0 displacements')
+    call fabcoll_scatterv(send, [1], [-1], recv, 1, I4, 0, alone, stat=stat)
+    call refused(stat, 'displacements must be non-negative integers')
+    call fabcoll_reduce_scatterv(FABCOLL_IN_PLACE, recv, [1.], I4, FABCOLL_SUM, alone, stat=stat)
+    call refused(stat, 'counts must be non-negative integers')
+    call fabcoll_allreduce(FABCOLL_IN_PLACE, recv, -1, I4, FABCOLL_SUM, alone, stat=stat)
+    call refused(stat, 'a count must be a non-negative integer')
+    call fabcoll_barrier(unmade, stat=stat)
+    call refused(stat, 'it has not been made')
+    call fabcoll_alltoallv(FABCOLL_IN_PLACE, [-1], ones(:0), recv, [1], [0], I4, alone)
+    call fabcoll_comm_free(alone)
+    if (rank == 0) call fabcoll_gatherv(send, 1, recv, ones, reversed, I4, 0, world)
+    if (rank /= 0) call fabcoll_gatherv(send, 1, recv(::2), [-1], [1.], I4, 0, world)
+    call got('what only the root needs', [20, 10, 0, -1], rank == 0)
+  end subroutine
+
+  subroutine refused(stat, cause)
+    integer, intent(in) :: stat
+    character(len=*), intent(in) :: cause
+    if (stat /= FABCOLL_ERROR_ARGUMENT .or. index(fabcoll_last_error(), cause) == 0) error stop cause
   end subroutine
 
   !> This ends the job on every rank.

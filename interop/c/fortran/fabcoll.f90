@@ -6,5 +6,5 @@ module fabcoll
   use fabcoll_collectives
   use fabcoll_sums
   implicit none
-  private :: conclude
+  private :: address, conclude
 end module

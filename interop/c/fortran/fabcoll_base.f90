@@ -4,7 +4,7 @@ module fabcoll_base
   use, intrinsic :: iso_fortran_env, only: error_unit
   implicit none
   private
-  public :: conclude, fabcoll_last_error, fabcoll_fail, fabcoll_comm_rank, fabcoll_comm_size
+  public :: address, conclude, fabcoll_last_error, fabcoll_fail, fabcoll_comm_rank, fabcoll_comm_size
 
   ! As in fabcoll.h: status codes, element types and operators.
   integer, parameter, public :: &
@@ -67,6 +67,13 @@ contains
       error stop 1
     end if
   end subroutine
+
+  !> c_loc may not be given an empty array.
+  type(c_ptr) function address(array)
+    type(*), intent(in), target :: array(..)
+    address = c_null_ptr
+    if (size(array, kind=c_size_t) /= 0) address = c_loc(array)
+  end function
 
   function fabcoll_last_error() result(message)
     character(len=:), allocatable :: message

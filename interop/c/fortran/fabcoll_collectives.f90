@@ -20,6 +20,7 @@ module fabcoll_collectives
   end enum
 
   integer(c_int), parameter :: BLOCKING_MODE = 0, NONBLOCKING_MODE = 1, PERSISTENT_MODE = 2
+  integer, parameter :: FAULT_LENGTH = 80
 
   type, bind(c) :: c_buffer
     type(c_ptr) :: data = c_null_ptr
@@ -32,11 +33,11 @@ module fabcoll_collectives
     type(c_buffer) :: send, recv
   end type
 
-  !> A buffer with its counts converted, or what is wrong with it.
+  !> A buffer with its counts converted.
   type :: side
     type(c_buffer) :: buffer
     integer(c_size_t), allocatable :: counts(:), displacements(:)
-    character(len=:), allocatable :: fault
+    logical :: is_contiguous = .true., is_in_place = .false.
   end type
 
   interface
@@ -250,15 +251,22 @@ contains
     integer, intent(in), optional :: datatype, op, root
     type(c_call) :: description
     type(c_ptr) :: unused
+    character(len=FAULT_LENGTH) :: fault
+    logical :: is_root
 
-    description = c_call(collective, send=with_lists(send, comm), recv=with_lists(recv, comm))
+    description = c_call(collective, send=with_lists(send), recv=with_lists(recv))
     if (present(datatype)) description%datatype = datatype
     if (present(op)) description%op = op
     if (present(root)) description%root = root
-    if (allocated(send%fault)) then
-      call fabcoll_fail(comm, send%fault, stat)
-    else if (allocated(recv%fault)) then
-      call fabcoll_fail(comm, recv%fault, stat)
+    ! What a call ignores on this rank may be anything.
+    is_root = description%root == fabcoll_comm_rank(comm)
+    fault = ''
+    if ((is_root .or. all(collective /= [SCATTER, SCATTERV])) .and. &
+        (collective == REDUCE_SCATTERV .or. .not. send%is_in_place)) fault = fault_of(send, comm)
+    if ((is_root .or. all(collective /= [REDUCE, GATHER, GATHERV])) .and. &
+        fault == '' .and. .not. recv%is_in_place) fault = fault_of(recv, comm)
+    if (fault /= '') then
+      call fabcoll_fail(comm, fault, stat)
     else if (present(request) .and. present(persistent)) then
       call fabcoll_fail(comm, 'give request= or persistent=, not both', stat)
     else if (present(request)) then
@@ -270,33 +278,50 @@ contains
     end if
   end subroutine
 
-  !> Lists without an entry per rank are left out, which is an error on the ranks that need them.
-  type(c_buffer) function with_lists(given, comm)
-    type(side), intent(in), target :: given
+  !> Blank if there is none.
+  character(len=FAULT_LENGTH) function fault_of(given, comm) result(fault)
+    type(side), intent(in) :: given
     type(fabcoll_comm), intent(in) :: comm
-    with_lists = given%buffer
-    if (.not. allocated(given%counts)) return
-    if (size(given%counts) < max(fabcoll_comm_size(comm), 1)) return
-    if (allocated(given%displacements)) then
-      if (size(given%displacements) < fabcoll_comm_size(comm)) return
-      with_lists%displacements = c_loc(given%displacements)
+    fault = ''
+    if (.not. given%is_contiguous) then
+      fault = 'a buffer is not contiguous: copy the section into an array of its own'
+    else if (given%buffer%count < 0) then
+      fault = 'a count must be a non-negative integer of 32 or 64 bits'
+    else if (allocated(given%counts)) then
+      fault = fault_of_list('counts', given%counts, fabcoll_comm_size(comm))
     end if
-    with_lists%counts = c_loc(given%counts)
+    if (fault == '' .and. allocated(given%displacements)) &
+      fault = fault_of_list('displacements', given%displacements, fabcoll_comm_size(comm))
+  end function
+
+  character(len=FAULT_LENGTH) function fault_of_list(name, list, ranks) result(fault)
+    character(len=*), intent(in) :: name
+    integer(c_size_t), intent(in) :: list(:)
+    integer, intent(in) :: ranks
+    fault = ''
+    if (size(list) < ranks) then
+      write (fault, '(a, i0, 3a, i0, a)') 'there are ', size(list), ' ', name, '; give one for each of ', ranks, ' ranks'
+    else if (any(list(:ranks) < 0)) then
+      fault = name//' must be non-negative integers of 32 or 64 bits'
+    end if
+  end function
+
+  type(c_buffer) function with_lists(given)
+    type(side), intent(in), target :: given
+    with_lists = given%buffer
+    if (allocated(given%counts)) with_lists%counts = address(given%counts)
+    if (allocated(given%displacements)) with_lists%displacements = address(given%displacements)
   end function
 
   type(side) function equal(data, count)
     type(*), dimension(..), target, asynchronous, intent(in) :: data
     class(*), intent(in) :: count
     equal%buffer%count = as_size(count)
-    if (equal%buffer%count < 0) equal%fault = 'a count must be a non-negative integer of 32 or 64 bits'
     if (size(data, kind=c_size_t) == 0) return
-    if (.not. is_contiguous(data)) then
-      equal%fault = 'a buffer is not contiguous: copy the section into an array of its own'
-    else if (c_associated(c_loc(data), c_loc(FABCOLL_IN_PLACE))) then
-      equal%buffer%data = transfer(1_c_intptr_t, c_null_ptr)
-    else
-      equal%buffer%data = c_loc(data)
-    end if
+    equal%is_contiguous = is_contiguous(data)
+    if (.not. equal%is_contiguous) return
+    equal%is_in_place = c_associated(c_loc(data), c_loc(FABCOLL_IN_PLACE))
+    equal%buffer%data = merge(transfer(1_c_intptr_t, c_null_ptr), c_loc(data), equal%is_in_place)
   end function
 
   type(side) function ragged(data, counts, displacements)
@@ -320,12 +345,10 @@ contains
     end select
   end function
 
-  !> Empty unless all are non-negative integers: away from the root they may be anything.
   function as_sizes(numbers) result(sizes)
     class(*), intent(in) :: numbers(:)
     integer(c_size_t), allocatable :: sizes(:)
     integer :: i
     sizes = [(as_size(numbers(i)), i=1, size(numbers))]
-    if (any(sizes < 0)) sizes = sizes(:0)
   end function
 end module

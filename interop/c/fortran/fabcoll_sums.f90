@@ -81,11 +81,4 @@ contains
                           total, comm%handle), stat)
     end if
   end subroutine
-
-  !> c_loc may not be given an empty array.
-  type(c_ptr) function address(array)
-    type(*), intent(in), target :: array(..)
-    address = c_null_ptr
-    if (size(array, kind=c_size_t) /= 0) address = c_loc(array)
-  end function
 end module

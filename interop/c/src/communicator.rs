@@ -13,9 +13,12 @@ pub struct fabcoll_comm(Communicator);
 #[inline]
 pub(crate) unsafe fn communicator<'a>(comm: *const fabcoll_comm) -> Result<&'a Communicator> {
     // SAFETY: the caller's pointer is null or valid.
-    unsafe { comm.as_ref() }.map(|comm| &comm.0).ok_or_else(|| Failure::argument(is_null("comm")))
+    let handle = unsafe { comm.as_ref() };
+    handle.map(|comm| &comm.0).ok_or_else(|| Failure::argument(NO_COMMUNICATOR))
 }
 
+const NO_COMMUNICATOR: &str =
+    "`comm` is NULL: it has not been made, it has been freed, or this rank is not one of its members";
 const NEW_PLACE: &str = "the place for the new communicator";
 
 /// Stores what `make` gives at `out`, and NULL if it gives nothing or fails.
