@@ -3,9 +3,10 @@
 mod level;
 mod parse;
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 pub(crate) use level::Level;
 pub use parse::LayoutError;
@@ -87,7 +88,7 @@ impl Layout {
 
 /// Replaces labels by numbers from 0, in order of first appearance.
 fn number<Label: Eq + Hash>(labels: impl Iterator<Item = Label>) -> Vec<u32> {
-    let mut numbers = HashMap::new();
+    let mut numbers = FxHashMap::default();
     labels
         .map(|label| {
             let next = numbers.len() as u32;

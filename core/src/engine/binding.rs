@@ -1,13 +1,14 @@
-//! A call's buffers and operator: what turns a plan's blocks into addresses.
+//! A call's buffers, operator and members: what turns a plan's blocks into addresses, and its ranks into peers.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use fabcoll_algorithms::plan::{Buffer, Geometry, Scratch, Shape, Span};
 
+use super::group::Member;
 use super::memory::CallBuffer;
 use super::plan_cache::Program;
-
 use super::signature::Signature;
 use crate::reduce::Reduction;
 
@@ -16,6 +17,8 @@ pub(super) struct Binding {
     pub input: CallBuffer,
     pub output: CallBuffer,
     pub reduction: Option<Reduction>,
+    pub members: Arc<[Member]>,
+    pub rank: usize,
     pub signature: Signature,
     pub sequence: u64,
     pub persistent: bool,
@@ -40,6 +43,8 @@ impl Default for Binding {
             input: CallBuffer::NONE,
             output: CallBuffer::NONE,
             reduction: None,
+            members: Arc::default(),
+            rank: 0,
             signature: Signature::zeroed(),
             sequence: 0,
             persistent: false,

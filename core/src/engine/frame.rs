@@ -36,12 +36,14 @@ impl Frame {
     }
 
     /// Follows `begin`.
+    #[inline(never)]
     pub fn make_offers(&mut self, runner: &mut Runner) {
         for task in self.first.iter().map(|&step| &self.tasks[step as usize]) {
             runner.offer_early(task, &mut self.ends[task.ends.clone()]);
         }
     }
 
+    #[inline(never)]
     fn resolve(&mut self, program: &Program, binding: &Binding, phase: usize, segment: usize) {
         (self.segment, self.resolved) = (segment, Some((phase, segment)));
         self.tasks.clear();

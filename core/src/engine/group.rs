@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fabcoll_algorithms::Layout;
 use slab::Slab;
 
-use super::plan_cache::PlanCache;
+use super::plan_cache::{CacheId, PlanCache, PlanCaches};
 use super::signature::Signature;
 use crate::{Error, ErrorKind, Result};
 
@@ -39,8 +39,7 @@ pub(crate) struct Member {
 pub(crate) struct Group {
     pub members: Arc<[Member]>,
     pub rank: usize,
-    pub layout: Layout,
-    pub(super) plans: PlanCache,
+    plans: CacheId,
     /// Differs between any two groups that have had the same id.
     pub(super) first_sequence: u64,
     next_sequence: u64,
@@ -58,12 +57,14 @@ pub(super) enum Standing {
 pub(crate) struct Groups {
     /// `None` while the members are still exchanging ids.
     groups: Slab<Option<Group>>,
+    plans: PlanCaches,
     highest_sequence: u64,
 }
 
 impl Default for Groups {
     fn default() -> Self {
-        Self { groups: Slab::new(), highest_sequence: FIRST_SEQUENCE.wrapping_sub(SEQUENCE_GAP) }
+        let highest_sequence = FIRST_SEQUENCE.wrapping_sub(SEQUENCE_GAP);
+        Self { groups: Slab::new(), plans: PlanCaches::default(), highest_sequence }
     }
 }
 
@@ -80,20 +81,15 @@ impl Groups {
     pub fn establish(&mut self, members: Arc<[Member]>, rank: usize, layout: Layout, first_sequence: u64) {
         self.highest_sequence = later(self.highest_sequence, first_sequence);
         let id = members[rank].group as usize;
-        let (plans, history) = (PlanCache::default(), Vec::new());
-        self.groups[id] = Some(Group {
-            members,
-            rank,
-            layout,
-            plans,
-            first_sequence,
-            next_sequence: first_sequence,
-            history,
-        });
+        let (plans, history) = (self.plans.join(layout, rank), Vec::new());
+        self.groups[id] =
+            Some(Group { members, rank, plans, first_sequence, next_sequence: first_sequence, history });
     }
 
     pub fn release(&mut self, id: GroupId) {
-        self.groups.remove(id as usize);
+        if let Some(group) = self.groups.remove(id as usize) {
+            self.plans.leave(group.plans);
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -105,8 +101,17 @@ impl Groups {
         self.groups[id as usize].as_mut().expect("a communicator exists only once its group is established")
     }
 
+    pub fn layout(&mut self, id: GroupId) -> &Layout {
+        &self.plans(id).layout
+    }
+
+    pub(super) fn plans(&mut self, id: GroupId) -> &mut PlanCache {
+        let cache = self.get(id).plans;
+        self.plans.get(cache)
+    }
+
     pub(super) fn forget_plans(&mut self) {
-        self.groups.iter_mut().filter_map(|(_, group)| group.as_mut()).for_each(|group| group.plans.clear());
+        self.plans.forget_plans();
     }
 
     /// Gives a call that is starting its sequence number.

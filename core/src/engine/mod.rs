@@ -3,6 +3,9 @@
 //! A call is checked and bound to a cached plan (`prepare`), and then advanced
 //! (`call`) a segment (`frame`) and a step (`step`) at a time. Steps reach their peers through `node` or
 //! `network`. Nothing here waits, sleeps or locks: that is left to `job`.
+//!
+//! A short call usually follows a computation that has emptied the caches, so its time goes into fetching
+//! code. What such a call runs on one node is therefore inlined into one function, and all else kept out.
 
 mod arguments;
 mod binding;
@@ -170,6 +173,7 @@ impl Engine {
         Ok(moved | (needs_network && self.poll_network()?))
     }
 
+    #[inline(never)]
     pub fn poll_network(&mut self) -> Result<bool> {
         let Links { network, memory, .. } = &mut self.links;
         network.as_mut().filter(|_| self.life.is_usable()).map_or(Ok(false), |network| network.poll(memory))
@@ -202,6 +206,7 @@ impl Engine {
     }
 
     /// A running call, in words.
+    #[cold]
     fn describe(&mut self, id: CallId) -> String {
         let call = &self.calls[id.0];
         let ordinal = self.groups.ordinal(call.group, call.binding.sequence);

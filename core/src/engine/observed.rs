@@ -21,7 +21,8 @@ impl Engine {
         for call in self.running.iter().map(|id| &self.calls[id.0]) {
             let Some(program) = &call.program else { continue };
             let collective = program.choice.algorithm.collective();
-            recorder.idle(since, call.awaited().map(|rank| (collective, program.members[rank].job_rank)));
+            let awaited = call.awaited().map(|rank| call.binding.members[rank].job_rank);
+            recorder.idle(since, awaited.map(|job_rank| (collective, job_rank)));
         }
     }
 }

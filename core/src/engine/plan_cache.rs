@@ -1,12 +1,16 @@
-//! Keeps a communicator's recent plans, so that a repeated call neither selects nor plans.
+//! Keeps recent plans, so that a repeated call neither selects nor plans.
+//!
+//! A plan depends on a communicator only through its layout and this rank's place in it. Programs make
+//! many communicators that agree in both, so those share one cache.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fabcoll_algorithms::plan::{Geometry, Plan, Step};
-use fabcoll_algorithms::{Choice, Collective, OperatorClass, Problem, SelectError, Selector};
+use fabcoll_algorithms::{Choice, Collective, Layout, OperatorClass, Problem, SelectError, Selector};
 use rustc_hash::FxHashMap;
+use slab::Slab;
 
-use super::group::{Group, Member};
 use crate::{Error, ErrorKind, Result};
 
 /// The cache is emptied when it would hold more plans or more steps than this.
@@ -14,10 +18,12 @@ const MOST_PLANS: usize = 256;
 const MOST_STEPS: usize = 16 << 10;
 /// A large group gets room for a few plans with steps for every peer, which would evict each other otherwise.
 const STEPS_PER_MEMBER: usize = 8;
+/// How many caches outlive their last communicator, for the next one like it.
+const SPARE_CACHES: usize = 4;
 /// Lengths travel in 32 bits.
 const LONGEST_PIECE: usize = 1 << 30;
 
-/// Everything that a plan and its choice depend on, apart from the group.
+/// Everything that a plan and its choice depend on, apart from the layout and the rank.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub collective: Collective,
@@ -30,62 +36,88 @@ pub(super) struct Key {
     pub largest_block: usize,
 }
 
-/// A plan, with what it takes to run it in its group.
+/// A plan, with what it takes to run it.
 pub(super) struct Program {
     pub plan: Plan,
     pub choice: Choice,
     pub piece: usize,
     pub window: usize,
-    pub members: Arc<[Member]>,
-    pub me: Member,
     pub uses_network: bool,
     pub has_private_counts: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct PlanCache {
-    programs: Vec<(Key, Arc<Program>)>,
-    index: FxHashMap<Key, usize>,
+pub(super) struct PlanCache {
+    pub layout: Layout,
+    rank: usize,
+    /// How many communicators it serves.
+    users: usize,
+    programs: FxHashMap<Key, Arc<Program>>,
     steps: usize,
 }
 
-impl PlanCache {
-    pub(super) fn clear(&mut self) {
-        *self = Self::default();
+#[derive(Default)]
+pub(super) struct PlanCaches {
+    caches: Slab<PlanCache>,
+    /// Those without users, oldest first.
+    spare: VecDeque<CacheId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct CacheId(usize);
+
+impl PlanCaches {
+    /// The cache for a new communicator.
+    pub fn join(&mut self, layout: Layout, rank: usize) -> CacheId {
+        let alike = self.caches.iter().find(|(_, cache)| cache.rank == rank && cache.layout == layout);
+        let id = CacheId(alike.map(|(index, _)| index).unwrap_or_else(|| {
+            self.caches.insert(PlanCache { layout, rank, users: 0, programs: FxHashMap::default(), steps: 0 })
+        }));
+        self.get(id).users += 1;
+        self.spare.retain(|spare| *spare != id);
+        id
     }
 
-    fn insert(&mut self, key: Key, program: Program) -> usize {
+    pub fn leave(&mut self, id: CacheId) {
+        self.get(id).users -= 1;
+        if self.get(id).users == 0 {
+            self.spare.push_back(id);
+        }
+        for CacheId(index) in self.spare.drain(..self.spare.len().saturating_sub(SPARE_CACHES)) {
+            self.caches.remove(index);
+        }
+    }
+
+    #[inline]
+    pub fn get(&mut self, id: CacheId) -> &mut PlanCache {
+        &mut self.caches[id.0]
+    }
+
+    pub fn forget_plans(&mut self) {
+        self.caches.iter_mut().for_each(|(_, cache)| cache.clear());
+    }
+}
+
+impl PlanCache {
+    /// The program for `key`. `built` counts the misses.
+    #[inline]
+    pub fn program(&mut self, key: &Key, selector: &Selector, built: &mut u64) -> Result<Arc<Program>> {
+        if let Some(program) = self.programs.get(key) {
+            return Ok(program.clone());
+        }
+        *built += 1;
+        let program = Arc::new(self.build(key, selector)?);
         let steps = steps_of(&program.plan).count();
-        let room = MOST_STEPS.max(STEPS_PER_MEMBER * program.members.len());
+        let room = MOST_STEPS.max(STEPS_PER_MEMBER * self.layout.ranks());
         if self.programs.len() == MOST_PLANS || self.steps + steps > room {
             self.clear();
         }
         self.steps += steps;
-        self.index.insert(key, self.programs.len());
-        self.programs.push((key, Arc::new(program)));
-        self.programs.len() - 1
+        self.programs.insert(*key, program.clone());
+        Ok(program)
     }
-}
 
-impl Group {
-    /// The program for `key`. `built` counts the misses.
-    #[inline]
-    pub(super) fn program(
-        &mut self,
-        key: &Key,
-        selector: &Selector,
-        built: &mut u64,
-    ) -> Result<&Arc<Program>> {
-        let index = match self.plans.index.get(key).copied() {
-            Some(index) => index,
-            None => {
-                *built += 1;
-                let program = self.build(key, selector)?;
-                self.plans.insert(*key, program)
-            }
-        };
-
-        Ok(&self.plans.programs[index].1)
+    fn clear(&mut self) {
+        (self.programs, self.steps) = Default::default();
     }
 
     #[cold]
@@ -101,12 +133,10 @@ impl Group {
         let operands = steps_of(&plan).flat_map(|step| step.operands());
         let uses_network = operands
             .filter_map(|operand| operand.transfer())
-            .any(|transfer| self.members[transfer.peer as usize].on_node.is_none());
+            .any(|transfer| self.layout.node_of(transfer.peer as usize) != self.layout.node_of(self.rank));
         Ok(Program {
             piece: Geometry::piece_for(choice.segment.min(LONGEST_PIECE / plan.blocks.max(1)), element),
             window: choice.window.max(1),
-            members: self.members.clone(),
-            me: self.members[self.rank],
             uses_network,
             has_private_counts: collective.has_private_counts(),
             plan,

@@ -3,8 +3,6 @@
 //! Programs make the same few calls over and over. So a released call keeps its checked shapes, its plan
 //! and its resolved steps, and a call that matches it only attaches its buffers.
 
-use std::sync::Arc;
-
 use fabcoll_algorithms::{Choice, Selector};
 
 use super::arguments::{Checker, attach};
@@ -77,11 +75,10 @@ impl Engine {
         if call.is_empty {
             return Ok(());
         }
-        let program = group.program(&key, &self.selector, &mut self.links.counters.plans_built)?;
-        call.binding.fit(program, key.element);
-        if !call.program.as_ref().is_some_and(|last| Arc::ptr_eq(last, program)) {
-            call.program = Some(program.clone());
-        }
+        (call.binding.members, call.binding.rank) = (group.members.clone(), group.rank);
+        let plans = self.groups.plans(group_id);
+        let program = plans.program(&key, &self.selector, &mut self.links.counters.plans_built)?;
+        call.binding.fit(call.program.insert(program), key.element);
         Ok(())
     }
 

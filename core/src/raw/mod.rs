@@ -110,7 +110,7 @@ pub fn last_choice(any: &Communicator) -> Option<Choice> {
 
 /// How the communicator's ranks lie on nodes.
 pub fn layout(communicator: &Communicator) -> Layout {
-    communicator.job().lock().groups.get(communicator.group()).layout.clone()
+    communicator.job().lock().groups.layout(communicator.group()).clone()
 }
 
 /// The libfabric provider between the job's nodes, if it has several.

@@ -36,6 +36,7 @@ pub(super) unsafe fn copy_unfenced(from: *const u8, to: *mut u8, bytes: usize, i
     }
 }
 
+#[inline(never)]
 unsafe fn copy_by_lines(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
     let head = bytes.min(to.addr().wrapping_neg() % LINE);
     let end = bytes - (bytes - head) % LINE;

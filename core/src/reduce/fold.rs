@@ -42,6 +42,7 @@ impl Fold<'_> {
         }
     }
 
+    #[inline(never)]
     unsafe fn pairwise_in_tiles(&self, kernel: Pairwise) {
         let &[first_source, ref middle @ .., last_source] = self.sources else { return };
         // The last pass also writes the last destination, unless that one is to be streamed.
@@ -66,6 +67,7 @@ impl Fold<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) unsafe fn whole(&self, kernel: Whole) {
         // SAFETY: the kernel reads an element of every source before it writes that element.
         unsafe {

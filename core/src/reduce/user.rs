@@ -66,6 +66,7 @@ impl<T> fmt::Debug for UserOp<T> {
 }
 
 /// Runs `function` on aligned copies, so that it never sees memory that a peer can change.
+#[inline(never)]
 pub(super) unsafe fn apply(function: &Function, fold: &Fold) -> Result<()> {
     let mut on_stack = MaybeUninit::<[Line; 2 * TILE / LINE]>::uninit();
     let mut on_heap: Vec<Line>;

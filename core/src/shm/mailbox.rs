@@ -132,6 +132,9 @@ impl Reader {
 }
 
 impl Mailbox {
+    /// How much of it is in use, unless thousands of tickets are open.
+    pub const USUAL_BYTES: usize = std::mem::offset_of!(Self, receipts) + 1;
+
     /// How many letters the reader has consumed. It orders no memory: only a receipt does.
     pub fn consumed(&self) -> u64 {
         self.progress.consumed.load(Relaxed)

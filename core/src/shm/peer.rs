@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::AtomicBool;
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::ArenaName;
 use super::arena::GRAIN;
@@ -38,6 +38,12 @@ impl Postbox {
     pub fn aborted(&self) -> &AtomicBool {
         // SAFETY: the byte is mapped for as long as `self`, and only ever used as this flag.
         unsafe { AtomicBool::from_ptr(self.map.as_mut_ptr().cast()) }
+    }
+
+    /// Maps the pages that the letters to `reader` will use. Before Linux 5.14 they come at their first use.
+    pub fn warm_up(&self, reader: usize) {
+        let start = FIRST_MAILBOX + reader * size_of::<Mailbox>();
+        let _ = self.map.advise_range(Advice::PopulateWrite, start, Mailbox::USUAL_BYTES);
     }
 
     #[inline]

@@ -25,6 +25,23 @@ fn split_orders_by_key_and_then_by_rank() {
 }
 
 #[test]
+fn communicators_of_one_layout_share_their_plans_but_not_their_members() {
+    run("2+2", |world| {
+        let sum_in = |part: Communicator| -> Result<(usize, u64)> {
+            let (before, mut sum) = (world.counters().plans_built, [0]);
+            part.allreduce(&[1 << world.rank()], &mut sum, Op::Sum)?;
+            Ok((sum[0], world.counters().plans_built - before))
+        };
+        let pair = |color: usize| world.split(Some(color), 0).map(Option::unwrap);
+        let rank = world.rank();
+        assert_eq!(sum_in(pair(rank % 2)?)?, ([0b0101, 0b1010][rank % 2], 1));
+        assert_eq!(sum_in(pair(rank.min(3 - rank))?)?, ([0b1001, 0b0110][rank.min(3 - rank)], 0));
+        assert_eq!(sum_in(pair(rank / 2)?)?, ([0b0011, 0b1100][rank / 2], 1));
+        Ok(())
+    });
+}
+
+#[test]
 fn split_by_node_follows_the_layout() {
     let found = run("0,1,0,2,1", |world| members(world, Some(world.split_by_node()?)));
     assert_eq!(found, [&[0, 2][..], &[1, 4], &[0, 2], &[3], &[1, 4]]);

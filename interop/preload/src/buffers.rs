@@ -26,7 +26,7 @@ pub struct Lists {
 pub struct Region<'a> {
     /// The address of the lowest block.
     address: *mut c_void,
-    shape: Shape,
+    shape: &'a Shape,
     /// The bytes of the unit that fabcoll counts in.
     unit: usize,
     /// The units in the one block or in each; `None` if they are listed.
@@ -46,7 +46,7 @@ impl<'a> Region<'a> {
     #[inline(always)]
     pub unsafe fn new(
         side: &Side,
-        shape: Shape,
+        shape: &'a Shape,
         reduces: bool,
         ranks: usize,
         lists: &'a mut Lists,
@@ -129,7 +129,7 @@ impl<'a> Region<'a> {
     fn packing_shape(&self, mpi: &Mpi) -> Shape {
         let datatype = mpi.datatype(Basic::Byte);
         let bytes = Shape { datatype, size: 1, extent: 1, first_byte: 0, span: 1, dense: true };
-        if self.shape.dense { bytes } else { self.shape }
+        if self.shape.dense { bytes } else { *self.shape }
     }
 
     /// Gives each block's address and its place in the packed form.
@@ -162,8 +162,9 @@ impl Lists {
         unit: usize,
         extent: isize,
     ) -> Option<(usize, Range<isize>)> {
-        self.counts.resize(ranks, 0);
-        self.displacements.resize(ranks, 0);
+        if self.counts.len() != ranks {
+            (self.counts, self.displacements) = (vec![0; ranks], vec![0; ranks]);
+        }
         self.is_placed = starts.is_some();
         let (mut bytes, mut lowest, mut highest) = (0_usize, isize::MAX, isize::MIN);
         for (rank, (count, displacement)) in self.counts.iter_mut().zip(&mut self.displacements).enumerate() {

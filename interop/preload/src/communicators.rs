@@ -13,7 +13,9 @@ use fabcoll::{Communicator, raw};
 use fabcoll_host_mpi::{Comm, Keyval, Mpi};
 
 use crate::buffers::Lists;
+use crate::datatypes::LatestDatatype;
 use crate::intercept::OnHost;
+use crate::operators::LatestOperators;
 use crate::{GPU_RUNTIME, INTERCOMMUNICATOR, INVALID, OTHER_JOB, Reason, Result, Stop, gpu};
 
 /// fabcoll's side of an MPI communicator.
@@ -21,7 +23,15 @@ pub struct Twin {
     pub communicator: Communicator,
     pub rank: usize,
     pub size: usize,
-    /// Kept from call to call, so that a call allocates nothing.
+    pub latest: Latest,
+}
+
+/// What the latest call worked out, so that one like it neither asks again nor allocates.
+#[derive(Default)]
+pub struct Latest {
+    pub operators: LatestOperators,
+    /// These two are for the input and the output.
+    pub datatypes: [LatestDatatype; 2],
     pub lists: [Lists; 2],
 }
 
@@ -125,14 +135,17 @@ impl Communicators {
             return Err(Stop::Pass(INTERCOMMUNICATOR));
         }
         let members = mpi.world_ranks(comm)?.ok_or(Stop::Pass(OTHER_JOB))?;
-        if gpu::on_any_rank(mpi, comm)? {
+        let job = lock(&self.job).as_ref().map(raw::share).ok_or(Stop::Pass(INVALID))?;
+        let mut has_gpu = false;
+        let made = raw::communicator_of(&job, &members, |mine, all| {
+            has_gpu = gpu::allgather_and_ask(mpi, comm, mine, all).map_err(|error| error.to_string())?;
+            Ok(())
+        });
+        if has_gpu {
             return Err(Stop::Pass(GPU_RUNTIME));
         }
-        let job = lock(&self.job).as_ref().map(raw::share).ok_or(Stop::Pass(INVALID))?;
-        let communicator = raw::communicator_of(&job, &members, |mine, all| {
-            mpi.allgather_bytes(comm, mine, all).map_err(|error| error.to_string())
-        })?;
-        Ok(Twin { rank: communicator.rank(), size: members.len(), communicator, lists: Default::default() })
+        let communicator = made?;
+        Ok(Twin { rank: communicator.rank(), size: members.len(), communicator, latest: Latest::default() })
     }
 
     /// Ends fabcoll's job, whatever communicators the program has left unfreed.

@@ -8,13 +8,19 @@ use fabcoll_host_mpi::{Basic, Datatype, Mpi, Shape};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
+use crate::layer::Layer;
 
 #[derive(Clone, Copy)]
 pub struct Description {
     pub shape: Shape,
     /// What fabcoll's own operators would take an element for.
     pub element: Option<ElementType>,
+    /// Whether its handle will always stand for it.
+    pub is_lasting: bool,
 }
+
+/// The datatype that a buffer had in its communicator's latest call.
+pub struct LatestDatatype(Description);
 
 /// The predefined datatypes, each described at its first use: asking about one that the host was
 /// built without would be fatal.
@@ -24,12 +30,30 @@ pub struct Datatypes(FxHashMap<Datatype, (Basic, OnceLock<Description>)>);
 pub const NO_SHAPE: Shape =
     Shape { datatype: Datatype(0), size: 0, extent: 0, first_byte: 0, span: 0, dense: true };
 
+const NO_DATATYPE: Description = Description { shape: NO_SHAPE, element: None, is_lasting: false };
+
+impl Default for LatestDatatype {
+    fn default() -> Self {
+        Self(NO_DATATYPE)
+    }
+}
+
+impl LatestDatatype {
+    #[inline(always)]
+    pub fn shape_of(&mut self, layer: &Layer, datatype: Datatype) -> Result<&Shape> {
+        if self.0.shape.datatype != datatype || !self.0.is_lasting {
+            self.0 = layer.datatypes.describe(&layer.mpi, datatype)?;
+        }
+        Ok(&self.0.shape)
+    }
+}
+
 impl Datatypes {
     pub fn new(mpi: &Mpi) -> Self {
         Self(mpi.known_datatypes().map(|(datatype, basic)| (datatype, (basic, OnceLock::new()))).collect())
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn describe(&self, mpi: &Mpi, datatype: Datatype) -> Result<Description> {
         match self.0.get(&datatype).and_then(|(_, description)| description.get()) {
             Some(&known) => Ok(known),
@@ -40,15 +64,15 @@ impl Datatypes {
     #[cold]
     fn ask_host(&self, mpi: &Mpi, datatype: Datatype) -> Result<Description> {
         if datatype == mpi.null_datatype() || datatype.0 == 0 {
-            return Ok(Description { shape: NO_SHAPE, element: None });
+            return Ok(NO_DATATYPE);
         }
         let shape = mpi.shape(datatype)?;
         let Some((basic, known)) = self.0.get(&datatype) else {
-            return Ok(Description { shape, element: None });
+            return Ok(Description { shape, ..NO_DATATYPE });
         };
         // An MPI built with wider Fortran kinds keeps its own arithmetic for them.
         let element = element_type(*basic).filter(|element| element.size() as isize == shape.extent);
-        Ok(*known.get_or_init(|| Description { shape, element }))
+        Ok(*known.get_or_init(|| Description { shape, element, is_lasting: true }))
     }
 }
 

@@ -19,9 +19,22 @@ pub fn on_any_rank(mpi: &Mpi, comm: Comm) -> Result<bool> {
     Ok(loaded != [0.0])
 }
 
+/// An allgather of equal blocks that also answers [`on_any_rank`], since a second collective would
+/// double what a communicator's first call waits for.
+pub fn allgather_and_ask(mpi: &Mpi, comm: Comm, mine: &[u8], all: &mut [u8]) -> Result<bool> {
+    let flagged = [mine, &[runtime_is_loaded().into()]].concat();
+    let mut gathered = vec![0; all.len() / mine.len() * flagged.len()];
+    mpi.allgather_bytes(comm, &flagged, &mut gathered)?;
+    let blocks = gathered.chunks(flagged.len());
+    all.chunks_mut(mine.len())
+        .zip(blocks.clone())
+        .for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
+    Ok(blocks.into_iter().any(|block| block[mine.len()] != 0))
+}
+
 /// Whether a buffer could lie on a GPU by now. Asking the loader takes its lock, so this asks once per tick
 /// of the kernel's clock, which is far less time than a runtime needs to load, start and allocate.
-#[inline]
+#[inline(always)]
 pub fn may_hold_buffers() -> bool {
     static CLEAR_AT: AtomicU64 = AtomicU64::new(u64::MAX);
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -10,10 +10,10 @@ use fabcoll_host_mpi::Shape;
 
 use crate::arguments::{Arguments, Blocks, Side};
 use crate::buffers::{Lists, Region};
-use crate::communicators::Recent;
-use crate::datatypes::NO_SHAPE;
+use crate::communicators::{Latest, Recent};
+use crate::datatypes::{LatestDatatype, NO_SHAPE};
 use crate::layer::{self, Layer};
-use crate::{INVALID, Reason, Result, SKIPPED, Stop, crosscheck, gpu, operators, tell};
+use crate::{INVALID, Reason, Result, SKIPPED, Stop, crosscheck, gpu, tell};
 
 /// Makes the program's call on the host MPI.
 pub type OnHost<'a> = &'a dyn Fn() -> c_int;
@@ -107,7 +107,7 @@ pub struct Taken<'a> {
 
 #[inline(always)]
 unsafe fn take(layer: &'static Layer, arguments: &Arguments, recent: &Recent, on_host: OnHost) -> Result<()> {
-    let Layer { mpi, datatypes, config, .. } = layer;
+    let Layer { mpi, config, .. } = layer;
     if config.mpi_skip.contains(&arguments.collective) {
         return Err(Stop::Pass(SKIPPED));
     }
@@ -116,15 +116,13 @@ unsafe fn take(layer: &'static Layer, arguments: &Arguments, recent: &Recent, on
     if arguments.root as usize >= twin.size {
         return Err(Stop::Pass(INVALID));
     }
-    let mut reduction = None;
-    let reduced = match arguments.collective.reduces() {
-        true => {
-            let datatype = datatypes.describe(mpi, arguments.send.datatype)?;
-            Some(operators::bind(mpi, arguments.op, datatype, &mut reduction)?)
-        }
+    let Latest { operators, datatypes: [input_type, output_type], lists: [input_lists, output_lists] } =
+        &mut twin.latest;
+    let bound = match arguments.collective.reduces() {
+        true => Some(operators.bind(layer, arguments.op, arguments.send.datatype)?),
         false => None,
     };
-    let [input_lists, output_lists] = &mut twin.lists;
+    let reduced = bound.map(|bound| &bound.shape);
     // SAFETY: the lists that count on this rank have an entry per rank, and describe the program's buffers.
     unsafe {
         let roles = arguments.roles(twin.rank, mpi.in_place());
@@ -135,13 +133,13 @@ unsafe fn take(layer: &'static Layer, arguments: &Arguments, recent: &Recent, on
             collective: arguments.collective,
             root: arguments.root as usize,
             communicator: &twin.communicator,
-            reduction: reduction.as_ref(),
+            reduction: bound.map(|bound| &bound.reduction),
             unit: reduced.map_or(1, |shape| shape.size),
             input: match roles.input {
-                Some(side) => Some(region(layer, side, reduced, twin.size, input_lists)?),
+                Some(side) => Some(region(layer, side, reduced, twin.size, input_type, input_lists)?),
                 None => None,
             },
-            output: region(layer, roles.output, reduced, twin.size, output_lists)?,
+            output: region(layer, roles.output, reduced, twin.size, output_type, output_lists)?,
             reads_output: roles.reads_output && moves_data,
             writes_output: roles.writes_output && moves_data,
         };
@@ -158,14 +156,15 @@ unsafe fn take(layer: &'static Layer, arguments: &Arguments, recent: &Recent, on
 unsafe fn region<'a>(
     layer: &Layer,
     side: Side,
-    reduced: Option<Shape>,
+    reduced: Option<&'a Shape>,
     ranks: usize,
+    datatype: &'a mut LatestDatatype,
     lists: &'a mut Lists,
 ) -> Result<Region<'a>> {
     let shape = match (reduced, side.blocks) {
         (Some(shape), _) => shape,
-        (None, Blocks::Unused) => NO_SHAPE,
-        (None, _) => layer.datatypes.describe(&layer.mpi, side.datatype)?.shape,
+        (None, Blocks::Unused) => &NO_SHAPE,
+        (None, _) => datatype.shape_of(layer, side.datatype)?,
     };
     // SAFETY: the caller vouches for the lists.
     unsafe { Region::new(&side, shape, reduced.is_some(), ranks, lists) }

@@ -11,7 +11,7 @@ use fabcoll_host_mpi::{Comm, Mpi, Nudge};
 
 use crate::communicators::Communicators;
 use crate::datatypes::Datatypes;
-use crate::{Result, Stop, crosscheck, gpu, host, tell};
+use crate::{Result, Stop, code, crosscheck, gpu, host, tell};
 
 static LAYER: OnceLock<Layer> = OnceLock::new();
 
@@ -80,6 +80,7 @@ impl Layer {
             mpi.allgather_bytes(mpi.world(), mine, all).map_err(|error| error.to_string())
         })?;
         raw::warm_up(&job)?;
+        code::map_now();
         raw::set_idle_hook(&job, keep_host_progressing);
         // MPI_Finalize first deletes MPI_COMM_SELF's attributes, newest first: so this one comes last.
         // SAFETY: `on_finalize` ignores the value.

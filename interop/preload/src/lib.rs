@@ -6,6 +6,7 @@
 
 mod arguments;
 mod buffers;
+mod code;
 mod communicators;
 mod crosscheck;
 mod datatypes;

@@ -4,39 +4,72 @@
 use std::ffi::{c_int, c_void};
 
 use fabcoll::raw::Reduction;
-use fabcoll_host_mpi::{self as host, Mpi, Operator, Shape};
+use fabcoll_host_mpi::{self as host, Datatype, Mpi, Operator, Shape};
 
 use crate::datatypes::Description;
+use crate::layer::Layer;
 use crate::{INVALID, LARGE_ELEMENT, Result, Stop, UNDEFINED_OPERATOR};
 
 /// An element cannot be cut into segments, so a longer one would defeat pipelining.
 const LONGEST_ELEMENT: usize = 16 << 10;
 
-/// Sets `reduction`, and returns the shape in which elements must reach it.
-///
-/// Nothing is cached by handle: ScaLAPACK creates and frees an operator around each reduction.
-#[inline(always)]
-pub fn bind(
-    mpi: &'static Mpi,
-    op: host::Op,
-    datatype: Description,
-    reduction: &mut Option<Reduction>,
-) -> Result<Shape> {
-    match (mpi.operator(op), datatype.element) {
-        (Some(operator), Some(element)) => {
-            let kernel = Reduction::builtin(element, builtin(operator));
-            *reduction = Some(kernel.map_err(|_| Stop::Pass(UNDEFINED_OPERATOR))?);
-            // A pair's padding travels with it.
-            Ok(Shape { size: element.size(), dense: true, ..datatype.shape })
-        }
-        (operator, _) => {
-            *reduction = Some(through_host(mpi, op, operator.is_some(), datatype.shape)?);
-            Ok(datatype.shape)
-        }
+/// Programs alternate between a few operators.
+const REMEMBERED: usize = 4;
+
+/// The operators of a communicator's latest reductions.
+#[derive(Default)]
+pub struct LatestOperators {
+    /// Only of predefined pairs: ScaLAPACK creates and frees an operator around each reduction.
+    handles: [Option<(host::Op, Datatype)>; REMEMBERED],
+    bound: [Option<Bound>; REMEMBERED],
+    oldest: usize,
+}
+
+/// An operator for one datatype.
+pub struct Bound {
+    pub reduction: Reduction,
+    /// The shape in which elements must reach it.
+    pub shape: Shape,
+    is_lasting: bool,
+}
+
+impl LatestOperators {
+    #[inline(always)]
+    pub fn bind(&mut self, layer: &'static Layer, op: host::Op, datatype: Datatype) -> Result<&Bound> {
+        let handles = Some((op, datatype));
+        let index = self.handles.iter().position(|known| *known == handles).unwrap_or_else(|| {
+            let index = self.oldest;
+            (self.handles[index], self.bound[index], self.oldest) = (None, None, (index + 1) % REMEMBERED);
+            index
+        });
+        Ok(match &mut self.bound[index] {
+            Some(bound) => bound,
+            none => {
+                let bound = none.insert(bind(layer, op, datatype)?);
+                self.handles[index] = handles.filter(|_| bound.is_lasting);
+                bound
+            }
+        })
     }
 }
 
-#[inline]
+#[inline(never)]
+fn bind(Layer { mpi, datatypes, .. }: &'static Layer, op: host::Op, datatype: Datatype) -> Result<Bound> {
+    let Description { shape, element, .. } = datatypes.describe(mpi, datatype)?;
+    Ok(match (mpi.operator(op), element) {
+        (Some(operator), Some(element)) => Bound {
+            reduction: Reduction::builtin(element, builtin(operator))
+                .map_err(|_| Stop::Pass(UNDEFINED_OPERATOR))?,
+            // A pair's padding travels with it.
+            shape: Shape { size: element.size(), dense: true, ..shape },
+            is_lasting: true,
+        },
+        (operator, _) => {
+            Bound { reduction: through_host(mpi, op, operator.is_some(), shape)?, shape, is_lasting: false }
+        }
+    })
+}
+
 fn builtin(operator: Operator) -> fabcoll::Op {
     use fabcoll::Op;
     match operator {
@@ -55,7 +88,6 @@ fn builtin(operator: Operator) -> fabcoll::Op {
     }
 }
 
-#[inline(never)]
 fn through_host(mpi: &'static Mpi, op: host::Op, predefined: bool, shape: Shape) -> Result<Reduction> {
     if !mpi.reduces(op) || shape.size == 0 {
         return Err(Stop::Pass(INVALID));

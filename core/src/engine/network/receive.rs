@@ -116,6 +116,7 @@ impl NetworkLink {
     }
 
     /// Frees data that has arrived and been read. Returns the receipt, if the sender wants one.
+    #[inline(never)]
     pub(in crate::engine) fn consume(
         &mut self,
         Incoming(state): Incoming,

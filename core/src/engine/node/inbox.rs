@@ -47,6 +47,7 @@ impl Inbox {
         }
     }
 
+    #[inline(never)]
     fn keep(&mut self, letter: &Letter) {
         if letter.header.kind != Kind::OFFER {
             return self.early.push_back(*letter);
@@ -74,6 +75,7 @@ impl Inbox {
     }
 }
 
+#[inline(never)]
 fn remove(letters: &mut VecDeque<Letter>, address: &Address) -> Option<Letter> {
     letters.remove(letters.iter().position(|letter| letter.header.address == *address)?)
 }

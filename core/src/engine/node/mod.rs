@@ -33,6 +33,8 @@ const WARM_SLOTS: usize = 4;
 const SHORT_SLOTS: usize = 16;
 /// Shorter slots are quicker warm than from the ring.
 const WORTH_RING: usize = 8 << 10;
+/// On a node with more ranks than this, most pairs never exchange a letter.
+const WARM_MAILBOXES: usize = 16;
 pub(super) const CACHE_LINE: usize = 64;
 
 /// This rank's connections to the ranks of its node, which are numbered from 0 in job order.
@@ -102,6 +104,12 @@ impl NodeLink {
 
     /// Touches the pages that the first sends would otherwise wait for.
     pub(super) fn warm_up(&mut self, arena: &mut Arena) -> Result<()> {
+        if self.peers.len() <= WARM_MAILBOXES {
+            for index in (0..self.peers.len()).filter(|index| *index != self.index) {
+                self.postbox.warm_up(index);
+                self.peers[index].postbox.warm_up(self.index);
+            }
+        }
         if self.peers.len() > 1 { self.slots.warm_up(arena) } else { Ok(()) }
     }
 
@@ -233,6 +241,7 @@ impl NodeLink {
     }
 
     /// Lets the sender write the transfer at `offset` of this rank's arena. It may not notice in time.
+    #[inline(never)]
     pub(super) fn offer(&mut self, peer: u16, envelope: &Envelope, offset: u64) {
         let letter = Letter::pointing(envelope.header(Kind::OFFER, 0), offset);
         self.peers[peer as usize].outbox.post(self.postbox.mailbox(peer as usize), &letter);

@@ -96,6 +96,7 @@ impl Runner<'_> {
     }
 
     /// Finds each reader on the node the cheapest way to the result.
+    #[inline(never)]
     fn share(&mut self, task: &Task, ends: &mut [End], streams_output: bool) -> Result<(Sharing, usize)> {
         let (bytes, is_combined) = (task.work.bytes, task.work.sources > 1);
         let (mut readers, mut streamed) = (task.work.readers, usize::from(streams_output));
@@ -132,6 +133,7 @@ impl Runner<'_> {
     }
 
     /// Copies each scattered source into a block. A lone source is the result, and may go straight there.
+    #[inline(never)]
     fn pack(&mut self, step: &Step, task: &Task, sources: &mut [End]) -> Result<()> {
         for (operand, end) in step.sources.iter().zip(sources) {
             let Some(spans) = operand.local().filter(|_| end.port == Port::Scattered) else { continue };
@@ -152,6 +154,7 @@ impl Runner<'_> {
     }
 
     /// Copies the result to each scattered destination, and frees the packed sources.
+    #[inline(never)]
     fn unpack(&mut self, step: &Step, sources: &mut [End], destinations: &[End]) {
         let result = match self.links.sources[..] {
             [lone] => lone,

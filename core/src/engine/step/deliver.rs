@@ -46,6 +46,7 @@ impl Runner<'_> {
         Ok(pending.is_some())
     }
 
+    #[inline(never)]
     fn send_to_network(&mut self, task: &mut Task, end: &mut End) -> Result<()> {
         let (bytes, result) = (task.work.bytes, self.result(task));
         let (network, memory, counters) = self.links.fabric();
@@ -82,6 +83,7 @@ impl Runner<'_> {
     }
 
     /// Advances what a step has sent and, once all of it is complete, frees what the step holds.
+    #[inline(never)]
     pub(super) fn see_through(&mut self, task: &mut Task, ends: &mut [End]) -> Result<bool> {
         let mut complete = true;
         for end in ends {

@@ -60,6 +60,7 @@ impl Runner<'_> {
         Ok(received)
     }
 
+    #[inline(never)]
     fn gather_from_network(&mut self, work: &Work, end: &mut End) -> Result<bool> {
         let mut incoming: Incoming = match end.state {
             State::Incoming(incoming) => incoming,

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use fabcoll_algorithms::plan::{Operand, Step, Transfer};
 
 use super::{End, State};
-use crate::engine::binding::{Area, Spot, View};
+use crate::engine::binding::{Area, Binding, Spot, View};
 use crate::engine::header::{Address, Envelope};
 use crate::engine::node::{INLINE_BYTES, Letter};
 use crate::engine::plan_cache::Program;
@@ -54,7 +54,7 @@ pub(super) fn resolve(step: &Step, view: View, program: &Program, ends: &mut Vec
                 (view.locate(spans).map_or(Port::Scattered, Port::Contiguous), Envelope::zeroed())
             }
             Operand::Peer(transfer) => (
-                program.members[transfer.peer as usize].on_node.map_or(Port::Network, Port::Node),
+                view.binding.members[transfer.peer as usize].on_node.map_or(Port::Network, Port::Node),
                 envelope(step, *transfer, bytes, view, program),
             ),
         };
@@ -93,7 +93,8 @@ pub(super) fn resolve(step: &Step, view: View, program: &Program, ends: &mut Vec
 
 /// Its sequence number is filled in when it is used.
 fn envelope(step: &Step, transfer: Transfer, length: usize, view: View, program: &Program) -> Envelope {
-    let (me, peer) = (program.me, program.members[transfer.peer as usize]);
+    let Binding { members, rank, .. } = view.binding;
+    let (me, peer) = (members[*rank], members[transfer.peer as usize]);
     let mut signature = view.binding.signature;
     if program.has_private_counts {
         signature.bytes = view.binding.geometry.whole_bytes(view.scratch, step.extent()) as u64;
