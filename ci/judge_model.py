@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import os
 import re
 import statistics
@@ -11,25 +12,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-FITTED_ON = "2+1+1"
+FITTED_ON = "2+1+1+1"
+JUDGED_ON = ["1+1+1+1+1+1", "2+2+2+2", "3+2+1", "1+1+1+1+1", "3+3+1+1"]
+SIZES = ["1M", "8M"]
+CALLS = list(itertools.product(["allreduce", "bcast", "reduce"], SIZES))
 LINK_BYTES_PER_SECOND = 125e6
+# The cap of ci/testbed saves up 96 KiB, but the pause between two calls may be too short for that.
+BURSTS = [kib << 10 for kib in range(0, 97, 24)]
 # One factor scales all of these. Between test hosts, latency is the kernel's work too.
 PROCESSOR_TIMES = ["step", "message_overhead", "latency", "context_switch"]
 PROCESSOR_RATES = ["copy_bandwidth", "memory_bandwidth", "reduce_bandwidth", "injection_bandwidth"]
-JUDGED_ON = ["1+1+1+1+1+1", "2+2+2+2", "3+2+1"]
-SIZES = ["1M", "8M"]
-CALLS = list(itertools.product(["allreduce", "bcast", "reduce"], SIZES))
+CONTENTIONS = [percent / 100 for percent in range(0, 13, 2)]
 # The selected algorithm's cost and simulated time may be off by this share, and no other may beat it by
 # more. Algorithms whose measured times are further apart are a distinct pair.
 TOLERANCE = 0.15
-# TCP is slower than the model where a link carries several flows each way. So of all algorithms, only these
-# shares must be simulated within the tolerance, and of distinct pairs in the right order.
+# How TCP shares a link among flows varies from run to run. So on each layout, these shares of the
+# algorithms must be simulated within the tolerance, and of distinct pairs in the right order.
 LEAST_WITHIN = 0.8
 LEAST_IN_ORDER = 0.95
-# The cap of ci/testbed lets 96 KiB through at once, so a call may end this much sooner than on a real link.
-HEAD_START = (96 << 10) / LINK_BYTES_PER_SECOND
-# Noise only adds time, so a call that misses is timed again, and each algorithm's best median counts.
-ATTEMPTS = 3
+# Noise only adds time, so every call is timed in this many jobs, and each algorithm's best median counts.
+JOBS = 2
 # Algorithms that are predicted to be this many times slower than the best are not timed.
 HOPELESS = 3
 
@@ -78,9 +80,14 @@ def predict(layout: str, collective: str, size: str) -> dict[str, Prediction]:
 def measure(layout: str, collective: str, size: str, algorithms: Iterable[str]) -> dict[str, float]:
     results = scratch / "sweep.json"
     forcing = ["--profile", str(profile), "--algorithms", ",".join(algorithms)]
-    bench(layout, "sweep", collective, "--sizes", size, *forcing, "--samples", "3", "--time", "30ms", "--json", results)
-    [point] = json.loads(results.read_text())["points"]
-    return {run["name"]: run["median_us"] / 1e6 for run in point["baselines"] if run["kind"] == "forced"}
+    best: dict[str, float] = {}
+    for _ in range(JOBS):
+        bench(layout, "sweep", collective, "--sizes", size, *forcing, "--samples", "5", "--time", "30ms", "--json", results)
+        [point] = json.loads(results.read_text())["points"]
+        for run in point["baselines"]:
+            if run["kind"] == "forced":
+                best[run["name"]] = min(run["median_us"] / 1e6, best.get(run["name"], math.inf))
+    return best
 
 
 def distinct_pairs(measured: dict[str, float]) -> list[tuple[str, str]]:
@@ -95,7 +102,7 @@ def faults_of(predicted: dict[str, Prediction], measured: dict[str, float]) -> l
     faults = [
         f"the {kind} time of {selected} is off by {seconds / real - 1:+.0%}"
         for kind, seconds in zip(["closed-form", "simulated"], predicted[selected])
-        if not (1 - TOLERANCE) * real <= seconds <= (1 + TOLERANCE) * (real + HEAD_START)
+        if abs(seconds / real - 1) > TOLERANCE
     ]
     winners = [faster for faster, slower in distinct_pairs(measured) if slower == selected]
     return faults + [f"{selected} is selected, but takes {real / measured[name]:.2f}x as long as {name}" for name in winners]
@@ -110,10 +117,6 @@ def judge(layout: str) -> list[str]:
         call = f"{layout} {collective} {size}"
         predicted = predict(layout, collective, size)
         measured = measure(layout, collective, size, predicted)
-        for _ in range(1, ATTEMPTS):
-            if faults_of(predicted, measured):
-                again = measure(layout, collective, size, predicted)
-                measured = {name: min(seconds, again[name]) for name, seconds in measured.items()}
         faults += [f"{call}: {fault}" for fault in faults_of(predicted, measured)]
         for name, prediction in predicted.items():
             shares = "".join(f"{seconds / measured[name] - 1:+10.0%}" for seconds in prediction)
@@ -136,18 +139,18 @@ def judge(layout: str) -> list[str]:
     return faults
 
 
-def slowdown(sizes: Iterable[str]) -> float:
-    """The median of measured over simulated times, for allreduces on the layout that the model is fitted on."""
-    ratios = []
-    for size in sizes:
-        predicted = predict(FITTED_ON, "allreduce", size)
-        measured = measure(FITTED_ON, "allreduce", size, predicted)
-        ratios += [seconds / predicted[name].simulated for name, seconds in measured.items()]
-    return statistics.median(ratios)
+def timings(collective: str, size: str) -> dict[str, float]:
+    """On the layout that the model is fitted on."""
+    return measure(FITTED_ON, collective, size, predict(FITTED_ON, collective, size))
+
+
+def slowdowns(collective: str, size: str, measured: dict[str, float]) -> list[float]:
+    """Those timings over the simulated times."""
+    return [seconds / predict_one(FITTED_ON, collective, size, name).simulated for name, seconds in measured.items()]
 
 
 def fit() -> None:
-    """Writes the built-in TCP model as a profile, with the speeds of the processor and the link fitted."""
+    """Writes the built-in TCP model as a profile, with the processor and then the link fitted."""
     question = [str(programs / "fabcoll"), "explain", "barrier", "--nodes", "1", "--network", "tcp", "--json"]
     model = json.loads(subprocess.check_output(question))["model"]
 
@@ -155,13 +158,28 @@ def fit() -> None:
         model.update(changes)
         profile.write_text("version = 1\n[model]\n" + "".join(f"{name} = {value}\n" for name, value in model.items()))
 
-    update({"link_bandwidth": LINK_BYTES_PER_SECOND})
-    factor = slowdown(["8"])
+    update({"link_bandwidth": LINK_BYTES_PER_SECOND, "link_burst": max(BURSTS)})
+    factor = statistics.median(slowdowns("allreduce", "8", timings("allreduce", "8")))
     update({name: model[name] * factor for name in PROCESSOR_TIMES})
     update({name: model[name] / factor for name in PROCESSOR_RATES})
-    update({"link_bandwidth": LINK_BYTES_PER_SECOND / slowdown(SIZES)})
-    link = model["link_bandwidth"] / 1e6
-    print(f"fitted on {FITTED_ON}: processor times of {factor:.2f}x the built-in ones, a link of {link:.0f} MB/s")
+
+    # A chain gives each link one flow, so contention plays no part in it.
+    chain = measure(FITTED_ON, "bcast", "8M", ["chain(1)"])
+    update({"link_bandwidth": LINK_BYTES_PER_SECOND / slowdowns("bcast", "8M", chain)[0]})
+
+    measured = {call: timings(*call) for call in CALLS}
+
+    def misfit(guess: dict[str, float]) -> float:
+        update(guess)
+        return sum(math.log(ratio) ** 2 for call in CALLS for ratio in slowdowns(*call, measured[call]))
+
+    guesses = itertools.product(BURSTS, CONTENTIONS)
+    update(min(({"link_burst": burst, "contention": contention} for burst, contention in guesses), key=misfit))
+    print(
+        f"fitted on {FITTED_ON}: processor times of {factor:.2f}x the built-in ones,",
+        f"a link of {model['link_bandwidth'] / 1e6:.0f} MB/s with a burst of {model['link_burst'] / 1024:.0f} KiB,",
+        f"contention of {model['contention']:.0%}",
+    )
 
 
 if not profile.exists():

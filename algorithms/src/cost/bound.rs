@@ -12,7 +12,7 @@ pub fn lower_bound(problem: &Problem, model: &Model) -> f64 {
     match (layout.ranks(), layout.nodes()) {
         (0 | 1, _) => 0.0,
         (_, 1) => model.hand_off + rank_bytes(problem) / model.copy_bandwidth.max(model.reduce_bandwidth),
-        _ => model.latency + link_bytes(problem) / model.link_bandwidth,
+        _ => model.latency + (link_bytes(problem) - model.link_burst).max(0.0) / model.link_bandwidth,
     }
 }
 

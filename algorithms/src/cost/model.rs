@@ -26,6 +26,9 @@ pub struct Model {
     pub injection_bandwidth: f64,
     /// A node's link, in each direction. All its ranks share it.
     pub link_bandwidth: f64,
+    /// The bytes that an idle link lets through at once, as one that a token bucket caps does.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub link_burst: f64,
     /// How much longer data takes on a link that carries flows to or from several nodes, as a share.
     pub contention: f64,
     /// Longer messages between nodes wait for the receiver's grant.
@@ -76,6 +79,7 @@ impl Model {
             message_overhead: 0.2e-6,
             injection_bandwidth: 100e9,
             link_bandwidth: 100e9 / 8.0,
+            link_burst: 0.0,
             contention: 0.0,
             eager_limit: 16 << 10,
             context_switch: 2e-6,
@@ -102,6 +106,7 @@ impl Model {
             ("message_overhead", self.message_overhead, 0.0),
             ("injection_bandwidth", self.injection_bandwidth, 1.0),
             ("link_bandwidth", self.link_bandwidth, 1.0),
+            ("link_burst", self.link_burst, 0.0),
             ("contention", self.contention, 0.0),
             ("context_switch", self.context_switch, 0.0),
             ("ranks_per_core", self.ranks_per_core, 1.0),

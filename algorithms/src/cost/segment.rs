@@ -69,9 +69,18 @@ impl<'a> Segment<'a> {
         Team { medium: Medium::Ring { crossing }, ..self.world() }
     }
 
-    /// All ranks, in a tree of this shape.
-    pub fn world_in(&self, shape: TreeShape) -> Team<'a> {
-        if matches!(shape, TreeShape::Chain(1) | TreeShape::Kary(1)) { self.ring() } else { self.world() }
+    /// One tree over all ranks that hangs from `top`, and the transfer between its head and the call's root.
+    pub fn world_tree(&self, shape: TreeShape, top: usize, flow: Flow) -> Cost {
+        let is_line = matches!(shape, TreeShape::Chain(1) | TreeShape::Kary(1));
+        let (team, root) = (if is_line { self.ring() } else { self.world() }, self.problem.root);
+        let tree = team.tree(shape, flow, self.total);
+        if shape.head(team.size, top) == root {
+            return tree;
+        }
+        // The root has its place in the tree too, where the head counts as one more child.
+        let children = shape.neighbours(team.size, top, root).children.len();
+        let at_root = team.round(flow.round(1, children + 1, self.total));
+        (tree + team.round(Round::exchange(1, self.total))).with_load(tree.max(at_root))
     }
 
     /// The ranks of the largest node.

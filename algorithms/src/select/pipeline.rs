@@ -3,7 +3,7 @@
 use super::{Choice, Selector};
 use crate::cost::{Cost, Segment};
 use crate::plan::Geometry;
-use crate::{Algorithm, Problem};
+use crate::{Algorithm, Model, Problem};
 
 /// What a rank's segments in flight may hold in scratch and staging.
 const MEMORY_BUDGET: f64 = (8 << 20) as f64;
@@ -89,7 +89,7 @@ impl<'a> Pipeline<'a> {
         let piece = Geometry::piece_for(segment, self.element()).min(self.longest) as f64;
         let segments = if piece > 0.0 { self.longest as f64 / piece } else { 1.0 };
         let average = Segment { problem: self.problem, model, piece, total: self.total / segments };
-        let cost = (self.algorithm.entry().cost)(&average, self.algorithm.value());
+        let cost = self.cost(average);
         // With ragged blocks the first segment is fuller than the average one.
         let skew = (piece * self.blocks as f64).min(self.total) / average.total.max(1.0);
         let affordable = (MEMORY_BUDGET / (cost.memory * skew).max(1.0)) as usize;
@@ -106,6 +106,14 @@ impl<'a> Pipeline<'a> {
             },
             fits: affordable as f64 >= segments.min(self.selector.window.unwrap_or(WINDOWS.0 / 2) as f64),
         }
+    }
+
+    /// Only the first segment finds the links idle, so a burst shortens nothing but its path.
+    fn cost(&self, segment: Segment) -> Cost {
+        let price =
+            |model| (self.algorithm.entry().cost)(&Segment { model, ..segment }, self.algorithm.value());
+        let (first, busy) = (price(segment.model), Model { link_burst: 0.0, ..*segment.model });
+        if segment.model.link_burst > 0.0 { Cost { path: first.path, ..price(&busy) } } else { first }
     }
 
     fn seconds(&self, cost: Cost, segments: f64, in_flight: f64) -> f64 {

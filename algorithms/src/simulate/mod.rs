@@ -1,11 +1,12 @@
 //! Runs a job's plans, segment by segment, on a model of processors and links.
 //!
 //! Each rank has one processor, which runs the ready steps of earlier segments first. Each node has one
-//! link, which its ranks share and which carries one message at a time in each direction. A message
-//! above the eager limit leaves only when the receiver has opened its segment and sent a grant. The
+//! link, on which its ranks' connections take turns. A message above the eager limit leaves only once the
+//! receiving step is unblocked and its grant has come, behind any data on the same connection. The
 //! switches add latency and never congest, and all ranks enter the call together.
 
 mod agenda;
+mod network;
 mod prices;
 mod run;
 

@@ -58,17 +58,6 @@ impl Prices<'_> {
         self.on_shared_core(bytes as f64 / self.model.injection_bandwidth)
     }
 
-    /// The sender's node and the receiver's.
-    pub fn ends(&self, link: usize) -> [usize; 2] {
-        let link = self.wiring.links[link];
-        [link.from, link.to].map(|step| self.layout.node_of(self.wiring.nodes[step].rank))
-    }
-
-    pub fn on_link(&self, bytes: usize, is_contended: bool) -> f64 {
-        let slowdown = if is_contended { 1.0 + self.model.contention } else { 1.0 };
-        bytes as f64 * slowdown / self.model.link_bandwidth
-    }
-
     /// Processor time to read a step's sources and write its result to buffers and shared slots.
     pub fn work(&self, node: &Node, segment: usize, bytes: usize) -> f64 {
         let is_granted = self.needs_grant(Route::Network, bytes);

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::agenda::{Agenda, Resource};
+use super::network::{Connection, Network};
 use super::prices::{Prices, Route};
 use super::{Simulation, segment_slice};
 use crate::job::{Flaw, FlawKind, Wiring};
@@ -26,14 +27,28 @@ struct Message {
     bytes: usize,
 }
 
+/// What crosses the network for a message.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cargo {
+    Data(Message),
+    Grant(Message),
+}
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     /// The rank's processor looks for a ready task.
-    Wake { rank: usize },
-    /// The message's data is ready, or its grant has come.
+    Wake {
+        rank: usize,
+    },
+    /// The message's data is ready, or its grant has been read.
     Clear(Message),
-    /// Its first byte reaches the receiving node.
-    Reach(Message),
+    /// A processor hands this to the network.
+    Post(Cargo),
+    /// The node's link is free.
+    Serve {
+        node: usize,
+    },
+    Arrive(Cargo),
     /// One of the task's sources has arrived whole.
     Feed(Task),
     /// The task's work is done, or one of its messages has left.
@@ -53,34 +68,16 @@ struct Rank {
     closed: Vec<Slice>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Port {
-    sending: Direction,
-    receiving: Direction,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Direction {
-    wire: Resource,
-    /// The node at the other end of the last message.
-    peer: Option<usize>,
-}
-
-impl Direction {
-    /// Whether a message of `peer` follows one of another node.
-    fn turn_to(&mut self, peer: usize) -> bool {
-        self.peer.replace(peer).is_some_and(|last| last != peer)
-    }
-}
-
 pub(super) struct Run<'a> {
     wiring: &'a Wiring<'a>,
     prices: Prices<'a>,
     window: usize,
     agenda: Agenda<Event>,
     ranks: Vec<Rank>,
-    ports: Vec<Port>,
-    /// What each task still waits for. Data that comes before its segment opens makes this negative.
+    network: Network<'a, Cargo>,
+    /// For each task that follows others, how many of those are incomplete.
+    blockers: FxHashMap<Task, u32>,
+    /// The sources that each task still waits for. Data that comes before it is unblocked makes this negative.
     missing: FxHashMap<Task, isize>,
     /// For each task that has fired, the `Settle` events to come.
     unsettled: FxHashMap<Task, usize>,
@@ -97,7 +94,8 @@ impl<'a> Run<'a> {
             window,
             agenda: Agenda::new(),
             ranks: segments.map(|segments| Rank { segments, ..Rank::default() }).collect(),
-            ports: vec![Port::default(); prices.layout.nodes()],
+            network: Network::new(prices.layout, prices.model, prices.latency(Route::Network)),
+            blockers: FxHashMap::default(),
             missing: FxHashMap::default(),
             unsettled: FxHashMap::default(),
             half_cleared: FxHashSet::default(),
@@ -110,7 +108,9 @@ impl<'a> Run<'a> {
             match event {
                 Event::Wake { rank } => self.wake(rank),
                 Event::Clear(message) => self.clear(message),
-                Event::Reach(message) => self.receive(message),
+                Event::Post(cargo) => self.post(cargo),
+                Event::Serve { node } => self.serve(node),
+                Event::Arrive(cargo) => self.receive(cargo),
                 Event::Feed(task) => self.await_more(task, -1),
                 Event::Settle(task) => self.settle(task),
             }
@@ -133,21 +133,24 @@ impl<'a> Run<'a> {
         state.next_segment = state.segments.min(oldest.saturating_add(self.window));
         for segment in first..state.next_segment {
             self.ranks[rank].open.insert(segment, (self.agenda.now, nodes.len()));
-            nodes.clone().for_each(|node| self.open(Task { segment, node }));
+            for node in nodes.clone().filter(|&node| self.wiring.nodes[node].step.waits_for == 0) {
+                self.open(Task { segment, node });
+            }
         }
     }
 
+    /// Begins a task that no other blocks.
     fn open(&mut self, task: Task) {
         let (node, bytes) = (&self.wiring.nodes[task.node], self.wiring.bytes(task.node, task.segment));
         let sources = if task.segment == 0 || bytes > 0 { &node.incoming[..] } else { &[] };
         for link in sources.iter().map(|&link| link as usize) {
             if self.prices.needs_grant(self.prices.route(link), bytes) {
                 let sent = self.compute(node.rank, self.prices.overhead(Route::Network));
-                let grant = Event::Clear(Message { segment: task.segment, link, bytes });
-                self.agenda.add(sent + self.prices.latency(Route::Network), grant);
+                let grant = Cargo::Grant(Message { segment: task.segment, link, bytes });
+                self.agenda.add(sent, Event::Post(grant));
             }
         }
-        self.await_more(task, node.step.waits_for as isize + sources.len() as isize);
+        self.await_more(task, sources.len() as isize);
     }
 
     fn await_more(&mut self, task: Task, change: isize) {
@@ -199,27 +202,52 @@ impl<'a> Run<'a> {
             self.half_cleared.insert(message);
             return;
         }
-        let sender = Task { segment: message.segment, node: self.wiring.links[message.link].from };
-        let (rank, [from, to]) = (self.wiring.nodes[sender.node].rank, self.prices.ends(message.link));
-        let port = &mut self.ports[from].sending;
-        let on_link = self.prices.on_link(message.bytes, port.turn_to(to));
-        let leaves = port.wire.free_at.max(self.agenda.now);
-        let left = port.wire.occupy(leaves, on_link);
-        let reading_grant = if granted { self.prices.overhead(Route::Network) } else { 0.0 };
-        self.compute(rank, reading_grant + self.prices.streaming(message.bytes));
-        self.agenda.add(leaves + self.prices.latency(Route::Network), Event::Reach(message));
-        self.agenda.add(left, Event::Settle(sender));
+        self.post(Cargo::Data(message));
     }
 
-    fn receive(&mut self, message: Message) {
-        let receiver = Task { segment: message.segment, node: self.wiring.links[message.link].to };
-        let (rank, [from, to]) = (self.wiring.nodes[receiver.node].rank, self.prices.ends(message.link));
-        let port = &mut self.ports[to].receiving;
-        let on_link = self.prices.on_link(message.bytes, port.turn_to(from));
-        let arrived = port.wire.occupy(self.agenda.now, on_link);
-        let draining = self.prices.overhead(Route::Network) + self.prices.streaming(message.bytes);
-        let drained = self.compute(rank, draining);
-        self.agenda.add(drained.max(arrived + self.prices.overhead(Route::Network)), Event::Feed(receiver));
+    /// The tasks that send and receive a message.
+    fn ends(&self, Message { segment, link, .. }: Message) -> [Task; 2] {
+        let link = self.wiring.links[link];
+        [link.from, link.to].map(|node| Task { segment, node })
+    }
+
+    fn connection(&self, cargo: Cargo) -> Connection {
+        let (Cargo::Data(message) | Cargo::Grant(message)) = cargo;
+        let [sender, receiver] = self.ends(message).map(|task| self.wiring.nodes[task.node].rank);
+        match cargo {
+            Cargo::Data(_) => Connection { from: sender, to: receiver },
+            Cargo::Grant(_) => Connection { from: receiver, to: sender },
+        }
+    }
+
+    fn post(&mut self, cargo: Cargo) {
+        let bytes = if let Cargo::Data(message) = cargo { message.bytes } else { 0 };
+        if let Some(node) = self.network.post(self.connection(cargo), bytes, cargo) {
+            self.agenda.add(self.agenda.now, Event::Serve { node });
+        }
+    }
+
+    fn serve(&mut self, node: usize) {
+        let Some(piece) = self.network.serve(node, self.agenda.now) else { return };
+        let streaming = self.prices.streaming(piece.bytes);
+        self.compute(piece.connection.from, streaming);
+        self.compute(piece.connection.to, streaming);
+        if let Some(Cargo::Data(message)) = piece.completes {
+            self.agenda.add(piece.leaves, Event::Settle(self.ends(message)[0]));
+        }
+        if let Some(cargo) = piece.completes {
+            self.agenda.add(piece.arrives, Event::Arrive(cargo));
+        }
+        self.agenda.add(piece.leaves, Event::Serve { node });
+    }
+
+    fn receive(&mut self, cargo: Cargo) {
+        let read = self.compute(self.connection(cargo).to, self.prices.overhead(Route::Network));
+        let event = match cargo {
+            Cargo::Data(message) => Event::Feed(self.ends(message)[1]),
+            Cargo::Grant(message) => Event::Clear(message),
+        };
+        self.agenda.add(read, event);
     }
 
     fn settle(&mut self, task: Task) {
@@ -227,8 +255,17 @@ impl<'a> Run<'a> {
         *unsettled -= 1;
         if *unsettled == 0 {
             self.unsettled.remove(&task);
-            self.wiring.unblocked_by(task.node).for_each(|node| self.await_more(Task { node, ..task }, -1));
+            self.wiring.unblocked_by(task.node).for_each(|node| self.unblock(Task { node, ..task }));
             self.count_complete(self.wiring.nodes[task.node].rank, task.segment);
+        }
+    }
+
+    fn unblock(&mut self, task: Task) {
+        let blockers = self.blockers.entry(task).or_insert(self.wiring.nodes[task.node].step.waits_for);
+        *blockers -= 1;
+        if *blockers == 0 {
+            self.blockers.remove(&task);
+            self.open(task);
         }
     }
 

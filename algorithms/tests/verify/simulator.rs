@@ -76,6 +76,35 @@ fn a_link_carries_one_message_at_a_time() {
 }
 
 #[test]
+fn an_idle_link_lets_its_burst_through_at_once() {
+    // The first link gains its burst. The second is never asked for more than it has saved up.
+    assert_eq!(run(&chain(), "3x1", &Model { link_burst: 10.0, ..network(10) }, 4).seconds, 30.0 + 2.0);
+}
+
+#[test]
+fn connections_take_turns_on_a_link() {
+    const MIB: usize = 1 << 20;
+    let leaf = || plan(1, [together([step([peer(0)], [output(0)])])]);
+    let plans = [plan(1, [together([step([output(0)], [peer(1), peer(2)])])]), leaf(), leaf()];
+    let plans = plans.map(|plan| (plan, false));
+    let job = Job::bind((Bcast, 0, OperatorClass::Exact), plans, &Sizes::Uniform(MIB), 1, MIB);
+    let model = Model { link_bandwidth: (MIB / 8) as f64, ..network(MIB) };
+    let ends: Vec<u64> = run(&job, "3x1", &model, 1).segments.iter().map(|own| own[0].end).collect();
+    assert_eq!(ends, [16, 16, 17].map(|seconds| seconds * 1_000_000_000));
+}
+
+#[test]
+fn a_grant_waits_behind_the_data_on_its_connection() {
+    let part = |other| {
+        plan(1, [together([step([input(0)], [peer(other)]), step([input(0), peer(other)], [output(0)])])])
+    };
+    let job = in_four_segments(Allreduce, [part(1), part(0)]);
+    assert_eq!(run(&job, "2x1", &network(9), 4).seconds, 1.0 + 40.0 + 1.0);
+    // Each of the last two grants follows the data of the segment before, so the links idle for a latency.
+    assert_eq!(run(&job, "2x1", &network(9), 2).seconds, 1.0 + 40.0 + 1.0 + 2.0);
+}
+
+#[test]
 fn a_processor_does_one_step_at_a_time_and_slower_on_a_shared_core() {
     let model = Model { reduce_bandwidth: 1.0, context_switch: 0.0, ..network(10) };
     assert_eq!(run(&fan_in(), "3", &model, 4).seconds, 80.0);

@@ -1,7 +1,7 @@
 //! The counters show which path carried the data.
 
 use fabcoll::testing::Ranks;
-use fabcoll::{Communicator, Counters, Op, Protocol, Result};
+use fabcoll::{Communicator, Counters, Op, Protocol, Result, call};
 
 use crate::{MIB, ranks_with};
 
@@ -64,6 +64,28 @@ fn a_full_window_is_in_flight_and_no_more() {
             assert_eq!(widest.into_iter().max(), Some(window), "{layout}, {protocol}");
         }
     }
+}
+
+/// The late rank's grant would otherwise queue behind its data, and the two directions would take turns.
+#[test]
+fn long_data_waits_a_turn_for_the_grants_beside_it() {
+    let ranks = ranks_with("1+1", |config| {
+        config.algorithm = "allreduce=exchange".parse().unwrap();
+        (config.protocol, config.segment) = (Protocol::Tagged, Some(MIB));
+    });
+    ranks.run(|world| {
+        let start = || world.start(call::allreduce(vec![1_u8; MIB], vec![0; MIB], Op::Sum));
+        let other = world.dup()?;
+        let early = (world.rank() == 0).then(start).transpose()?;
+        // Rank 0's grant comes before its part of the barrier.
+        other.barrier()?;
+        let sent = world.counters().tagged_bytes;
+        let request = early.map_or_else(start, Ok)?;
+        assert_eq!(world.counters().tagged_bytes, sent);
+        request.wait()?;
+        assert!(world.counters().tagged_bytes >= MIB as u64);
+        Ok(())
+    });
 }
 
 /// With writes forced, as on hardware: over TCP, short segments are copied because that is quicker.

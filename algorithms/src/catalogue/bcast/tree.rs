@@ -3,7 +3,7 @@
 
 use crate::Problem;
 use crate::catalogue::entry::Precondition;
-use crate::cost::{Cost, Flow, Round, Segment};
+use crate::cost::{Cost, Flow, Segment};
 use crate::group::Group;
 use crate::plan::Builder;
 use crate::tree::TreeShape;
@@ -25,7 +25,5 @@ fn build(plan: &mut Builder, shape: TreeShape) {
 }
 
 fn cost(segment: &Segment, shape: TreeShape) -> Cost {
-    let (team, root) = (segment.world_in(shape), segment.problem.root);
-    let detours = usize::from(shape.head(team.size, root) != root);
-    team.one_way(Round::exchange(detours, segment.total)) + team.tree(shape, Flow::Down, segment.total)
+    segment.world_tree(shape, segment.problem.root, Flow::Down)
 }

@@ -6,7 +6,7 @@
 
 use crate::Problem;
 use crate::catalogue::entry::{Precondition, commutative, partial_results};
-use crate::cost::{Cost, Flow, Round, Segment};
+use crate::cost::{Cost, Flow, Segment};
 use crate::group::Group;
 use crate::plan::Builder;
 use crate::tree::TreeShape;
@@ -27,7 +27,5 @@ fn build(plan: &mut Builder, shape: TreeShape) {
 }
 
 fn cost(segment: &Segment, shape: TreeShape) -> Cost {
-    let (team, problem) = (segment.world_in(shape), segment.problem);
-    let detours = usize::from(shape.head(team.size, problem.tree_root()) != problem.root);
-    team.tree(shape, Flow::Up, segment.total) + team.one_way(Round::exchange(detours, segment.total))
+    segment.world_tree(shape, segment.problem.tree_root(), Flow::Up)
 }

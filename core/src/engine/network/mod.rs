@@ -19,6 +19,7 @@ pub(crate) mod wire;
 #[cfg(test)]
 mod wire_tests;
 
+use fabcoll_algorithms::Model;
 use rustc_hash::FxHashMap;
 
 use allowance::Allowance;
@@ -71,9 +72,9 @@ impl NetworkLink {
             // Whoever forces writes wants to see them carry the data.
             (Protocol::Write, _) => 128,
             // What providers over verbs send without a handshake of their own.
-            (_, true) => (16 << 10) - size_of::<Message>(),
+            (_, true) => Model::infiniband().eager_limit - size_of::<Message>(),
             // Up to here two copies cost less than the grant's trip through the kernel.
-            (_, false) => 128 << 10,
+            (_, false) => Model::tcp().eager_limit,
         };
         let inboxes = (if abilities.hardware { 64 } else { 8 }).min(abilities.max_receives / 2).max(1);
         Ok(Self {

@@ -119,6 +119,33 @@ static void one_large_element(void) {
     MPI_Type_free(&large);
 }
 
+static void multiply_ints(void *left, void *right, int *count, MPI_Datatype *type) {
+    int size;
+    MPI_Type_size(*type, &size);
+    for (size_t i = 0; i < *count * (size / sizeof(int)); i++) ((int *)right)[i] *= ((int *)left)[i];
+}
+
+/* MPI gives a freed handle to the next operator or datatype, which must not pass for the last one. */
+static void reused_handles(void) {
+    for (int round = 0; round < 6; round++) {
+        int length = 1 + round % 3, data[4] = {3, 3, 3, 3}, wanted = 3;
+        MPI_Datatype type;
+        MPI_Op op;
+        MPI_Type_contiguous(length, MPI_INT, &type);
+        MPI_Type_commit(&type);
+        MPI_Op_create(round % 2 ? multiply_ints : add_ints, 1, &op);
+        for (int r = 1; r < world_size; r++) wanted = round % 2 ? wanted * 3 : wanted + 3;
+        TAKEN("allreduce", MPI_Allreduce(MPI_IN_PLACE, data, 1, type, op, MPI_COMM_WORLD));
+        TAKEN("allreduce", MPI_Allreduce(MPI_IN_PLACE, data + 3, 1, MPI_INT, op, MPI_COMM_WORLD));
+        for (int i = 0; i < 4; i++) REQUIRE(data[i] == (i < length || i == 3 ? wanted : 3));
+        for (int i = 0; i < 4; i++) data[i] = world_rank;
+        TAKEN("bcast", MPI_Bcast(data, 1, type, 0, MPI_COMM_WORLD));
+        for (int i = 0; i < 4; i++) REQUIRE(data[i] == (i < length ? 0 : world_rank));
+        MPI_Op_free(&op);
+        MPI_Type_free(&type);
+    }
+}
+
 void operators(void) {
     const MPI_Op ops[] = {MPI_SUM,  MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
                           MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR};
@@ -145,6 +172,7 @@ void operators(void) {
     TAKEN("allreduce", MPI_Allreduce(MPI_IN_PLACE, pairs, 2, MPI_DOUBLE_INT, MPI_MAXLOC, MPI_COMM_WORLD));
     REQUIRE(pairs[0].value == world_size - 1 && pairs[0].rank == world_size - 1 && pairs[1].rank == 0);
     one_large_element();
+    reused_handles();
 }
 
 /* MPI 4's large-count calls must meet the classic ones of other ranks. */
