@@ -166,12 +166,11 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// A task follows the messages that have arrived by now, and goes before later ones.
     fn wake(&mut self, rank: usize) {
         let state = &mut self.ranks[rank];
-        if state.processor.free_at <= self.agenda.now {
-            let Some(Reverse(task)) = state.ready.pop() else { return state.awake = false };
-            self.fire(task);
-        }
+        let Some(Reverse(task)) = state.ready.pop() else { return state.awake = false };
+        self.fire(task);
         self.agenda.add(self.ranks[rank].processor.free_at, Event::Wake { rank });
     }
 
