@@ -98,7 +98,7 @@ pub fn set_idle_hook(any: &Communicator, hook: fn()) {
     any.job().set_idle_hook(hook);
 }
 
-/// Sets up now the shared memory that would otherwise delay an early call by some milliseconds.
+/// Sets up now the shared memory whose page faults would otherwise delay early calls.
 pub fn warm_up(any: &Communicator) -> Result<()> {
     any.job().enter()?.warm_up()
 }

@@ -26,6 +26,8 @@ use fabcoll_algorithms::Layout;
 
 #[cfg(any(test, feature = "test-support"))]
 pub use self::processes::Processes;
+#[cfg(any(test, feature = "test-support"))]
+pub use crate::engine::network::memory_wire::LOWEST_REGION_LIMIT;
 use crate::job::Network;
 use crate::{Communicator, Config, Result};
 

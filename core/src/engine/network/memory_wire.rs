@@ -12,6 +12,9 @@ use super::wire::{Abilities, Access, Event, Local, Posting, Region, Remote, Wire
 use crate::dice::Dice;
 use crate::{Error, ErrorKind, Result};
 
+/// The lowest locked-memory limit that the in-memory network pretends to have.
+pub const LOWEST_REGION_LIMIT: usize = 2 << 20;
+
 /// The ranks' common medium. The seed decides its abilities and all its choices.
 #[derive(Clone)]
 pub(crate) struct MemoryNetwork {
@@ -38,7 +41,7 @@ impl MemoryNetwork {
         Self {
             abilities,
             longest_eager: dice.pick(&[8 << 10, usize::MAX]),
-            longest_region: dice.pick(&[2 << 20, usize::MAX, usize::MAX]),
+            longest_region: dice.pick(&[LOWEST_REGION_LIMIT, usize::MAX, usize::MAX]),
             ports: Arc::new(Mutex::new((0..ranks).map(|_| Port::new(dice.roll())).collect())),
         }
     }

@@ -11,8 +11,6 @@ use super::trial::{Finish, Mode, Trial};
 
 /// From less than an element to more than any message carries inline.
 const SEGMENTS: &[usize] = &[1, 40, 200, 1000, 3000, 20_000, 140_000];
-/// The lowest locked-memory limit that the in-memory network pretends to have.
-const LONGEST_REGION: usize = 2 << 20;
 
 /// A case, and how the library is told to run it.
 struct Draw {
@@ -137,7 +135,7 @@ impl<'a> Sweep<'a> {
         let random = &mut self.common;
         // A reduce_scatter may hold every block of every rank, in scratch that the network must register.
         let pieces = if collective.reduces() && !collective.has_vector() { ranks * ranks } else { 1 };
-        let segment = random.pick(SEGMENTS).min(LONGEST_REGION / pieces);
+        let segment = random.pick(SEGMENTS).min(LOWEST_REGION_LIMIT / pieces);
         let window = draw.selector.window.or(random.pick(&[None, Some(1), Some(2), Some(5)]));
         draw.selector =
             Selector { forced: algorithm.into(), segment: Some(segment), window, ..draw.selector.clone() };
