@@ -27,11 +27,12 @@ pub struct Model {
     /// A node's link, in each direction. All its ranks share it.
     pub link_bandwidth: f64,
     /// The bytes that an idle link lets through at once, as one that a token bucket caps does.
-    #[cfg_attr(feature = "serde", serde(default))]
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "is_zero"))]
     pub link_burst: f64,
     /// How much longer data takes on a link that carries flows to or from several nodes, as a share.
     pub contention: f64,
-    /// Longer messages between nodes wait for the receiver's grant.
+    /// Longer messages between nodes wait for the receiver's grant. The engine takes its limits from the
+    /// built-in models, so changing those changes its protocol.
     pub eager_limit: usize,
     /// The time to give a core to another rank.
     pub context_switch: f64,
@@ -116,6 +117,12 @@ impl Model {
             None => Ok(()),
         }
     }
+}
+
+/// Profiles need not name `link_burst`.
+#[cfg(feature = "serde")]
+fn is_zero(value: &f64) -> bool {
+    *value == 0.0
 }
 
 impl Default for Model {

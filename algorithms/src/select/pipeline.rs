@@ -124,9 +124,10 @@ impl<'a> Pipeline<'a> {
         let spilling = spilled * slower * model.ranks_per_core;
         // A rank that shares its core gives it up once a window.
         let turns = model.context_switch * (model.ranks_per_core - 1.0) / in_flight;
-        let period = period(cost.processor + spilling + turns, cost.link);
-        let first = (cost.path + spilling).max(period);
-        first + (segments - 1.0) * period.max(cost.lifetime / in_flight)
+        let processor = cost.processor + spilling + turns;
+        let on_idle_link = (cost.link - model.link_burst / model.link_bandwidth).max(0.0);
+        let first = (cost.path + spilling).max(period(processor, on_idle_link));
+        first + (segments - 1.0) * period(processor, cost.link).max(cost.lifetime / in_flight)
     }
 }
 

@@ -52,6 +52,19 @@ fn on_slow_links(call: &Call) -> (f64, f64) {
 }
 
 #[test]
+fn a_burst_shortens_the_cost_the_simulation_and_the_bound_alike() {
+    for bytes in [256 << 10, MIB] {
+        let mut call = Call::new(Bcast, "2x1", bytes);
+        (call.selector.model.link_bandwidth, call.selector.model.link_burst) = (1e8, 1e5);
+        let on_link = (bytes as f64 - 1e5) / 1e8;
+        let (choice, bound) = (call.choice(), lower_bound(&call.problem(), &call.selector.model));
+        for seconds in [choice.seconds, call.simulated_seconds(choice), bound] {
+            assert!((1.0..1.05).contains(&(seconds / on_link)), "{bytes}: {seconds} for {on_link}");
+        }
+    }
+}
+
+#[test]
 fn long_data_reaches_the_bound_of_links_slower_than_assumed() {
     for layout in ["4x1", "6x1", "4x2", "3+2+1"] {
         for collective in [Allreduce, Bcast, Reduce, Allgatherv] {

@@ -62,7 +62,7 @@ fn a_large_message_waits_for_its_grant() {
 }
 
 #[test]
-fn a_link_carries_one_message_at_a_time() {
+fn messages_share_their_nodes_links() {
     assert_eq!(run(&fan_in(), "3x1", &network(10), 4).seconds, 81.0);
     assert_eq!(run(&fan_in(), "2+1", &network(10), 4).seconds, 41.0);
     // Each message but the first follows one from another node, which a chain's never do.

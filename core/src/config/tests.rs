@@ -134,6 +134,16 @@ fn a_profile_survives_a_windows_editor() {
 }
 
 #[test]
+fn a_profile_names_a_burst_only_if_there_is_one() {
+    for link_burst in [0.0, 1e5] {
+        let model = Model { link_burst, ..Model::tcp() };
+        let text = profile::to_text(&model);
+        assert_eq!(text.contains("link_burst"), link_burst > 0.0);
+        assert_eq!(profile::parse(&text).unwrap(), model);
+    }
+}
+
+#[test]
 fn a_wrong_profile_says_what_is_wrong() {
     let text = profile::to_text(&Model { numa_factor: 2.0, ..Model::tcp() });
     let refusal = |from, to| profile::parse(&text.replace(from, to)).unwrap_err().to_string();

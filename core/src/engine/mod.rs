@@ -86,6 +86,10 @@ struct Links {
     counters: Counters,
     recorder: Option<Box<Recorder>>,
     caches: Caches,
+    /// Whether a step has begun a long send in this turn. Its data leaves in an extra turn, when the steps
+    /// beside it have sent their grants. Those would otherwise queue behind the data, and the two
+    /// directions of an exchange would run one after the other.
+    holds_long_data: bool,
     /// The addresses of the step that is firing.
     sources: Vec<*const u8>,
     targets: Vec<*mut u8>,
@@ -120,6 +124,7 @@ impl Engine {
                 counters,
                 recorder: None,
                 caches,
+                holds_long_data: false,
                 sources: Vec::new(),
                 targets: Vec::new(),
             },
@@ -160,7 +165,7 @@ impl Engine {
             }
             if call.is_running {
                 needs_network |= call.uses_network();
-                turn += 1;
+                turn += usize::from(!std::mem::take(&mut self.links.holds_long_data));
             } else {
                 if turn + 1 == self.running.len() {
                     self.running.pop();

@@ -13,7 +13,7 @@ use slab::Slab;
 
 use crate::{Error, ErrorKind, Result};
 
-/// The cache is emptied when it would hold more plans or more steps than this.
+/// A cache is emptied when it would hold more plans or more steps than this for each of its users.
 const MOST_PLANS: usize = 256;
 const MOST_STEPS: usize = 16 << 10;
 /// A large group gets room for a few plans with steps for every peer, which would evict each other otherwise.
@@ -108,7 +108,7 @@ impl PlanCache {
         let program = Arc::new(self.build(key, selector)?);
         let steps = steps_of(&program.plan).count();
         let room = MOST_STEPS.max(STEPS_PER_MEMBER * self.layout.ranks());
-        if self.programs.len() == MOST_PLANS || self.steps + steps > room {
+        if self.programs.len() >= MOST_PLANS * self.users || self.steps + steps > room * self.users {
             self.clear();
         }
         self.steps += steps;
@@ -147,4 +147,25 @@ impl PlanCache {
 
 fn steps_of(plan: &Plan) -> impl Iterator<Item = &Step> {
     plan.phases.iter().flat_map(|phase| &phase.steps)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_unused_caches_are_kept() {
+        let mut caches = PlanCaches::default();
+        let layout = |ranks: usize| ranks.to_string().parse().unwrap();
+        let revived = caches.join(layout(1), 0);
+        caches.leave(revived);
+        assert!(caches.join(layout(1), 0) == revived);
+        for ranks in 2..20 {
+            let id = caches.join(layout(ranks), 0);
+            caches.leave(id);
+        }
+        let mut kept: Vec<_> = caches.caches.iter().map(|(_, cache)| cache.layout.ranks()).collect();
+        kept.sort();
+        assert_eq!(kept, [1, 16, 17, 18, 19]);
+    }
 }

@@ -194,7 +194,8 @@ impl Registry {
 
     /// Checks that the processor may copy to or from `buffer`.
     pub fn check_copy(&mut self, region: Region, buffer: Buffer, is_written: bool) -> Result<()> {
-        self.covering(region.id, buffer, is_written).map(drop)
+        let id = self.id_of(region)?;
+        self.covering(id, buffer, is_written).map(drop)
     }
 
     /// Counts operations that began (1) or ended (-1) on a region.

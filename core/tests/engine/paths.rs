@@ -1,5 +1,8 @@
 //! The counters show which path carried the data.
 
+use std::sync::Barrier;
+use std::time::{Duration, Instant};
+
 use fabcoll::testing::Ranks;
 use fabcoll::{Communicator, Counters, Op, Protocol, Result, call};
 
@@ -66,26 +69,36 @@ fn a_full_window_is_in_flight_and_no_more() {
     }
 }
 
-/// The late rank's grant would otherwise queue behind its data, and the two directions would take turns.
+/// The late rank starts its call and leaves it alone, with more data than a socket takes. A grant behind
+/// that data would never reach the early rank.
 #[test]
-fn long_data_waits_a_turn_for_the_grants_beside_it() {
+fn a_late_rank_sends_its_grant_and_then_its_data_as_it_starts() {
+    const BYTES: usize = 32 * MIB;
     let ranks = ranks_with("1+1", |config| {
         config.algorithm = "allreduce=exchange".parse().unwrap();
-        (config.protocol, config.segment) = (Protocol::Tagged, Some(MIB));
+        (config.protocol, config.segment) = (Protocol::Tagged, Some(BYTES));
     });
-    ranks.run(|world| {
-        let start = || world.start(call::allreduce(vec![1_u8; MIB], vec![0; MIB], Op::Sum));
+    let meeting = Barrier::new(2);
+    let in_time = ranks.run(|world| {
+        let start = || world.start(call::allreduce(vec![1_u8; BYTES], vec![0; BYTES], Op::Sum));
+        let has_sent = || world.counters().tagged_bytes >= BYTES as u64;
         let other = world.dup()?;
-        let early = (world.rank() == 0).then(start).transpose()?;
-        // Rank 0's grant comes before its part of the barrier.
         other.barrier()?;
-        let sent = world.counters().tagged_bytes;
-        let request = early.map_or_else(start, Ok)?;
-        assert_eq!(world.counters().tagged_bytes, sent);
+        let early = (world.rank() == 0).then(start).transpose()?;
+        // Rank 0's grant comes before its part of this barrier.
+        other.barrier()?;
+        let mut request = early.map_or_else(start, Ok)?;
+        meeting.wait();
+        let limit = Instant::now() + Duration::from_secs(30);
+        while world.rank() == 0 && !has_sent() && Instant::now() < limit {
+            request.test();
+        }
+        let in_time = has_sent();
+        meeting.wait();
         request.wait()?;
-        assert!(world.counters().tagged_bytes >= MIB as u64);
-        Ok(())
+        Ok(in_time)
     });
+    assert_eq!(in_time, [true; 2]);
 }
 
 /// With writes forced, as on hardware: over TCP, short segments are copied because that is quicker.

@@ -151,9 +151,9 @@ contains
     integer :: stat
     call fabcoll_comm_split(world, rank, 0, alone)
     call fabcoll_allgatherv(send, 1, recv, ones(:0), [0], I4, alone, stat=stat)
-    call refused(stat, 'there are 0 counts; give one for each of 1 ranks')
+    call refused(stat, 'counts has size 0; give an entry for each rank, so 1')
     call fabcoll_allgatherv(send, 1, recv, [1], ones(:0), I4, alone, stat=stat)
-    call refused(stat, 'there are 0 displacements')
+    call refused(stat, 'displacements has size 0')
     call fabcoll_scatterv(send, [1], [-1], recv, 1, I4, 0, alone, stat=stat)
     call refused(stat, 'displacements must be non-negative integers')
     call fabcoll_reduce_scatterv(FABCOLL_IN_PLACE, recv, [1.], I4, FABCOLL_SUM, alone, stat=stat)

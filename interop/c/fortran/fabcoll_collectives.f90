@@ -252,19 +252,20 @@ contains
     type(c_call) :: description
     type(c_ptr) :: unused
     character(len=FAULT_LENGTH) :: fault
-    logical :: is_root
+    logical :: is_root, uses_send, uses_recv
 
     description = c_call(collective, send=with_lists(send), recv=with_lists(recv))
     if (present(datatype)) description%datatype = datatype
     if (present(op)) description%op = op
     if (present(root)) description%root = root
-    ! What a call ignores on this rank may be anything.
+    ! What a call ignores on this rank may be anything. These follow `buffers` in interop/c/src/call.rs.
     is_root = description%root == fabcoll_comm_rank(comm)
+    uses_send = (is_root .or. all(collective /= [SCATTER, SCATTERV])) .and. &
+                (collective == REDUCE_SCATTERV .or. .not. send%is_in_place)
+    uses_recv = (is_root .or. all(collective /= [REDUCE, GATHER, GATHERV])) .and. .not. recv%is_in_place
     fault = ''
-    if ((is_root .or. all(collective /= [SCATTER, SCATTERV])) .and. &
-        (collective == REDUCE_SCATTERV .or. .not. send%is_in_place)) fault = fault_of(send, comm)
-    if ((is_root .or. all(collective /= [REDUCE, GATHER, GATHERV])) .and. &
-        fault == '' .and. .not. recv%is_in_place) fault = fault_of(recv, comm)
+    if (uses_send) fault = fault_of(send, comm)
+    if (uses_recv .and. fault == '') fault = fault_of(recv, comm)
     if (fault /= '') then
       call fabcoll_fail(comm, fault, stat)
     else if (present(request) .and. present(persistent)) then
@@ -300,7 +301,7 @@ contains
     integer, intent(in) :: ranks
     fault = ''
     if (size(list) < ranks) then
-      write (fault, '(a, i0, 3a, i0, a)') 'there are ', size(list), ' ', name, '; give one for each of ', ranks, ' ranks'
+      write (fault, '(2a, i0, a, i0)') name, ' has size ', size(list), '; give an entry for each rank, so ', ranks
     else if (any(list(:ranks) < 0)) then
       fault = name//' must be non-negative integers of 32 or 64 bits'
     end if

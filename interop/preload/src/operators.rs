@@ -19,10 +19,11 @@ const REMEMBERED: usize = 4;
 /// The operators of a communicator's latest reductions.
 #[derive(Default)]
 pub struct LatestOperators {
-    /// Only of predefined pairs: ScaLAPACK creates and frees an operator around each reduction.
+    /// What each of `bound` is for. Only predefined pairs are named, since ScaLAPACK creates and frees an
+    /// operator around each reduction: another is bound at `next` for one call.
     handles: [Option<(host::Op, Datatype)>; REMEMBERED],
     bound: [Option<Bound>; REMEMBERED],
-    oldest: usize,
+    next: usize,
 }
 
 /// An operator for one datatype.
@@ -38,15 +39,16 @@ impl LatestOperators {
     pub fn bind(&mut self, layer: &'static Layer, op: host::Op, datatype: Datatype) -> Result<&Bound> {
         let handles = Some((op, datatype));
         let index = self.handles.iter().position(|known| *known == handles).unwrap_or_else(|| {
-            let index = self.oldest;
-            (self.handles[index], self.bound[index], self.oldest) = (None, None, (index + 1) % REMEMBERED);
-            index
+            (self.handles[self.next], self.bound[self.next]) = (None, None);
+            self.next
         });
         Ok(match &mut self.bound[index] {
             Some(bound) => bound,
             none => {
                 let bound = none.insert(bind(layer, op, datatype)?);
-                self.handles[index] = handles.filter(|_| bound.is_lasting);
+                if bound.is_lasting {
+                    (self.handles[index], self.next) = (handles, (index + 1) % REMEMBERED);
+                }
                 bound
             }
         })

@@ -69,6 +69,7 @@ impl Runner<'_> {
         let (network, memory, _) = self.links.fabric();
         // SAFETY: the place lasts until the step is complete, and a failure closes the link.
         end.state = State::Outgoing(unsafe { network.send_long(&end.envelope, from, memory)? });
+        self.links.holds_long_data = true;
         Ok(())
     }
 

@@ -117,8 +117,7 @@ impl Runner<'_> {
         }
         let mut is_open = task.work.sends && self.send(task, destinations, sharing)?;
         is_open |= task.work.receives && self.consume(sources)?;
-        // Long data leaves in a later turn. By then the steps beside this one have sent their grants, which
-        // would otherwise queue behind it and make the two directions of an exchange take turns.
+        // Open sends are first looked at in the next turn; see `Links::holds_long_data`.
         task.has_fired = is_open;
         let is_complete = !is_open && (task.held.is_none() || self.see_through(task, ends)?);
         Ok(if is_complete { Outcome::Complete } else { Outcome::Fired })

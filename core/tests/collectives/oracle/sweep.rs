@@ -135,7 +135,7 @@ impl<'a> Sweep<'a> {
         let random = &mut self.common;
         // A reduce_scatter may hold every block of every rank, in scratch that the network must register.
         let pieces = if collective.reduces() && !collective.has_vector() { ranks * ranks } else { 1 };
-        let segment = random.pick(SEGMENTS).min(LOWEST_REGION_LIMIT / pieces);
+        let segment = random.pick(SEGMENTS).min(fabcoll::testing::LOWEST_REGION_LIMIT / pieces);
         let window = draw.selector.window.or(random.pick(&[None, Some(1), Some(2), Some(5)]));
         draw.selector =
             Selector { forced: algorithm.into(), segment: Some(segment), window, ..draw.selector.clone() };
