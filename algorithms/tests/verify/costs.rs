@@ -20,7 +20,7 @@ const MOST_ERROR: f64 = 2.0;
 /// The factor by which it may be off on the geometric mean.
 const MOST_MEAN_ERROR: f64 = 1.2;
 /// How much longer it may take than the best of the candidates, and the same on the geometric mean.
-const MOST_REGRET: f64 = 1.6;
+const MOST_REGRET: f64 = 1.5;
 const MOST_MEAN_REGRET: f64 = 1.1;
 
 fn simulated(problem: &Problem, choice: &Choice, model: &Model, most_run: usize) -> Option<f64> {
