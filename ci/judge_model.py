@@ -12,25 +12,29 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-FITTED_ON = "2+1+1+1"
+# The processor is fitted on two ranks with a core each and no cap, and the link on a capped layout.
+PAIR = "1+1"
+FITTED_ON = "2+1+1"
 JUDGED_ON = ["1+1+1+1+1+1", "2+2+2+2", "3+2+1", "1+1+1+1+1", "3+3+1+1"]
 SIZES = ["1M", "8M"]
 CALLS = list(itertools.product(["allreduce", "bcast", "reduce"], SIZES))
+# The cap of ci/testbed.
 LINK_BYTES_PER_SECOND = 125e6
-# The cap of ci/testbed saves up 96 KiB, but the pause between two calls may be too short for that.
-BURSTS = [kib << 10 for kib in range(0, 97, 24)]
-# One factor scales all of these. Between test hosts, latency is the kernel's work too.
+LINK_BURST = 96 << 10
+# One factor scales each list. Between test hosts, latency is the kernel's work too.
 PROCESSOR_TIMES = ["step", "message_overhead", "latency", "context_switch"]
 PROCESSOR_RATES = ["copy_bandwidth", "memory_bandwidth", "reduce_bandwidth", "injection_bandwidth"]
-CONTENTIONS = [percent / 100 for percent in range(0, 13, 2)]
-# The selected algorithm's cost and simulated time may be off by this share, and no other may beat it by
-# more. Algorithms whose measured times are further apart are a distinct pair.
+# The selected algorithm's simulated time may be off by this share, and no other may beat it by more.
+# Algorithms whose measured times are further apart are a distinct pair.
 TOLERANCE = 0.15
+# Its closed form only approximates the simulator.
+COST_TOLERANCE = 0.2
 # How TCP shares a link among flows varies from run to run. So on each layout, these shares of the
 # algorithms must be simulated within the tolerance, and of distinct pairs in the right order.
 LEAST_WITHIN = 0.8
 LEAST_IN_ORDER = 0.95
-# Noise only adds time, so every call is timed in this many jobs, and each algorithm's best median counts.
+# Noise only adds time, so each algorithm's best median of this many jobs counts, or of twice as many
+# if the selected one misses.
 JOBS = 2
 # Algorithms that are predicted to be this many times slower than the best are not timed.
 HOPELESS = 3
@@ -47,7 +51,8 @@ class Prediction(NamedTuple):
 
 def bench(layout: str, *arguments: str | Path) -> None:
     hosts = str(layout.count("+") + 1)
-    testbed = ["ci/testbed", "--hosts", hosts, "--rate", f"{8 * LINK_BYTES_PER_SECOND:.0f}bit", "--"]
+    cap = [] if layout == PAIR else ["--rate", f"{8 * LINK_BYTES_PER_SECOND:.0f}bit"]
+    testbed = ["ci/testbed", "--hosts", hosts, *cap, "--"]
     launcher = ["ci/peer-run", "mpich4", hosts, layout]
     command: list[str | Path] = [*testbed, *launcher, programs / "fabcoll-bench", *arguments]
     subprocess.run(command, check=True, timeout=300, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
@@ -101,8 +106,8 @@ def faults_of(predicted: dict[str, Prediction], measured: dict[str, float]) -> l
     real = measured[selected]
     faults = [
         f"the {kind} time of {selected} is off by {seconds / real - 1:+.0%}"
-        for kind, seconds in zip(["closed-form", "simulated"], predicted[selected])
-        if abs(seconds / real - 1) > TOLERANCE
+        for kind, seconds, tolerance in zip(["closed-form", "simulated"], predicted[selected], [COST_TOLERANCE, TOLERANCE])
+        if abs(seconds / real - 1) > tolerance
     ]
     winners = [faster for faster, slower in distinct_pairs(measured) if slower == selected]
     return faults + [f"{selected} is selected, but takes {real / measured[name]:.2f}x as long as {name}" for name in winners]
@@ -117,6 +122,9 @@ def judge(layout: str) -> list[str]:
         call = f"{layout} {collective} {size}"
         predicted = predict(layout, collective, size)
         measured = measure(layout, collective, size, predicted)
+        if faults_of(predicted, measured):
+            again = measure(layout, collective, size, predicted)
+            measured = {name: min(seconds, again[name]) for name, seconds in measured.items()}
         faults += [f"{call}: {fault}" for fault in faults_of(predicted, measured)]
         for name, prediction in predicted.items():
             shares = "".join(f"{seconds / measured[name] - 1:+10.0%}" for seconds in prediction)
@@ -139,18 +147,14 @@ def judge(layout: str) -> list[str]:
     return faults
 
 
-def timings(collective: str, size: str) -> dict[str, float]:
-    """On the layout that the model is fitted on."""
-    return measure(FITTED_ON, collective, size, predict(FITTED_ON, collective, size))
-
-
-def slowdowns(collective: str, size: str, measured: dict[str, float]) -> list[float]:
-    """Those timings over the simulated times."""
-    return [seconds / predict_one(FITTED_ON, collective, size, name).simulated for name, seconds in measured.items()]
+def slowdown(layout: str, collective: str, size: str, algorithm: str) -> float:
+    """The measured time over the simulated one."""
+    measured = measure(layout, collective, size, [algorithm])[algorithm]
+    return measured / predict_one(layout, collective, size, algorithm).simulated
 
 
 def fit() -> None:
-    """Writes the built-in TCP model as a profile, with the processor and then the link fitted."""
+    """Writes the built-in TCP model as a profile, with the speeds of the processor and the link fitted."""
     question = [str(programs / "fabcoll"), "explain", "barrier", "--nodes", "1", "--network", "tcp", "--json"]
     model = json.loads(subprocess.check_output(question))["model"]
 
@@ -158,27 +162,18 @@ def fit() -> None:
         model.update(changes)
         profile.write_text("version = 1\n[model]\n" + "".join(f"{name} = {value}\n" for name, value in model.items()))
 
-    update({"link_bandwidth": LINK_BYTES_PER_SECOND, "link_burst": max(BURSTS)})
-    factor = statistics.median(slowdowns("allreduce", "8", timings("allreduce", "8")))
-    update({name: model[name] * factor for name in PROCESSOR_TIMES})
-    update({name: model[name] / factor for name in PROCESSOR_RATES})
+    update({"link_bandwidth": 1e15})
+    per_message = slowdown(PAIR, "allreduce", "8", "exchange(2)")
+    update({name: model[name] * per_message for name in PROCESSOR_TIMES})
+    per_byte = slowdown(PAIR, "allreduce", "1M", "ring")
+    update({name: model[name] / per_byte for name in PROCESSOR_RATES})
 
     # A chain gives each link one flow, so contention plays no part in it.
-    chain = measure(FITTED_ON, "bcast", "8M", ["chain(1)"])
-    update({"link_bandwidth": LINK_BYTES_PER_SECOND / slowdowns("bcast", "8M", chain)[0]})
-
-    measured = {call: timings(*call) for call in CALLS}
-
-    def misfit(guess: dict[str, float]) -> float:
-        update(guess)
-        return sum(math.log(ratio) ** 2 for call in CALLS for ratio in slowdowns(*call, measured[call]))
-
-    guesses = itertools.product(BURSTS, CONTENTIONS)
-    update(min(({"link_burst": burst, "contention": contention} for burst, contention in guesses), key=misfit))
+    update({"link_bandwidth": LINK_BYTES_PER_SECOND, "link_burst": LINK_BURST})
+    update({"link_bandwidth": LINK_BYTES_PER_SECOND / slowdown(FITTED_ON, "bcast", "8M", "chain(1)")})
     print(
-        f"fitted on {FITTED_ON}: processor times of {factor:.2f}x the built-in ones,",
-        f"a link of {model['link_bandwidth'] / 1e6:.0f} MB/s with a burst of {model['link_burst'] / 1024:.0f} KiB,",
-        f"contention of {model['contention']:.0%}",
+        f"fitted: {per_message:.2f}x the built-in processor time for a message, {per_byte:.2f}x for a byte,",
+        f"and a link of {model['link_bandwidth'] / 1e6:.0f} MB/s",
     )
 
 
