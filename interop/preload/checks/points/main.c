@@ -37,7 +37,7 @@ static const struct {
     SCENARIO(disagreement),  SCENARIO(call_during_finalize),  SCENARIO(invalid_arguments),
     SCENARIO(skipped),       SCENARIO(gpu_before_first_call), SCENARIO(gpu_after_first_call),
     SCENARIO(erratic_operator), SCENARIO(call_during_free),   SCENARIO(unpackable_element),
-    {NULL, NULL},
+    SCENARIO(reused_handles), {NULL, NULL},
 };
 
 int main(int argc, char **argv) {

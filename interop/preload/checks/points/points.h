@@ -20,6 +20,7 @@ void data_movement(void);
 void unusual_datatypes(void);
 void reductions(void);
 void operators(void);
+void reused_handles(void);
 void large_counts(void);
 void communicators(void);
 void call_during_free(void);

@@ -126,7 +126,7 @@ static void multiply_ints(void *left, void *right, int *count, MPI_Datatype *typ
 }
 
 /* MPI gives a freed handle to the next operator or datatype, which must not pass for the last one. */
-static void reused_handles(void) {
+void reused_handles(void) {
     for (int round = 0; round < 6; round++) {
         int length = 1 + round % 3, data[4] = {3, 3, 3, 3}, wanted = 3;
         MPI_Datatype type;
@@ -172,7 +172,6 @@ void operators(void) {
     TAKEN("allreduce", MPI_Allreduce(MPI_IN_PLACE, pairs, 2, MPI_DOUBLE_INT, MPI_MAXLOC, MPI_COMM_WORLD));
     REQUIRE(pairs[0].value == world_size - 1 && pairs[0].rank == world_size - 1 && pairs[1].rank == 0);
     one_large_element();
-    reused_handles();
 }
 
 /* MPI 4's large-count calls must meet the classic ones of other ranks. */
