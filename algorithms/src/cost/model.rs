@@ -94,6 +94,11 @@ impl Model {
         3.0 * self.hand_off * bytes / (bytes + 1536.0)
     }
 
+    /// The time that a link's burst saves.
+    pub(crate) fn head_start(&self) -> f64 {
+        self.link_burst / self.link_bandwidth
+    }
+
     /// Checks parameters that come from a file.
     pub fn validate(&self) -> Result<(), ModelError> {
         let parameters = [

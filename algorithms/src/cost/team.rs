@@ -157,7 +157,7 @@ impl Team<'_> {
         // Data without a grant is copied into its message, and out of it unless it is reduced from there.
         let inlined = if granted { 0.0 } else { (sent + received) * bytes - reduced };
         // Both ends stream while the link does.
-        let transfer = (on_link - model.link_burst / model.link_bandwidth).max(streaming / 2.0);
+        let transfer = (on_link - model.head_start()).max(streaming / 2.0);
         let data = Cost {
             path: transfer,
             lifetime: transfer,

@@ -112,8 +112,12 @@ impl<'a> Pipeline<'a> {
     fn cost(&self, segment: Segment) -> Cost {
         let price =
             |model| (self.algorithm.entry().cost)(&Segment { model, ..segment }, self.algorithm.value());
-        let (first, busy) = (price(segment.model), Model { link_burst: 0.0, ..*segment.model });
-        if segment.model.link_burst > 0.0 { Cost { path: first.path, ..price(&busy) } } else { first }
+        let first = price(segment.model);
+        if segment.model.link_burst == 0.0 {
+            return first;
+        }
+        let busy = Model { link_burst: 0.0, ..*segment.model };
+        Cost { path: first.path, ..price(&busy) }
     }
 
     fn seconds(&self, cost: Cost, segments: f64, in_flight: f64) -> f64 {
@@ -125,7 +129,7 @@ impl<'a> Pipeline<'a> {
         // A rank that shares its core gives it up once a window.
         let turns = model.context_switch * (model.ranks_per_core - 1.0) / in_flight;
         let processor = cost.processor + spilling + turns;
-        let on_idle_link = (cost.link - model.link_burst / model.link_bandwidth).max(0.0);
+        let on_idle_link = (cost.link - model.head_start()).max(0.0);
         let first = (cost.path + spilling).max(period(processor, on_idle_link));
         first + (segments - 1.0) * period(processor, cost.link).max(cost.lifetime / in_flight)
     }

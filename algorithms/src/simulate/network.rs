@@ -112,7 +112,6 @@ impl Direction {
     fn carry(&mut self, model: &Model, peer: usize, bytes: usize, now: f64) -> f64 {
         let is_contended = bytes > 0 && self.peer.replace(peer).is_some_and(|last| last != peer);
         let slowdown = if is_contended { 1.0 + model.contention } else { 1.0 };
-        let head_start = model.link_burst / model.link_bandwidth;
-        self.wire.occupy(now - head_start, bytes as f64 * slowdown / model.link_bandwidth).max(now)
+        self.wire.occupy(now - model.head_start(), bytes as f64 * slowdown / model.link_bandwidth).max(now)
     }
 }

@@ -25,11 +25,13 @@ pub fn allgather_and_ask(mpi: &Mpi, comm: Comm, mine: &[u8], all: &mut [u8]) -> 
     let flagged = [mine, &[runtime_is_loaded().into()]].concat();
     let mut gathered = vec![0; all.len() / mine.len() * flagged.len()];
     mpi.allgather_bytes(comm, &flagged, &mut gathered)?;
-    let blocks = gathered.chunks(flagged.len());
-    all.chunks_mut(mine.len())
-        .zip(blocks.clone())
-        .for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
-    Ok(blocks.into_iter().any(|block| block[mine.len()] != 0))
+    let mut is_loaded = false;
+    for (to, from) in all.chunks_mut(mine.len()).zip(gathered.chunks(flagged.len())) {
+        let (block, flag) = from.split_at(mine.len());
+        to.copy_from_slice(block);
+        is_loaded |= flag != [0];
+    }
+    Ok(is_loaded)
 }
 
 /// Whether a buffer could lie on a GPU by now. Asking the loader takes its lock, so this asks once per tick
