@@ -95,7 +95,8 @@ fn on_ranks(ranks: &Ranks, config: Config, body: impl FnOnce(&Job) -> Result<()>
     if !ranks.are_given() || std::env::var_os(IS_RANK).is_some() {
         return finish(Job::start(config)?, body);
     }
-    let mut launch = tools::Job::new(std::env::current_exe()?, ranks.count, ranks.nodes.as_deref())?;
+    let mut launch =
+        fabcoll_launcher::Launch::new(std::env::current_exe()?, ranks.count, ranks.nodes.as_deref())?;
     launch.arguments.extend(std::env::args_os().skip(1));
     launch.environment.push((IS_RANK.into(), "1".into()));
     Ok(launch.run()?.into())

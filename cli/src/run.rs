@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use fabcoll::tools::Job;
+use fabcoll_launcher::Launch;
 
 use crate::Outcome;
 
@@ -36,7 +36,7 @@ pub struct Run {
 
 impl Run {
     pub fn execute(mut self) -> Outcome {
-        let mut job = Job::new(self.command.remove(0), self.ranks, self.nodes.as_deref())?;
+        let mut job = Launch::new(self.command.remove(0), self.ranks, self.nodes.as_deref())?;
         job.arguments = self.command;
         job.keep_going = self.keep_going;
         job.pin = !self.no_pin;

@@ -1,8 +1,8 @@
 //! The ways into a job.
 
-use crate::bootstrap::{self, Source};
 use crate::job::{self, Network};
 use crate::{Communicator, Config, Result};
+use fabcoll_control::Source;
 
 /// Joins the job that this process was launched in, and returns the communicator of all its ranks.
 ///
@@ -17,7 +17,7 @@ use crate::{Communicator, Config, Result};
 /// # Ok::<(), fabcoll::Error>(())
 /// ```
 pub fn init() -> Result<Communicator> {
-    init_with(Config::from_env().inspect_err(bootstrap::decline)?)
+    init_with(Config::from_env().inspect_err(fabcoll_control::decline)?)
 }
 
 /// Like [`init`], with settings of the program's own.

@@ -4,21 +4,16 @@ use std::net::IpAddr;
 
 pub use crate::config::profile::{read as read_profile, write as write_profile};
 pub use crate::config::units::{parse_duration, parse_size};
-pub use crate::launch::Job;
 pub use crate::observe::units::{Bytes, Seconds};
-use crate::{Config, Result, bootstrap};
+use crate::{Config, Result};
+pub use fabcoll_control::describe_launcher;
 
 /// The algorithms that `config` forces, as selection takes them.
 pub fn forced(config: &Config) -> &fabcoll_algorithms::Forced {
     &config.algorithm.0
 }
 
-/// The launcher that the environment points to, in words.
-pub fn describe_launcher() -> Result<String> {
-    bootstrap::launcher::detect(&|name| std::env::var(name).ok()).map(|launcher| launcher.to_string())
-}
-
 /// The addresses that this host offers to others, with their interfaces, in the order they are tried.
 pub fn offered_addresses(config: &Config) -> Result<Vec<(IpAddr, String)>> {
-    bootstrap::interfaces::offered(config.iface.as_deref())
+    fabcoll_control::offered_addresses(config.iface.as_deref())
 }

@@ -1,8 +1,8 @@
 //! Shorthands for blocking calls on slices.
 
 use super::{Blocks, Plain};
-use crate::reduce::Operator;
 use crate::{Communicator, Result};
+use fabcoll_kernels::Operator;
 
 macro_rules! shorthands {
     ($($name:ident $(<$counts:lifetime>)? ($($argument:ident: $type:ty),*);)*) => {$(

@@ -2,7 +2,7 @@
 
 use super::{Blocks, Call, Input, Output};
 use crate::Collective::*;
-use crate::reduce::Operator;
+use fabcoll_kernels::Operator;
 
 /// Ends on no rank before every rank has started it.
 #[inline]

@@ -42,8 +42,8 @@ pub use persistent::{Persistent, Running};
 pub use request::{Failed, Request};
 pub use scope::{Scope, ScopedRequest};
 
-use crate::reduce::{Operator, Reduction};
 use crate::{Collective, Communicator, Result, raw};
+use fabcoll_kernels::{Operator, Reduction};
 use memory::Memory;
 
 /// A collective with its arguments. `B` is its buffers: `(input, output)`, one buffer, or `()`.

@@ -6,8 +6,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 
 use super::memory::Memory;
 use super::{Buffers, Call, Failed, Input, Output, Plain};
-use crate::reduce::Reduction;
 use crate::{Communicator, Result, raw};
+use fabcoll_kernels::Reduction;
 
 /// A call that can be started, and its buffers.
 pub(super) struct Prepared<B: Buffers> {

@@ -1,5 +1,6 @@
 //! A group of ranks that make collective calls together. The calls themselves are in `call`.
 
+mod exact;
 mod shared_buffer;
 mod split;
 
@@ -97,7 +98,7 @@ impl Drop for Membership {
         if let Err(error) = self.leave()
             && !std::thread::panicking()
         {
-            crate::system::warn(error);
+            fabcoll_base::system::warn(error);
         }
     }
 }

@@ -112,7 +112,7 @@ impl Config {
     }
 
     /// Checks the limits, which a program that fills the fields itself can break too.
-    pub(crate) fn validate(&self) -> Result<()> {
+    fn validate(&self) -> Result<()> {
         let limits = [
             ("FABCOLL_SEGMENT", self.segment, 1 << 30),
             ("FABCOLL_WINDOW", self.window, 256),
@@ -128,7 +128,7 @@ impl Config {
     }
 
     /// The settings on which all ranks must agree, in one spelling; empty where unset.
-    pub(crate) fn shared_settings(&self) -> [(&'static str, String); 9] {
+    fn shared_settings(&self) -> [(&'static str, String); 9] {
         let number = |value: Option<usize>| value.map_or_else(String::new, |value| value.to_string());
         let text = |set: bool, text: &str| if set { text.to_owned() } else { String::new() };
         let skipped = Collective::ALL.iter().filter(|collective| self.mpi_skip.contains(collective));
@@ -145,9 +145,17 @@ impl Config {
         ]
     }
 
-    /// The start-up timeout, cut to what a clock can add.
-    pub(crate) fn startup_patience(&self) -> Duration {
-        self.startup_timeout.min(FOREVER)
+    /// What start-up needs of these settings.
+    pub(crate) fn for_start_up(&self) -> fabcoll_control::Settings {
+        let version = ("the version of fabcoll", env!("CARGO_PKG_VERSION").to_owned());
+        fabcoll_control::Settings {
+            iface: self.iface.clone(),
+            node: self.node.clone(),
+            secret: self.secret.as_ref().map(|passphrase| passphrase.0.clone()),
+            patience: self.startup_timeout.min(FOREVER),
+            agreed: [version].into_iter().chain(self.shared_settings()).collect(),
+            refusal: self.validate().err(),
+        }
     }
 }
 

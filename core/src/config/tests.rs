@@ -1,23 +1,12 @@
 //! Settings as people type them.
 
 use fabcoll_algorithms::Model;
+use fabcoll_base::seeded;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::units::{parse_duration, parse_size};
 use super::variables::VARIABLES;
 use super::*;
-
-/// The same few cases every time, unless `ci/checks/fuzz` asks for others and for more.
-pub(crate) fn seeded(cases: u32) -> ProptestConfig {
-    let number = |name| std::env::var(name).map_or(1, |text| text.parse::<u32>().unwrap());
-    ProptestConfig {
-        cases: cases * number("FABCOLL_TEST_EFFORT"),
-        rng_seed: RngSeed::Fixed(number("FABCOLL_TEST_SEED").into()),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
 
 fn read(variables: &[(&str, &str)]) -> Result<Config> {
     Config::from_variables(variables.iter().map(|(name, value)| (name.into(), value.into())))

@@ -10,7 +10,7 @@ use super::group::Member;
 use super::memory::CallBuffer;
 use super::plan_cache::Program;
 use super::signature::Signature;
-use crate::reduce::Reduction;
+use fabcoll_kernels::Reduction;
 
 pub(super) struct Binding {
     pub geometry: Geometry,

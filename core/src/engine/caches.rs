@@ -1,6 +1,6 @@
 //! What the engine knows of this machine's caches.
 
-use crate::reduce::instruction_set::is_skylake_server;
+use fabcoll_kernels::instruction_set::is_skylake_server;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Caches {

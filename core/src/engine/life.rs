@@ -77,7 +77,7 @@ impl Engine {
         }
         if let Err(error) = taken_back {
             // Returning would hand the program memory that may still be written to.
-            crate::system::warn(error.within("cannot take back the buffers of a failed call"));
+            fabcoll_base::system::warn(error.within("cannot take back the buffers of a failed call"));
             std::process::abort();
         }
     }

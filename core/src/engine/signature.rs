@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::reduce::{operator_name, type_name};
 use crate::{Collective, Error, ErrorKind};
+use fabcoll_kernels::{operator_name, type_name};
 
 /// Travels whole, not as a hash, so that an error can name the field that differs.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

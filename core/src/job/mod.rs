@@ -22,10 +22,10 @@ use process::Process;
 use progress_thread::ProgressThread;
 pub(crate) use start::{Network, start};
 
-use crate::control::Control;
 use crate::engine::{CallId, Engine, GroupId, Patience};
 use crate::raw::Call;
 use crate::{Error, ErrorKind, Result};
+use fabcoll_control::Control;
 
 pub(crate) struct Job {
     engine: Arc<EngineLock>,

@@ -50,7 +50,7 @@ pub(super) fn close_at_exit(job: &Arc<Job>) {
         // SAFETY: this is the pointer from `into_raw` below, and the handler runs once.
         let job = unsafe { Weak::from_raw(job.cast::<Job>().cast_const()) };
         if let Some(Err(error)) = job.upgrade().filter(|_| status == 0).map(|job| job.close()) {
-            crate::system::warn(error);
+            fabcoll_base::system::warn(error);
         }
     }
     // SAFETY: `close` is a function of the right type, and owns its argument.

@@ -54,7 +54,7 @@ impl Job {
                             .or(awaited.first())
                             .map_or(error.clone(), |late| error.blaming(*late)));
                     }
-                    crate::system::warn(message);
+                    fabcoll_base::system::warn(message);
                 }
             }
         }

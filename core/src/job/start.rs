@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use bytemuck::{Pod, Zeroable};
-use fabcoll_algorithms::{Layout, Model, Selector};
+use fabcoll_algorithms::{Layout, Model, Place, Selector};
 
 use super::process::{Process, close_at_exit};
 use super::{EngineLock, Job, ProgressThread};
-use crate::bootstrap::{self, Source};
+use crate::config::profile;
 use crate::engine::network::NetworkLink;
 use crate::engine::network::fabric_wire::{self, Connect};
 use crate::engine::network::wire::Wire;
@@ -16,6 +16,7 @@ use crate::fabric::{Provider, is_locked_memory_tight};
 use crate::observe::Recorder;
 use crate::shm::{Arena, ArenaName};
 use crate::{Communicator, Config, Error, ErrorKind, Result};
+use fabcoll_control::Source;
 
 /// How many sends to one peer may be complete before it has consumed them.
 const DEFAULT_CREDITS: usize = 32;
@@ -43,16 +44,21 @@ struct Card {
 
 pub(crate) fn start(config: &Config, source: Source, network: Network) -> Result<Communicator> {
     let owns_process = matches!(source, Source::Environment);
-    let member = bootstrap::join(config, source)?;
-    let node = member.places[member.rank].node;
-    let neighbours: Vec<_> = (0..member.size).filter(|rank| member.places[*rank].node == node).collect();
+    let member = fabcoll_control::join(&config.for_start_up(), source)?;
+    let places: Vec<_> = member
+        .locations
+        .iter()
+        .map(|at| Place { node: at.node, numa: at.numa.unwrap_or(u32::MAX) })
+        .collect();
+    let node = places[member.rank].node;
+    let neighbours: Vec<_> = (0..member.size).filter(|rank| places[*rank].node == node).collect();
     let (engine, provider) = build_engine(config, &member, &neighbours, network)
         .inspect_err(|error| member.control.abort(error))?;
     let job = Arc::new(Job {
         engine: Arc::new(EngineLock::new(engine)),
         control: member.control,
         rank: member.rank,
-        places: member.places,
+        places,
         neighbours,
         address: member.address,
         provider,
@@ -77,10 +83,11 @@ pub(crate) fn start(config: &Config, source: Source, network: Network) -> Result
 
 fn build_engine(
     config: &Config,
-    member: &bootstrap::Member,
+    member: &fabcoll_control::Joined,
     neighbours: &[usize],
     network: Network,
 ) -> Result<(Engine, Option<String>)> {
+    let profile = share_profile(config, member)?;
     let recorder = Recorder::new(config, member.rank, member.size)?;
     let cannot_share = |cause| Error::system("make shared memory", cause);
     let (arena, postbox) = Arena::new(neighbours.len()).map_err(cannot_share)?;
@@ -105,8 +112,7 @@ fn build_engine(
     member.control.barrier(&mut || {})?;
 
     let on_hardware = network.as_ref().is_some_and(NetworkLink::is_hardware);
-    let mut model =
-        member.model.clone().unwrap_or_else(if on_hardware { Model::infiniband } else { Model::tcp });
+    let mut model = profile.unwrap_or_else(if on_hardware { Model::infiniband } else { Model::tcp });
     model.ranks_per_core = member.most_ranks_per_core;
     let is_frugal = on_hardware && is_libfabric && is_any_rank_short_of_locked_memory(member)?;
     let selector = Selector {
@@ -120,11 +126,19 @@ fn build_engine(
     Ok((engine, provider))
 }
 
-fn is_any_rank_short_of_locked_memory(member: &bootstrap::Member) -> Result<bool> {
+fn share_profile(config: &Config, member: &fabcoll_control::Joined) -> Result<Option<Model>> {
+    let model = config.profile.as_deref().filter(|_| member.rank == 0).map(profile::read).transpose()?;
+    let texts =
+        member.control.allgather(model.as_ref().map(profile::to_text).unwrap_or_default().as_bytes())?;
+    let text = String::from_utf8_lossy(&texts[0]);
+    (!text.is_empty()).then(|| profile::parse(&text)).transpose()
+}
+
+fn is_any_rank_short_of_locked_memory(member: &fabcoll_control::Joined) -> Result<bool> {
     Ok(member.control.allgather(&[is_locked_memory_tight().into()])?.contains(&vec![1]))
 }
 
-fn exchange_cards(member: &bootstrap::Member, arena: ArenaName) -> Result<Vec<Card>> {
+fn exchange_cards(member: &fabcoll_control::Joined, arena: ArenaName) -> Result<Vec<Card>> {
     let mut ours = Card { protocol: PROTOCOL_VERSION, version: [0; 12], arena };
     ours.version.iter_mut().zip(env!("CARGO_PKG_VERSION").bytes()).for_each(|(to, from)| *to = from);
     let read = |(rank, bytes): (usize, &Vec<u8>)| {
@@ -140,7 +154,7 @@ fn exchange_cards(member: &bootstrap::Member, arena: ArenaName) -> Result<Vec<Ca
 
 fn connect(
     config: &Config,
-    member: &bootstrap::Member,
+    member: &fabcoll_control::Joined,
     index_on_node: usize,
     network: Network,
 ) -> Result<Box<dyn Wire>> {

@@ -20,8 +20,8 @@ use tally::{Route, Tally};
 use trace::{Log, TraceFile, Tracer};
 use waits::{Waited, Waits};
 
-use crate::control::{Control, decode, encode};
 use crate::{Collective, Config, Error, ErrorKind, Result};
+use fabcoll_control::{Control, decode, encode};
 
 /// One rank's records. An engine has none unless a report or a trace is wanted.
 pub(crate) struct Recorder {
@@ -120,13 +120,13 @@ impl Recorder {
         let (waited, logs): (Vec<_>, Vec<_>) = all.into_iter().map(|found| (found.waited, found.log)).unzip();
         let host_of = |rank| control.host_of(rank);
         if let Some(tally) = tally {
-            crate::system::print_error(&report::text(&tally.with_passed(), &waited, host_of));
+            fabcoll_base::system::print_error(&report::text(&tally.with_passed(), &waited, host_of));
         }
         // The job has done its work by now, so a lost trace does not fail it.
         if let Some(Err(error)) =
             self.file.map(|file| file.write(logs.into_iter().flatten().collect(), host_of))
         {
-            crate::system::warn(error);
+            fabcoll_base::system::warn(error);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fabcoll_algorithms::Algorithm;
 
 use crate::Collective;
-use crate::system::lock;
+use fabcoll_base::system::lock;
 
 /// The calls that the preload layer passed on. They belong to the process: many have no communicator here.
 static PASSED: Mutex<Tally> = Mutex::new(Tally { rows: Vec::new() });

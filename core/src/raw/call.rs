@@ -1,7 +1,7 @@
 //! A call's arguments, without types.
 
 use crate::Collective;
-use crate::reduce::Reduction;
+use fabcoll_kernels::Reduction;
 
 /// The arguments of one collective call. They are checked when the call is made.
 ///

@@ -9,8 +9,8 @@ pub use fabcoll_algorithms::{Choice, Layout, Selector};
 
 use crate::engine::CallId;
 pub use crate::observe::note_passed;
-pub use crate::reduce::{ElementType, Reduction};
 use crate::{Communicator, Error, ErrorKind, Result};
+pub use fabcoll_kernels::{ElementType, Reduction};
 
 /// Makes a blocking call.
 ///

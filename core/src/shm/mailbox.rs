@@ -8,6 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[cfg(not(loom))]
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
+#[cfg(not(loom))]
+use fabcoll_kernels::prefetch_for_writing;
 #[cfg(loom)]
 use loom::sync::atomic::{AtomicU8, AtomicU64};
 
@@ -66,17 +68,6 @@ fn cell_of(position: u64) -> usize {
     step * (step + 1) / 2 % CELLS
 }
 
-/// Starts to take a line from the other core, so that a later store to it need not wait for that.
-#[inline(always)]
-pub fn prefetch_for_writing<T>(line: *const T) {
-    // SAFETY: a prefetch changes nothing that a program can see.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
-    }
-    let _ = line;
-}
-
 impl Writer {
     /// Posts a letter, of which `bytes` matter, unless the ring is full. Its first byte is lost.
     #[inline]
@@ -96,6 +87,7 @@ impl Writer {
         (1..WORDS_IN_LINE).for_each(|word| cell[word].store(letter[word], Relaxed));
         cell[0].store(letter[0] & !(LAP | LONG) | stamp, Release);
         self.posted += 1;
+        #[cfg(not(loom))]
         prefetch_for_writing(&mailbox.cells[cell_of(self.posted)]);
         true
     }

@@ -19,9 +19,9 @@ use nix::unistd::Pid;
 use socket2::{Domain, Socket, Type};
 
 use super::{Ranks, expect, live};
-use crate::bootstrap::launcher::Store;
-use crate::system::host_name;
 use crate::{Communicator, Config, Result};
+use fabcoll_base::system::host_name;
+use fabcoll_control::Store;
 
 /// Which of the test's jobs this process is a rank of.
 const JOB_VARIABLE: &str = "FABCOLL_TEST_JOB";

@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::system::lock;
+use fabcoll_base::system::lock;
 
 pub(super) struct Table {
     state: Mutex<State>,

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::table::Table;
 use super::{Ranks, live};
-use crate::bootstrap::Source;
 use crate::job::{self, Job, Network};
-use crate::system::lock;
 use crate::{Communicator, Error, ErrorKind, Result};
+use fabcoll_base::system::lock;
+use fabcoll_control::Source;
 
 /// How long ranks get to return once their calls have been failed.
 const GRACE: Duration = Duration::from_secs(10);
@@ -96,7 +96,7 @@ impl Run {
                 job.interrupt(Error::new(ErrorKind::Timeout, "the test has reached its time limit"));
             }
             if since.elapsed() > GRACE {
-                crate::system::warn(format_args!(
+                fabcoll_base::system::warn(format_args!(
                     "ranks {stuck:?} ignore the test's time limit of {limit:?}"
                 ));
                 std::process::exit(TEST_FAILED);

@@ -6,7 +6,9 @@ use fabcoll::{Collective, Communicator, Op, Result};
 use fabcoll_algorithms::{Algorithm, OperatorClass, Problem};
 use num_bigint::BigInt;
 
-use crate::oracle::{Random, seeds};
+use fastrand::Rng;
+
+use crate::oracle::seeds;
 
 /// Every term is a whole multiple of `2^-SCALE`.
 const SCALE: u32 = 200;
@@ -15,8 +17,9 @@ const SCALE: u32 = 200;
 fn terms(seed: u64, rank: usize, count: usize) -> Vec<f64> {
     let term = |index: usize| {
         let cancels = rank % 2 == 1 && index.is_multiple_of(3);
-        let random = &mut Random(seed << 40 ^ ((rank - usize::from(cancels)) << 32 | index) as u64);
-        let term = (random.bits() as i64 >> 11) as f64 * 2_f64.powi(-(random.below(SCALE as usize) as i32));
+        let random = &mut Rng::with_seed(seed << 40 ^ ((rank - usize::from(cancels)) << 32 | index) as u64);
+        let term =
+            (random.u64(..) as i64 >> 11) as f64 * 2_f64.powi(-(random.usize(..SCALE as usize) as i32));
         if cancels { -term } else { term }
     };
     (0..count).map(term).collect()
@@ -127,8 +130,9 @@ fn global_sums_and_dot_products_ignore_how_the_terms_are_divided() {
     for layout in ["1", "2", "1+2", "5"] {
         run(layout, |world| {
             // The last rank of several gets nothing.
-            let is_mine =
-                |index: &usize| Random(*index as u64).below(1.max(world.size() - 1)) == world.rank();
+            let is_mine = |index: &usize| {
+                Rng::with_seed(*index as u64).usize(..1.max(world.size() - 1)) == world.rank()
+            };
             let mine =
                 |all: &[f64]| (0..all.len()).filter(is_mine).map(|index| all[index]).collect::<Vec<_>>();
             assert_eq!(world.exact_sum(&mine(&left))?, sum);

@@ -5,7 +5,9 @@
 use fabcoll::testing::Ranks;
 use fabcoll::{Collective, Communicator, Config, Protocol, Result};
 
-use crate::oracle::{Random, Sweep, on_two_communicators, seeds};
+use fastrand::Rng;
+
+use crate::oracle::{Sweep, on_two_communicators, seeds};
 
 const ONE_NODE: &[&str] = &["1", "2", "3", "4", "7", "9"];
 const SEVERAL_NODES: &[&str] = &["2+2", "3+3", "2+3", "1+1+1", "0,1,0,1", "0,1,2,0,1,2,0,1", "1+1", "4+1+4"];
@@ -21,7 +23,7 @@ fn survey(world: &Communicator, seed: u64) -> Result<()> {
     let mut sweep = Sweep::new(world, seed);
     sweep.every_root();
     sweep.random_cases(60);
-    sweep.large_case(Random(seed).pick(Collective::ALL), SEVERAL_MIB);
+    sweep.large_case(Rng::with_seed(seed).choice(Collective::ALL).copied().unwrap(), SEVERAL_MIB);
     Ok(())
 }
 
@@ -86,15 +88,15 @@ fn every_collective_on_several_mib() {
 
 /// Two to seven ranks, placed anyhow, on the in-memory network that `seed` makes.
 fn awkward_job(seed: u64, mut config: Config) -> Ranks {
-    let random = &mut Random(seed);
-    let (ranks, nodes) = (2 + random.below(6), 1 + random.below(5));
-    let mut places: Vec<_> = (0..ranks).map(|_| random.below(nodes).to_string()).collect();
-    if random.one_in(2) {
+    let random = &mut Rng::with_seed(seed);
+    let (ranks, nodes) = (2 + random.usize(..6), 1 + random.usize(..5));
+    let mut places: Vec<_> = (0..ranks).map(|_| random.usize(..nodes).to_string()).collect();
+    if random.u8(..2) == 0 {
         places.sort();
     }
     // Every third network has no writes.
     let protocols = [Protocol::Auto, Protocol::Tagged, Protocol::Write];
-    config.protocol = random.pick(&protocols[..if seed % 3 == 2 { 2 } else { 3 }]);
+    config.protocol = random.choice(&protocols[..if seed % 3 == 2 { 2 } else { 3 }]).copied().unwrap();
     println!("seed {seed}: nodes {}, {}", places.join(","), config.protocol);
     Ranks::new(places.join(",")).config(config).in_memory(seed)
 }

@@ -9,7 +9,7 @@ use fabcoll::testing::{Processes, Ranks};
 use fabcoll::{Communicator, Config, Error, ErrorKind, Protocol, Result};
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGUSR1};
 
-use crate::work::{self, Dice, ROOM};
+use crate::work::{self, ROOM};
 
 /// What a survivor fills its buffers with once it has them back.
 const MINE_AGAIN: u64 = 0x5a5a_5a5a_5a5a_5a5a;
@@ -35,24 +35,24 @@ struct Trial {
 
 impl Trial {
     fn new(seed: u64) -> Self {
-        let mut dice = Dice(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
         let layouts = [("2", 2), ("4", 4), ("10", 10), ("1+1", 2), ("2+2", 4), ("3+2", 5), ("0,1,2,0", 4)];
-        let (layout, size) = dice.pick(&layouts);
-        let (victim, other) = (dice.below(size), dice.below(size));
-        let cue = dice.pick(&["starting", "started", "started"]);
-        let stays = dice.below(3) > 0;
+        let (layout, size) = rng.choice(layouts).unwrap();
+        let (victim, other) = (rng.usize(..size), rng.usize(..size));
+        let cue = rng.choice(["starting", "started", "started"]).unwrap();
+        let stays = rng.usize(..3) > 0;
         // Evenly over the orders of magnitude, since start-up has short phases and long ones.
-        let longest = 100 << dice.below(11);
+        let longest = 100 << rng.usize(..11);
         Self {
             seed,
             layout,
             size,
-            provider: dice.pick(&["tcp", "tcp", "tcp;ofi_rxm", "sockets"]),
-            protocol: dice.pick(&[Protocol::Tagged, Protocol::Write]),
-            has_shared_buffers: dice.below(2) == 0,
+            provider: rng.choice(["tcp", "tcp", "tcp;ofi_rxm", "sockets"]).unwrap(),
+            protocol: rng.choice([Protocol::Tagged, Protocol::Write]).unwrap(),
+            has_shared_buffers: rng.usize(..2) == 0,
             victim,
             cue,
-            delay: Duration::from_micros((longest + dice.below(longest)) as u64),
+            delay: Duration::from_micros((longest + rng.usize(..longest)) as u64),
             stays,
             sleeper: Some(other).filter(|other| *other != victim && stays && cue == "started"),
         }

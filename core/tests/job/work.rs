@@ -5,29 +5,13 @@ use fabcoll::{Communicator, Op, Result};
 /// Elements of 8 bytes: inside a message, staged, granted, and pipelined.
 const COUNTS: [usize; 4] = [1, 900, 20_000, 150_000];
 
-/// A seeded source of choices (SplitMix64).
-pub struct Dice(pub u64);
-
-impl Dice {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % bound as u64) as usize
-    }
-
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
-    }
-}
-
 /// How many elements the buffers of [`round`] need.
 pub const ROOM: usize = COUNTS[COUNTS.len() - 1];
 
 /// One call that `seed` chooses. If it succeeds, its result is checked.
 pub fn round(world: &Communicator, seed: u64, input: &mut [u64], output: &mut [u64]) -> Result<()> {
-    let (rank, size, mut dice) = (world.rank(), world.size(), Dice(seed));
-    let (block, root) = (dice.pick(&COUNTS).div_ceil(size).min(ROOM / size), dice.below(size));
+    let (rank, size, mut rng) = (world.rank(), world.size(), fastrand::Rng::with_seed(seed));
+    let (block, root) = (rng.choice(COUNTS).unwrap().div_ceil(size).min(ROOM / size), rng.usize(..size));
     let (input, output) = (&mut input[..block * size], &mut output[..block * size]);
     let value = |rank: usize, index: usize| seed + (index * (rank + 1)) as u64;
     let sum = |index| (0..size).map(|rank| value(rank, index)).sum::<u64>();
@@ -36,7 +20,7 @@ pub fn round(world: &Communicator, seed: u64, input: &mut [u64], output: &mut [u
         let wrong = (0..output.len()).find(|index| output[*index] != expected(*index));
         assert_eq!(wrong, None, "a wrong result in the round with seed {seed}");
     };
-    match dice.below(6) {
+    match rng.usize(..6) {
         0 => world.allreduce(input, output, Op::Sum).map(|()| check(output, &sum)),
         1 => {
             output.copy_from_slice(input);

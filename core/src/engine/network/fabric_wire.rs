@@ -50,14 +50,12 @@ pub(crate) fn connect(request: Connect) -> Result<Box<dyn Wire>> {
 }
 
 fn open(connect: &Connect) -> Result<Endpoint> {
-    let provider = Provider::choose(&Request {
-        provider: connect.provider.map(str::to_owned),
-        iface: connect.iface.map(str::to_owned),
-        address: connect.address,
-        peers: connect.size,
-        index_on_node: connect.index_on_node,
-        job_key: Some(connect.job_secret),
-    })?;
+    let mut request = Request::default();
+    request.provider = connect.provider.map(str::to_owned);
+    request.iface = connect.iface.map(str::to_owned);
+    (request.address, request.peers) = (connect.address, connect.size);
+    (request.index_on_node, request.job_key) = (connect.index_on_node, Some(connect.job_secret));
+    let provider = Provider::choose(&request)?;
     let tag_bits = provider.limits().tag_bits;
     if tag_bits < TAG_BITS {
         let message = format!(
@@ -207,8 +205,9 @@ impl Wire for FabricWire {
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
         let polled = self.endpoint()?.poll(|completion| {
             events.push(match completion {
-                Completion::Done { token, bytes } => Event::Done { token: token as u32, bytes },
+                Completion::Done { token, bytes, .. } => Event::Done { token: token as u32, bytes },
                 Completion::Landed(notice) => Event::Landed(notice),
+                _ => return,
             });
         });
         polled.map_err(|error| self.naming_the_rank(error))

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::port::{Arrival, Port, Receive, Target, Transmit, broken};
 use super::wire::{Abilities, Access, Event, Local, Posting, Region, Remote, Wire, Writes};
-use crate::dice::Dice;
 use crate::{Error, ErrorKind, Result};
+use fastrand::Rng;
 
 /// The lowest locked-memory limit that the in-memory network pretends to have.
 pub const LOWEST_REGION_LIMIT: usize = 2 << 20;
@@ -29,20 +29,22 @@ pub(crate) struct MemoryNetwork {
 impl MemoryNetwork {
     /// Any six seeds in a row cover each kind of write, with and without local regions.
     pub fn new(ranks: usize, seed: u64) -> Self {
-        let mut dice = Dice(seed);
+        let mut rng = Rng::with_seed(seed);
         let abilities = Abilities {
-            hardware: !dice.one_in(3),
+            hardware: rng.u8(..3) > 0,
             needs_local_regions: seed % 2 == 1,
             writes: [Writes::WithNotice, Writes::ThenSend, Writes::Unsupported][(seed % 3) as usize],
-            max_message: dice.pick(&[100_000, 8 << 20, usize::MAX]),
-            max_receives: dice.pick(&[256, 4096]),
-            max_notices: dice.pick(&[64, 4096]),
+            max_message: rng.choice([100_000, 8 << 20, usize::MAX]).expect("there are choices"),
+            max_receives: rng.choice([256, 4096]).expect("there are choices"),
+            max_notices: rng.choice([64, 4096]).expect("there are choices"),
         };
         Self {
             abilities,
-            longest_eager: dice.pick(&[8 << 10, usize::MAX]),
-            longest_region: dice.pick(&[LOWEST_REGION_LIMIT, usize::MAX, usize::MAX]),
-            ports: Arc::new(Mutex::new((0..ranks).map(|_| Port::new(dice.roll())).collect())),
+            longest_eager: rng.choice([8 << 10, usize::MAX]).expect("there are choices"),
+            longest_region: rng
+                .choice([LOWEST_REGION_LIMIT, usize::MAX, usize::MAX])
+                .expect("there are choices"),
+            ports: Arc::new(Mutex::new((0..ranks).map(|_| Port::new(rng.u64(..))).collect())),
         }
     }
 
@@ -79,7 +81,7 @@ impl MemoryWire {
     fn transmit(&self, transmit: Transmit) -> Result<Posting> {
         let port = &mut self.ports()[self.rank];
         self.check(port, transmit.from, false)?;
-        if port.dice.one_in(5) {
+        if port.rng.u8(..5) == 0 {
             return Ok(Posting::Later);
         }
         port.transmits.push(transmit);
@@ -138,7 +140,7 @@ impl Wire for MemoryWire {
     unsafe fn receive(&mut self, tag: u64, into: Local, token: u32) -> Result<Posting> {
         let port = &mut self.ports()[self.rank];
         self.check(port, into, true)?;
-        if port.receives.len() >= self.network.abilities.max_receives || port.dice.one_in(8) {
+        if port.receives.len() >= self.network.abilities.max_receives || port.rng.u8(..8) == 0 {
             return Ok(Posting::Later);
         }
         port.receives.push(Receive { tag: checked(tag)?, into, token });
@@ -165,9 +167,9 @@ impl Wire for MemoryWire {
         let port = &mut ports[self.rank];
         port.take_arrivals(events)?;
         let mut transmits = std::mem::take(&mut port.transmits);
-        port.dice.shuffle(&mut transmits);
+        port.rng.shuffle(&mut transmits);
         for transmit in transmits {
-            if ports[self.rank].dice.one_in(2) && self.advance(transmit, &mut ports[transmit.peer])? {
+            if ports[self.rank].rng.u8(..2) == 0 && self.advance(transmit, &mut ports[transmit.peer])? {
                 // A send's length is not meaningful, so nobody may come to rely on it.
                 events.push(Event::Done { token: transmit.token, bytes: usize::MAX });
             } else {

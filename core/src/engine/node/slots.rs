@@ -7,7 +7,7 @@ use super::ring::{Ring, Room};
 use crate::Result;
 use crate::engine::pool::{Block, Pool};
 use crate::shm::Arena;
-use crate::shm::mailbox::prefetch_for_writing;
+use fabcoll_kernels::prefetch_for_writing;
 
 /// A slot below this length is short: all its lines can be fetched at once.
 pub(in crate::engine) const SHORT_BYTES: usize = 2 << 10;

@@ -9,7 +9,7 @@ use fabcoll_algorithms::plan::{Span, Step};
 use super::{End, Port, Runner, State, Task};
 use crate::Result;
 use crate::engine::node::{CACHE_LINE, SHORT_BYTES, Slot, Staging};
-use crate::reduce::copy;
+use fabcoll_kernels::copy;
 
 /// Where the node's other ranks find a result.
 #[derive(Clone, Copy)]

@@ -5,8 +5,10 @@ use std::ops::Range;
 use fabcoll::Collective::{self, *};
 use fabcoll::Op;
 
-use super::random::{Random, scramble};
+use fastrand::Rng;
+
 use super::sample::Sample;
+use super::scramble;
 
 /// What all ranks agree on. Data and uneven counts follow from the seed.
 #[derive(Clone, Copy, Debug)]
@@ -41,15 +43,15 @@ impl Side {
     }
 
     /// Half of the time, moves the blocks into another order with gaps between them.
-    fn shuffled(mut self, random: &mut Random) -> Self {
-        self.displaced = random.one_in(2);
+    fn shuffled(mut self, random: &mut Rng) -> Self {
+        self.displaced = random.u8(..2) == 0;
         if self.displaced {
             let mut order: Vec<_> = self.blocks.iter_mut().collect();
-            order.sort_by_cached_key(|_| random.bits());
-            self.length = random.below(3);
+            order.sort_by_cached_key(|_| random.u64(..));
+            self.length = random.usize(..3);
             for block in order {
                 *block = self.length..self.length + block.len();
-                self.length = block.end + random.below(3);
+                self.length = block.end + random.usize(..3);
             }
         }
         self
@@ -74,12 +76,12 @@ impl Case {
             Alltoallv => (rank.min(block), rank.max(block)),
             _ => return self.count,
         };
-        let random = &mut Random(self.hash(a, b, 1 << 40));
-        [0, self.count, random.below(self.count + 1), random.below(self.count + 1)][random.below(4)]
+        let random = &mut Rng::with_seed(self.hash(a, b, 1 << 40));
+        [0, self.count, random.usize(..self.count + 1), random.usize(..self.count + 1)][random.usize(..4)]
     }
 
     /// The rank's input, if it has one.
-    pub fn input(&self, rank: usize, random: &mut Random) -> Option<Side> {
+    pub fn input(&self, rank: usize, random: &mut Rng) -> Option<Side> {
         let all = || Side::packed((0..self.ranks).map(|block| self.block_length(rank, block)));
         match self.collective {
             Barrier => None,
@@ -91,7 +93,7 @@ impl Case {
     }
 
     /// The rank's output, if it has one.
-    pub fn output(&self, rank: usize, random: &mut Random) -> Option<Side> {
+    pub fn output(&self, rank: usize, random: &mut Rng) -> Option<Side> {
         let all = || Side::packed((0..self.ranks).map(|sender| self.block_length(sender, rank)));
         match self.collective {
             Barrier => None,

@@ -2,12 +2,10 @@
 
 mod case;
 mod operation;
-mod random;
 mod sample;
 mod sweep;
 mod trial;
 
-pub use random::Random;
 pub use sweep::{Sweep, on_two_communicators};
 
 /// The first `usual` seeds, or those that `SEEDS=FIRST..END` names.
@@ -15,4 +13,9 @@ pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     let Ok(text) = std::env::var("SEEDS") else { return 0..usual };
     let parsed = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
     parsed.expect("SEEDS should be a range such as 100..200")
+}
+
+/// Bits that depend only on `key`.
+fn scramble(key: u64) -> u64 {
+    fastrand::Rng::with_seed(key).u64(..)
 }

@@ -4,9 +4,9 @@ use fabcoll::Op::{self, *};
 use fabcoll::{Collective, Complex, Element, Loc, UserOp, bf16, f16};
 use fabcoll_algorithms::OperatorClass;
 
-use super::random::Random;
 use super::sample::{Sample, Triangle};
 use super::trial::{Finish, Trial};
+use fastrand::Rng;
 
 const INTEGER: &[Op] = &[Sum, Product, Min, Max, BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor];
 const HALF: &[Op] = &[Sum, Product, Min, Max];
@@ -22,21 +22,21 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn pick(collective: Collective, random: &mut Random) -> Self {
+    pub fn pick(collective: Collective, random: &mut Rng) -> Self {
         let is_scan = matches!(collective, Collective::Scan | Collective::Exscan);
         let float = if is_scan { HALF } else { FLOAT };
         use OperatorClass::{Exact, Ordered, Rounding};
-        match random.below(12) {
-            0 => Self::builtin::<u8>(random.pick(INTEGER), Exact),
-            1 => Self::builtin::<i32>(random.pick(INTEGER), Exact),
-            2 => Self::builtin::<u64>(random.pick(INTEGER), Exact),
-            3 => Self::builtin::<bool>(random.pick(&INTEGER[4..]), Exact),
-            4 if random.one_in(2) => Self::builtin::<f16>(random.pick(HALF), Rounding),
-            4 => Self::builtin::<bf16>(random.pick(HALF), Rounding),
-            5 => Self::builtin::<f32>(random.pick(float), Rounding),
-            6 => Self::builtin::<f64>(random.pick(float), Rounding),
-            7 => Self::builtin::<Complex<f64>>(random.pick(&[Sum, Product]), Rounding),
-            8 => Self::builtin::<Loc<f64>>(random.pick(&[MinLoc, MaxLoc]), Exact),
+        match random.usize(..12) {
+            0 => Self::builtin::<u8>(random.choice(INTEGER).copied().unwrap(), Exact),
+            1 => Self::builtin::<i32>(random.choice(INTEGER).copied().unwrap(), Exact),
+            2 => Self::builtin::<u64>(random.choice(INTEGER).copied().unwrap(), Exact),
+            3 => Self::builtin::<bool>(random.choice(&INTEGER[4..]).copied().unwrap(), Exact),
+            4 if random.u8(..2) == 0 => Self::builtin::<f16>(random.choice(HALF).copied().unwrap(), Rounding),
+            4 => Self::builtin::<bf16>(random.choice(HALF).copied().unwrap(), Rounding),
+            5 => Self::builtin::<f32>(random.choice(float).copied().unwrap(), Rounding),
+            6 => Self::builtin::<f64>(random.choice(float).copied().unwrap(), Rounding),
+            7 => Self::builtin::<Complex<f64>>(random.choice(&[Sum, Product]).copied().unwrap(), Rounding),
+            8 => Self::builtin::<Loc<f64>>(random.choice(&[MinLoc, MaxLoc]).copied().unwrap(), Exact),
             9 => Self::user(Sum, Rounding),
             _ => Self::user(Product, Ordered),
         }

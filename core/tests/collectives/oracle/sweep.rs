@@ -6,7 +6,9 @@ use fabcoll_algorithms::{Algorithm, OperatorClass, Problem};
 
 use super::case::Case;
 use super::operation::Operation;
-use super::random::{Random, scramble};
+use fastrand::Rng;
+
+use super::scramble;
 use super::trial::{Finish, Mode, Trial};
 
 /// From less than an element to more than any message carries inline.
@@ -25,15 +27,15 @@ pub struct Sweep<'a> {
     /// What the job's own settings give.
     selector: Selector,
     /// The same on all ranks.
-    common: Random,
-    own: Random,
+    common: Rng,
+    own: Rng,
 }
 
 impl<'a> Sweep<'a> {
     pub fn new(communicator: &'a Communicator, seed: u64) -> Self {
         let (layout, selector) = (raw::layout(communicator), raw::selector(communicator));
-        let own = Random(scramble(seed) ^ scramble(communicator.rank() as u64 + 1));
-        Self { communicator, layout, selector, common: Random(scramble(seed)), own }
+        let own = Rng::with_seed(scramble(seed) ^ scramble(communicator.rank() as u64 + 1));
+        Self { communicator, layout, selector, common: Rng::with_seed(scramble(seed)), own }
     }
 
     /// Any collective, operation and algorithm, with a count at or near an edge.
@@ -64,7 +66,7 @@ impl<'a> Sweep<'a> {
                 for in_place in [0, u64::MAX] {
                     let operation = Operation::pick(collective, &mut self.common);
                     let mut draw = self.draw(collective, operation);
-                    let count = self.common.pick(&[0, 1, ranks - 1, 100, 1001]);
+                    let count = self.common.choice(&[0, 1, ranks - 1, 100, 1001]).copied().unwrap();
                     draw.case = Case { root, in_place, count, ..draw.case };
                     self.play(draw);
                 }
@@ -77,9 +79,10 @@ impl<'a> Sweep<'a> {
         let operation = Operation::pick(collective, &mut self.common);
         let mut draw = self.draw(collective, operation);
         let blocks = if collective.has_vector() { 1 } else { draw.case.ranks };
-        draw.case.count = bytes / operation.element / blocks + self.common.below(100);
-        if self.common.one_in(2) {
-            draw.selector.forced = self.common.pick(&self.algorithms(collective, operation)).into();
+        draw.case.count = bytes / operation.element / blocks + self.common.usize(..100);
+        if self.common.u8(..2) == 0 {
+            draw.selector.forced =
+                self.common.choice(&self.algorithms(collective, operation)).copied().unwrap().into();
         }
         self.play(draw);
     }
@@ -87,12 +90,16 @@ impl<'a> Sweep<'a> {
     /// Starts a random case and leaves it open.
     pub fn open_case(&mut self) -> Finish {
         let draw = self.draw_any();
-        let mode = self.own.pick(Mode::OPEN);
+        let mode = self.own.choice(Mode::OPEN).copied().unwrap();
         self.begin(draw, mode)
     }
 
     fn play(&mut self, draw: Draw) {
-        let mode = if self.common.one_in(8) { Mode::Repeated } else { self.own.pick(Mode::ALL) };
+        let mode = if self.common.u8(..8) == 0 {
+            Mode::Repeated
+        } else {
+            self.own.choice(Mode::ALL).copied().unwrap()
+        };
         self.begin(draw, mode)();
     }
 
@@ -103,28 +110,28 @@ impl<'a> Sweep<'a> {
         if selector != raw::selector(self.communicator) {
             raw::set_selector(self.communicator, selector);
         }
-        let random = Random(self.own.bits());
+        let random = Rng::with_seed(self.own.u64(..));
         (operation.begin)(Trial { communicator: self.communicator, case, mode, random, label })
     }
 
     fn draw_any(&mut self) -> Draw {
         // These have the most algorithms.
         let favourites = [Collective::Allreduce, Collective::Reduce, Collective::Bcast];
-        let collectives = if self.common.one_in(3) { &favourites } else { Collective::ALL };
-        let collective = self.common.pick(collectives);
+        let collectives = if self.common.u8(..3) == 0 { &favourites } else { Collective::ALL };
+        let collective = self.common.choice(collectives).copied().unwrap();
         let operation = Operation::pick(collective, &mut self.common);
         let mut draw = self.draw(collective, operation);
-        let algorithm = self.common.pick(&self.algorithms(collective, operation));
+        let algorithm = self.common.choice(&self.algorithms(collective, operation)).copied().unwrap();
         self.force(&mut draw, algorithm);
         draw
     }
 
     fn draw(&mut self, collective: Collective, operation: Operation) -> Draw {
         let (ranks, random) = (self.communicator.size(), &mut self.common);
-        let root = if collective.has_root() { random.below(ranks) } else { 0 };
-        let in_place = [0, u64::MAX, random.bits()][random.below(3)];
+        let root = if collective.has_root() { random.usize(..ranks) } else { 0 };
+        let in_place = [0, u64::MAX, random.u64(..)][random.usize(..3)];
         let case =
-            Case { collective, ranks, root, op: operation.op, count: 0, in_place, seed: random.bits() };
+            Case { collective, ranks, root, op: operation.op, count: 0, in_place, seed: random.u64(..) };
         Draw { case, operation, selector: self.selector.clone() }
     }
 
@@ -135,16 +142,21 @@ impl<'a> Sweep<'a> {
         let random = &mut self.common;
         // A reduce_scatter may hold every block of every rank, in scratch that the network must register.
         let pieces = if collective.reduces() && !collective.has_vector() { ranks * ranks } else { 1 };
-        let segment = random.pick(SEGMENTS).min(fabcoll::testing::LOWEST_REGION_LIMIT / pieces);
-        let window = draw.selector.window.or(random.pick(&[None, Some(1), Some(2), Some(5)]));
+        let segment =
+            random.choice(SEGMENTS).copied().unwrap().min(fabcoll::testing::LOWEST_REGION_LIMIT / pieces);
+        let window =
+            draw.selector.window.or(random.choice(&[None, Some(1), Some(2), Some(5)]).copied().unwrap());
         draw.selector =
             Selector { forced: algorithm.into(), segment: Some(segment), window, ..draw.selector.clone() };
         let full =
             (segment / draw.operation.element).max(1) * if collective.has_vector() { blocks } else { 1 };
         let most = if segment > 10_000 { 2 * full } else { 7 * full };
-        let anywhere = [random.below(most), random.below(most), random.below(most), random.below(full)];
-        draw.case.count =
-            random.pick(&[&[0, 1, ranks - 1, full - 1, full, full + 1], &anywhere[..]].concat());
+        let anywhere =
+            [random.usize(..most), random.usize(..most), random.usize(..most), random.usize(..full)];
+        draw.case.count = random
+            .choice(&[&[0, 1, ranks - 1, full - 1, full, full + 1], &anywhere[..]].concat())
+            .copied()
+            .unwrap();
     }
 
     fn algorithms(&self, collective: Collective, operation: Operation) -> Vec<Algorithm> {
@@ -163,12 +175,12 @@ pub fn on_two_communicators(world: &Communicator, seed: u64, rounds: usize) {
     let color = scramble(seed ^ world.rank() as u64).is_multiple_of(4);
     let part = world.split(Some(color.into()), -(world.rank() as i64)).unwrap().unwrap();
     let mut sweeps = [Sweep::new(world, seed), Sweep::new(&part, !seed)];
-    let mut own = Random(seed ^ (world.rank() as u64) << 32);
+    let mut own = Rng::with_seed(seed ^ (world.rank() as u64) << 32);
     for _ in 0..rounds {
         let mut order = [0, 0, 1, 1];
-        order.sort_by_cached_key(|_| own.bits());
+        order.sort_by_cached_key(|_| own.u64(..));
         let mut open = Vec::from(order.map(|which| sweeps[which].open_case()));
-        open.sort_by_cached_key(|_| own.bits());
+        open.sort_by_cached_key(|_| own.u64(..));
         open.into_iter().for_each(|finish| finish());
     }
 }

@@ -7,8 +7,8 @@ use fabcoll::call::{self, Blocks, Buffers, Call};
 use fabcoll::{Communicator, Operator, Result, SharedBuffer};
 
 use super::case::{Case, Side};
-use super::random::Random;
 use super::sample::Sample;
+use fastrand::Rng;
 
 const GUARD_BYTES: usize = 64;
 
@@ -37,7 +37,7 @@ pub struct Trial<'a> {
     pub communicator: &'a Communicator,
     pub case: Case,
     pub mode: Mode,
-    pub random: Random,
+    pub random: Rng,
     /// Describes the settings in a failure.
     pub label: String,
 }
@@ -55,14 +55,15 @@ struct Guarded<T> {
 impl<T: Sample> Guarded<T> {
     fn new(trial: &mut Trial, length: usize) -> Self {
         let guard = GUARD_BYTES.div_ceil(size_of::<T>());
-        let start = guard + trial.random.below(guard);
+        let start = guard + trial.random.usize(..guard);
         let bytes = (start + length + guard) * size_of::<T>();
         let mut private = vec![0; bytes.div_ceil(16)];
-        let mut shared = trial.random.one_in(3).then(|| trial.communicator.alloc(private.len()).unwrap());
+        let mut shared =
+            (trial.random.u8(..3) == 0).then(|| trial.communicator.alloc(private.len()).unwrap());
         let words: &mut [u128] = shared.as_deref_mut().unwrap_or(&mut private);
         let all: &mut [T] =
             bytemuck::checked::cast_slice_mut(&mut bytemuck::cast_slice_mut::<_, u8>(words)[..bytes]);
-        all.fill_with(|| T::from_bits(trial.random.bits(), trial.case.op));
+        all.fill_with(|| T::from_bits(trial.random.u64(..), trial.case.op));
         let expected = all.iter().copied().map(Some).collect();
         Self { all, used: start..start + length, expected, _private: private, _shared: shared }
     }

@@ -99,7 +99,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::config::tests::seeded(500))]
+        #![proptest_config(fabcoll_base::seeded(500))]
 
         #[test]
         fn any_card_is_read_within_its_bytes_or_blames_its_rank(

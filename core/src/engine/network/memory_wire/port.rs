@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use crate::dice::Dice;
 use crate::engine::network::wire::{Access, Event, Local, Region, Remote};
 use crate::{Error, ErrorKind, Result};
+use fastrand::Rng;
 
 #[derive(Clone, Copy)]
 pub(super) struct Transmit {
@@ -42,7 +42,7 @@ struct Registration {
 }
 
 pub(super) struct Port {
-    pub dice: Dice,
+    pub rng: Rng,
     pub is_closed: bool,
     pub polls: u64,
     pub transmits: Vec<Transmit>,
@@ -59,7 +59,7 @@ unsafe impl Send for Port {}
 impl Port {
     pub fn new(seed: u64) -> Self {
         Self {
-            dice: Dice(seed),
+            rng: Rng::with_seed(seed),
             is_closed: false,
             polls: 0,
             transmits: Vec::new(),
@@ -83,8 +83,10 @@ impl Port {
         if memory.bytes == 0 {
             return Err(broken("a region is empty"));
         }
-        let remote =
-            Remote { address: self.dice.pick(&[0, memory.start.addr() as u64]), key: self.dice.roll() };
+        let remote = Remote {
+            address: self.rng.choice([0, memory.start.addr() as u64]).expect("there are choices"),
+            key: self.rng.u64(..),
+        };
         self.regions_made += 1;
         self.regions.insert(self.regions_made, Registration { memory, access, remote });
         Ok(Region { id: self.regions_made, remote })
@@ -138,9 +140,9 @@ impl Port {
         self.check_open()?;
         self.polls += 1;
         let mut arrivals = std::mem::take(&mut self.arrivals);
-        self.dice.shuffle(&mut arrivals);
+        self.rng.shuffle(&mut arrivals);
         for arrival in arrivals {
-            let event = if self.dice.one_in(2) { self.deliver(&arrival)? } else { None };
+            let event = if self.rng.u8(..2) == 0 { self.deliver(&arrival)? } else { None };
             match event {
                 Some(event) => events.push(event),
                 None => self.arrivals.push(arrival),
@@ -160,7 +162,8 @@ impl Port {
         if matches.is_empty() {
             return Ok(None);
         }
-        let Receive { into, token, .. } = self.receives.swap_remove(self.dice.pick(&matches));
+        let Receive { into, token, .. } =
+            self.receives.swap_remove(self.rng.choice(matches).expect("there are choices"));
         if data.len() > into.bytes {
             return Err(broken(format_args!("{} bytes arrived for a receive of {}", data.len(), into.bytes)));
         }

@@ -1,0 +1,12 @@
+//! What all of fabcoll's layers share: the error type, and the operating system's services.
+//!
+//! Only what the crate `fabcoll` exports again is covered by the compatibility promise.
+
+mod error;
+#[cfg(feature = "test-support")]
+mod seeded;
+pub mod system;
+
+pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "test-support")]
+pub use seeded::seeded;

@@ -1,0 +1,77 @@
+//! This host's network interfaces, in the order in which they are tried.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::Path;
+
+use nix::net::if_::InterfaceFlags;
+
+use fabcoll_base::{Error, ErrorKind, Result};
+
+/// An address and its interface's name.
+pub(crate) type Address = (IpAddr, String);
+
+/// The addresses of the interfaces that are up, fastest hardware first and loopback last.
+pub(crate) fn all() -> Result<Vec<Address>> {
+    let interfaces =
+        nix::ifaddrs::getifaddrs().map_err(|cause| Error::system("list network interfaces", cause.into()))?;
+    let mut addresses: Vec<Address> = interfaces
+        .filter(|interface| interface.flags.contains(InterfaceFlags::IFF_UP | InterfaceFlags::IFF_RUNNING))
+        .filter_map(|interface| {
+            let address = interface.address?;
+            let v4 = address.as_sockaddr_in().map(|v4| IpAddr::V4(v4.ip()));
+            // A link-local address means nothing without a scope, which differs from host to host.
+            let v6 = address.as_sockaddr_in6().map(|v6| v6.ip()).filter(|ip| !ip.is_unicast_link_local());
+            Some((v4.or(v6.map(IpAddr::V6))?, interface.interface_name))
+        })
+        .collect();
+    addresses.sort_by_cached_key(|(ip, name)| {
+        let folder = Path::new("/sys/class/net").join(name);
+        let is_virtual = !folder.join("device").exists() && !folder.join("bonding").exists();
+        let speed =
+            fs::read_to_string(folder.join("speed")).ok().and_then(|mbit| mbit.trim().parse::<u32>().ok());
+        (ip.is_loopback(), ip.is_ipv6(), is_virtual, Reverse(speed), *ip)
+    });
+    Ok(addresses)
+}
+
+/// Whether `name` is an RDMA adapter. That choice binds libfabric, and leaves the sockets free.
+fn is_adapter(name: &str) -> bool {
+    let adapters = ["/sys/class/infiniband", "/sys/class/cxi"].into_iter().flat_map(fs::read_dir).flatten();
+    adapters.flatten().any(|adapter| adapter.file_name().eq_ignore_ascii_case(name))
+}
+
+/// The addresses to offer other hosts: the first of `iface`, or else all but loopback.
+pub fn offered(iface: Option<&str>) -> Result<Vec<Address>> {
+    let iface = iface.filter(|name| !is_adapter(name));
+    let all = all()?;
+    let is_offered =
+        |(ip, name): &&Address| iface.map_or(!ip.is_loopback(), |iface| name.eq_ignore_ascii_case(iface));
+    let offered: Vec<_> =
+        all.iter().filter(is_offered).take(if iface.is_some() { 1 } else { usize::MAX }).cloned().collect();
+    if !offered.is_empty() {
+        return Ok(offered);
+    }
+    let present = all.iter().map(|(ip, name)| format!("{name} ({ip})")).collect::<Vec<_>>().join(", ");
+    Err(match iface {
+        Some(iface) => Error::new(
+            ErrorKind::Config,
+            format_args!(
+                "FABCOLL_IFACE: no interface {iface:?} is up and has an address; use one of {present}"
+            ),
+        ),
+        None => super::startup_error(format_args!(
+            "the job spans several hosts, but this one has only {present}; bring up a network interface"
+        )),
+    })
+}
+
+/// The address to bind in order to be reached at any of `addresses`.
+pub(super) fn covering(addresses: &[Address]) -> IpAddr {
+    match addresses {
+        [(only, _)] => *only,
+        _ if addresses.iter().any(|(ip, _)| ip.is_ipv6()) => Ipv6Addr::UNSPECIFIED.into(),
+        _ => Ipv4Addr::UNSPECIFIED.into(),
+    }
+}

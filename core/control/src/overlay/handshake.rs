@@ -1,0 +1,93 @@
+//! How both ends of a connection show that they belong to the job.
+//!
+//! The caller sends a [`Hello`] and the listener a [`Welcome`]. Each holds a keyed hash of the two
+//! ranks, so a call to a wrong address does not give the job's secret away.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use siphasher::sip128::SipHasher24;
+
+use super::connection::{Connection, encode};
+use fabcoll_base::{Error, Result};
+
+/// The longest message read from a connection that has proved nothing yet.
+pub(super) const HANDSHAKE_LIMIT: usize = 512;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Secret(pub [u8; 16]);
+
+impl Secret {
+    pub fn random() -> Result<Self> {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes)
+            .map_err(|cause| Error::system("draw random bytes", io::Error::other(cause.to_string())))?;
+        Ok(Self(bytes))
+    }
+
+    /// A secret that everybody who knows `words` arrives at.
+    pub fn derived_from(words: &impl Serialize) -> Self {
+        Self(Self([0; 16]).sign(words).to_le_bytes())
+    }
+
+    fn sign(&self, words: &impl Serialize) -> u128 {
+        SipHasher24::new_with_key(&self.0).hash(&encode(words)).as_u128()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    Tree,
+    Ring,
+    Question,
+    Rendezvous,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub rank: usize,
+    pub host: String,
+    pub purpose: Purpose,
+    proof: u128,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Welcome(u128);
+
+/// Who this rank is, and its means to prove it.
+#[derive(Clone)]
+pub(crate) struct Credentials {
+    pub rank: usize,
+    pub host: String,
+    pub secret: Secret,
+}
+
+impl Credentials {
+    /// Introduces this rank to `peer`, and returns the answer that only `peer` can give.
+    pub fn greet(&self, connection: &mut Connection, peer: usize, purpose: Purpose) -> Welcome {
+        let proof = self.secret.sign(&(self.rank, &self.host, peer, purpose));
+        connection.send(&Hello { rank: self.rank, host: self.host.clone(), purpose, proof });
+        Welcome(self.secret.sign(&proof))
+    }
+
+    /// The answer to `hello`, if it comes from the job and is meant for this rank.
+    pub(super) fn welcome(&self, hello: &Hello) -> Option<Welcome> {
+        let proof = self.secret.sign(&(hello.rank, &hello.host, self.rank, hello.purpose));
+        (hello.proof == proof).then(|| Welcome(self.secret.sign(&proof)))
+    }
+}
+
+impl Welcome {
+    /// Tells a caller that another job listens here, which hanging up would not.
+    pub(super) const REFUSAL: Self = Self(0);
+
+    /// Whether this answer has come. Any other is an error.
+    pub fn has_arrived(self, connection: &mut Connection) -> io::Result<bool> {
+        match connection.receive::<Self>(HANDSHAKE_LIMIT)? {
+            Some(answer) if answer != self => {
+                Err(io::Error::new(io::ErrorKind::InvalidData, "another job or program listens there"))
+            }
+            answer => Ok(answer.is_some()),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The endpoint: opening, peers, memory and closing. Its operations are in `transfer`.
+
+use std::ptr::null_mut;
+
+use fabcoll_fabric_sys as sys;
+use memmap2::{MmapMut, MmapRaw};
+
+use super::address_vector::AddressVector;
+use super::backlog::Backlog;
+use super::completion_queue::CompletionQueue;
+use super::handle::Handle;
+use super::operations::Operations;
+use super::provider::is_tcp;
+use super::registry::Registry;
+use super::{Access, Buffer, Domain, Error, Peer, Provider, Region, Result};
+
+/// Enough to empty rxm's inner queue, of which each poll reads 32 entries.
+const POLLS_BEFORE_CLOSING: usize = 64;
+
+/// A reliable, connectionless endpoint with its address vector, completion queue and regions.
+///
+/// Nothing moves unless [`poll`](Self::poll) is called, even at the target of a one-sided
+/// operation. Dropping the endpoint [closes](Self::close) it.
+#[derive(Debug)]
+pub struct Endpoint {
+    pub(super) handle: Handle<sys::fid_ep>,
+    pub(super) regions: Registry,
+    pub(super) addresses: AddressVector,
+    pub(super) completions: CompletionQueue,
+    pub(super) operations: Operations,
+    pub(super) backlog: Option<Backlog>,
+    /// The completion flag that means "needs no more progress here" on this provider.
+    pub(super) sent: u64,
+    pub(super) domain: Domain,
+    name: Vec<u8>,
+}
+
+impl Endpoint {
+    /// Opens an endpoint that expects to talk to about `peers` others.
+    ///
+    /// On verbs, the note on threads in [`Provider::choose`] holds here too.
+    pub fn open(domain: Domain, peers: usize) -> Result<Self> {
+        let provider = &domain.provider;
+        // SAFETY: the domain is open, and `shut_down` closes it last. So does an early return.
+        let (addresses, completions, handle) = unsafe {
+            let addresses = AddressVector::open(&domain, peers)?;
+            let completions = CompletionQueue::open(&domain)?;
+            let handle = Handle::open(provider, "fi_endpoint", |out| {
+                let open = || sys::fi_endpoint(domain.handle.raw(), provider.info.raw(), out, null_mut());
+                provider.settings.while_opening_endpoint(provider.name(), open)
+            })?;
+            let bind = |other, flags| provider.check("fi_ep_bind", sys::fi_bind(handle.fid(), other, flags));
+            bind(addresses.handle.fid(), 0)?;
+            bind(completions.handle.fid(), sys::FI_TRANSMIT | sys::FI_RECV)?;
+            provider.check("fi_enable", sys::fi_enable(handle.fid()))?;
+            (addresses, completions, handle)
+        };
+        // The kernel delivers what a stream socket has taken. Others may have to retransmit.
+        let is_stream = is_tcp(provider.name()) || provider.name() == "sockets";
+        Ok(Self {
+            name: name_of(&handle, provider)?,
+            sent: if is_stream { sys::FI_INJECT_COMPLETE } else { sys::FI_TRANSMIT_COMPLETE },
+            backlog: Backlog::needed_by(provider),
+            operations: Operations::new(&provider.limits),
+            regions: Registry::default(),
+            handle,
+            addresses,
+            completions,
+            domain,
+        })
+    }
+
+    /// The provider that it runs on.
+    pub fn provider(&self) -> &Provider {
+        &self.domain.provider
+    }
+
+    /// Its address, for peers to pass to [`add_peer`](Self::add_peer).
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
+    /// Adds another endpoint's [`name`](Self::name) to the address vector. It connects on first use.
+    pub fn add_peer(&mut self, name: &[u8]) -> Result<Peer> {
+        let peer = self.addresses.insert(&self.domain.provider, name)?;
+        self.backlog.iter_mut().for_each(Backlog::add_peer);
+        Ok(peer)
+    }
+
+    /// Allocates zeroed, page-aligned memory and registers it. The endpoint owns the memory.
+    pub fn allocate(&mut self, bytes: usize, access: Access) -> Result<Region> {
+        let memory = MmapMut::map_anon(bytes).map(MmapRaw::from);
+        let memory =
+            memory.map_err(|cause| Error::invalid(format_args!("cannot allocate {bytes} bytes: {cause}")))?;
+        // SAFETY: the registry keeps the memory for as long as it can be reached.
+        let region = unsafe { self.register(memory.as_mut_ptr(), bytes, access) }?;
+        self.regions.adopt(region, memory);
+        Ok(region)
+    }
+
+    /// Registers the caller's memory.
+    ///
+    /// # Safety
+    /// The memory stays mapped, and writable unless `access` is [`Access::Source`], until it is
+    /// deregistered or the endpoint has closed; if a peer may be in the middle of a transfer, until
+    /// the endpoint has closed. No reference covers a byte while an operation or a peer writes it.
+    pub unsafe fn register(&mut self, start: *mut u8, bytes: usize, access: Access) -> Result<Region> {
+        // SAFETY: the caller's promise, and `shut_down` closes the regions before the domain.
+        unsafe {
+            self.regions.register(&self.domain, self.handle.fid(), Buffer::unregistered(start, bytes), access)
+        }
+    }
+
+    /// Releases a region that no operation uses. Allocated memory that peers could reach is freed
+    /// only when the endpoint closes.
+    pub fn deregister(&mut self, region: Region) -> Result<()> {
+        let id = self.regions.id_of(region)?;
+        self.deregister_by_id(id)
+    }
+
+    #[doc(hidden)]
+    pub fn deregister_by_id(&mut self, id: u32) -> Result<()> {
+        self.regions.deregister(&self.domain.provider, id)
+    }
+
+    /// Copies `data` into a region at `offset`.
+    pub fn store(&mut self, region: Region, offset: usize, data: &[u8]) -> Result<()> {
+        let buffer = Buffer { bytes: data.len(), ..region.buffer(offset..offset) };
+        self.regions.check_copy(region, buffer, true)?;
+        // SAFETY: the buffer lies in a registered, writable region.
+        unsafe { buffer.pointer().copy_from(data.as_ptr(), data.len()) };
+        Ok(())
+    }
+
+    /// Fills `data` from a region at `offset`. Bytes that are still in flight may be old or new.
+    pub fn load(&mut self, region: Region, offset: usize, data: &mut [u8]) -> Result<()> {
+        let buffer = Buffer { bytes: data.len(), ..region.buffer(offset..offset) };
+        self.regions.check_copy(region, buffer, false)?;
+        // SAFETY: the buffer lies in a registered region.
+        unsafe { buffer.pointer().copy_to(data.as_mut_ptr(), data.len()) };
+        Ok(())
+    }
+
+    /// Drops the operations in flight, takes their buffers back and releases every region.
+    ///
+    /// Messages that peers have not yet received may be lost, so agree with them first, by other
+    /// means and while still polling.
+    ///
+    /// # Errors
+    /// The provider may then still use buffers and regions. Those that the endpoint owns are leaked.
+    pub fn close(mut self) -> Result<()> {
+        self.shut_down()
+    }
+
+    fn shut_down(&mut self) -> Result<()> {
+        // rxm answers its unread events on connections that it has already freed, so leave it none.
+        if self.provider().name() == "verbs;ofi_rxm" && !self.handle.raw().is_null() {
+            (0..POLLS_BEFORE_CLOSING).for_each(|_| drop(self.poll(|_| {})));
+        }
+        let provider = &self.domain.provider;
+        // Regions close last so that none vanishes under an operation, unless they pin the endpoint.
+        let early = if provider.demands(sys::FI_MR_ENDPOINT) { self.regions.close_all() } else { 0 };
+        let closed = provider
+            .check("fi_close(endpoint)", self.handle.close())
+            .and_then(|()| provider.check("fi_close(region)", self.regions.close_all().min(early)));
+        if closed.is_err() {
+            std::mem::forget(std::mem::take(&mut self.regions));
+            self.operations.abandon();
+            return closed;
+        }
+        provider.check("fi_close(address vector)", self.addresses.handle.close())?;
+        provider.check("fi_close(completion queue)", self.completions.handle.close())?;
+        self.domain.close()
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        // Whoever wants the error calls `close`.
+        let _ = self.shut_down();
+    }
+}
+
+fn name_of(endpoint: &Handle<sys::fid_ep>, provider: &Provider) -> Result<Vec<u8>> {
+    let mut name = vec![0; 64];
+    loop {
+        let mut bytes = name.len();
+        // SAFETY: the endpoint is open, and `name` has room for `bytes`.
+        let status = unsafe { sys::fi_getname(endpoint.raw(), name.as_mut_ptr().cast(), &mut bytes) };
+        let was_short = bytes > name.len();
+        name.resize(bytes, 0);
+        if !was_short {
+            return provider.check("fi_getname", status).map(|()| name);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! A thin, safe wrapper around libfabric. The collectives are built on it, and it is usable alone.
+//!
+//! Choose a [`Provider`], open its [`Domain`], and open an [`Endpoint`] on that. The endpoint owns
+//! the domain, an address vector, a completion queue and every [`Region`], so they close in the
+//! order that the provider demands and one `&mut` serialises them.
+//!
+//! ```no_run
+//! use fabcoll_fabric::{Access, Domain, Endpoint, Provider, Request};
+//!
+//! let provider = Provider::choose(&Request::default())?;
+//! let mut endpoint = Endpoint::open(Domain::open(provider)?, 2)?;
+//! let region = endpoint.allocate(4096, Access::RemoteWrite)?;
+//! // Give `endpoint.name()` and `region.remote()` to a peer, which can then write here.
+//! # Ok::<(), fabcoll_fabric::Error>(())
+//! ```
+//!
+//! `examples/one_sided_write.rs` is a whole program.
+
+mod address_vector;
+mod backlog;
+mod choice;
+mod completion_queue;
+mod domain;
+mod endpoint;
+mod error;
+mod handle;
+mod info;
+mod library;
+mod operations;
+mod provider;
+mod region;
+mod registry;
+mod settings;
+#[cfg(feature = "strict")]
+mod strict;
+mod transfer;
+
+pub use address_vector::Peer;
+pub use choice::Request;
+pub use domain::Domain;
+pub use endpoint::Endpoint;
+pub use error::{Error, Result};
+pub use library::Library;
+pub use provider::{Limits, Provider, Writes};
+pub use region::{Access, Buffer, Region, Remote};
+#[doc(hidden)]
+pub use settings::{is_locked_memory_tight, locked_memory_limit};
+pub use transfer::{Completion, Posting};

@@ -1,0 +1,200 @@
+//! A provider on one adapter: what it can do and what it demands.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use fabcoll_fabric_sys as sys;
+
+use super::info::{Adapter, Attributes, Info};
+use super::settings::{Settings, locked_memory_limit};
+use super::{Error, Result};
+
+/// More operations than this in flight gain nothing, and each costs room in the completion queue.
+const MOST_IN_FLIGHT: usize = 4096;
+
+/// One libfabric provider on one adapter or network interface.
+#[derive(Clone, Debug)]
+pub struct Provider {
+    pub(super) info: Info,
+    pub(super) name: String,
+    pub(super) adapter: Adapter,
+    pub(super) settings: &'static Settings,
+    pub(super) limits: Limits,
+    /// The `FI_MR_...` duties.
+    pub(super) mr_mode: i32,
+    /// The bits that a region's key may use.
+    pub(super) key_mask: u64,
+    pub(super) job_key: Option<[u8; 16]>,
+    pub(super) protocol_version: u32,
+    #[cfg(feature = "strict")]
+    pub(super) strict: Option<super::strict::Layer>,
+}
+
+/// What an [`Endpoint`](super::Endpoint) can do and what it demands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Whether every [`Buffer`](super::Buffer) must lie in a region.
+    pub needs_local_regions: bool,
+    /// How one-sided writes work.
+    pub writes: Writes,
+    /// How many of a tag's low bits may be used.
+    pub tag_bits: u32,
+    /// The most bytes in one operation.
+    pub max_message: usize,
+    /// How many sends, writes and reads may be in flight.
+    pub max_transmits: usize,
+    /// How many receives may be posted.
+    pub max_receives: usize,
+    /// How many notices peers may have on their way here without overrunning the completion queue.
+    pub max_notices: usize,
+}
+
+/// How a peer can learn that a one-sided write has landed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Writes {
+    /// It cannot, or the provider has no one-sided operations.
+    Unsupported,
+    /// A message that is sent once the write is complete arrives after the data.
+    ThenSend,
+    /// The write can carry a notice.
+    WithNotice,
+}
+
+impl Provider {
+    pub(super) fn new(mut info: Info, name: String, settings: &'static Settings) -> Self {
+        let adapter = info.adapter();
+        let attributes = info.attributes();
+        let key_bits = 8 * attributes.domain.mr_key_size.clamp(1, 8);
+        Self {
+            limits: Limits::of(&name, &attributes, settings),
+            mr_mode: attributes.domain.mr_mode,
+            key_mask: u64::MAX >> (64 - key_bits),
+            protocol_version: attributes.endpoint.protocol_version,
+            job_key: None,
+            #[cfg(feature = "strict")]
+            strict: None,
+            info,
+            name,
+            adapter,
+            settings,
+        }
+    }
+
+    /// libfabric's name for it, such as `tcp` or `verbs;ofi_rxm`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The adapter or network interface, which libfabric calls a domain.
+    pub fn adapter(&self) -> &str {
+        &self.adapter.name
+    }
+
+    /// The address that an endpoint would listen on, if the provider uses IP addresses.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.adapter.address
+    }
+
+    /// Whether an adapter moves the data, not the kernel's sockets.
+    pub fn is_hardware(&self) -> bool {
+        !is_software(&self.name)
+    }
+
+    /// What its endpoints can do and what they demand.
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// Describes the wire protocol. Two endpoints can talk only if this text is the same for both.
+    pub fn protocol(&self) -> String {
+        let mut protocol = format!("{} (protocol {}", self.name, self.protocol_version);
+        if self.name.ends_with("ofi_rxm") && !self.settings.rxm_buffer_size.is_empty() {
+            protocol += &format!(", FI_OFI_RXM_BUFFER_SIZE={}", self.settings.rxm_buffer_size);
+        }
+        if self.address().is_some_and(|address| address.is_ipv6()) {
+            protocol += ", IPv6";
+        }
+        protocol + ")"
+    }
+
+    pub(super) fn demands(&self, duty: i32) -> bool {
+        self.mr_mode & duty != 0
+    }
+
+    /// Turns the status that `call` returned into a result.
+    pub(super) fn check(&self, call: &'static str, status: i32) -> Result<()> {
+        if status < 0 { Err(self.error(call, -status)) } else { Ok(()) }
+    }
+
+    #[cold]
+    pub(super) fn error(&self, call: &'static str, code: i32) -> Error {
+        let error = self.info.library.error(call, &self.name, code);
+        // Providers pin their own pools on first use, so any call can be the one that hits the limit.
+        let may_be_the_limit = self.is_hardware() && matches!(code, sys::FI_ENOMEM | libc::EPERM);
+        match may_be_the_limit.then(locked_memory_limit).flatten() {
+            Some(limit) => error.noting(format_args!(
+                "the locked-memory limit (RLIMIT_MEMLOCK) is {} KiB: raise it with `ulimit -l unlimited`",
+                limit >> 10
+            )),
+            None => error,
+        }
+    }
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.name, self.adapter())?;
+        self.address().map_or(Ok(()), |address| write!(f, " ({address})"))
+    }
+}
+
+impl Limits {
+    fn of(name: &str, attributes: &Attributes, settings: &Settings) -> Self {
+        let max_receives = attributes.receive.size.clamp(1, MOST_IN_FLIGHT);
+        let tag_format = attributes.endpoint.mem_tag_format;
+        Self {
+            needs_local_regions: attributes.domain.mr_mode & sys::FI_MR_LOCAL != 0,
+            writes: Writes::of(name, attributes, settings),
+            tag_bits: if tag_format == 0 { 64 } else { 64 - tag_format.leading_zeros() },
+            max_message: attributes.endpoint.max_msg_size,
+            max_transmits: attributes.transmit.size.clamp(1, MOST_IN_FLIGHT),
+            max_receives,
+            max_notices: max_receives,
+        }
+    }
+}
+
+impl Writes {
+    fn of(name: &str, attributes: &Attributes, settings: &Settings) -> Self {
+        // cxi and opx report room for completion data, but only their sends are sure to carry it.
+        // On Soft-RoCE a write into a shared receive queue succeeds, and its notice never comes.
+        let may_lose_notices = matches!(core_of(name), "cxi" | "opx")
+            || (name == "verbs;ofi_rxm" && settings.rxm_shares_receives);
+        let carries_notices = attributes.domain.cq_data_size >= 4 && !may_lose_notices;
+        // Over verbs, rxm accepts FI_DELIVERY_COMPLETE and ignores it, so only order can help.
+        let send_may_overtake =
+            core_of(name) == "verbs" && attributes.transmit.msg_order & sys::FI_ORDER_SAW == 0;
+        match *attributes.caps & sys::FI_RMA {
+            0 => Self::Unsupported,
+            _ if carries_notices => Self::WithNotice,
+            _ if send_may_overtake => Self::Unsupported,
+            _ => Self::ThenSend,
+        }
+    }
+}
+
+/// The provider at the bottom of a stack: `verbs` for `verbs;ofi_rxm`.
+pub(super) fn core_of(name: &str) -> &str {
+    name.split_once(';').map_or(name, |(core, _)| core)
+}
+
+/// `net` is the fork of `tcp` that libfabric 1.16 and 1.17 ship beside it.
+pub(super) fn is_tcp(name: &str) -> bool {
+    matches!(core_of(name), "tcp" | "net")
+}
+
+pub(super) fn is_software(name: &str) -> bool {
+    is_tcp(name) || matches!(core_of(name), "sockets" | "udp")
+}

@@ -1,0 +1,217 @@
+//! Each duty is broken behind the wrapper's back, and must be caught.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use fabcoll_fabric_sys as sys;
+
+use super::CAUGHT;
+use crate::{Access, Buffer, Domain, Endpoint, Peer, Posting, Provider, Region, Remote, Request, Writes};
+
+/// An endpoint whose only peer is itself.
+struct Rig {
+    endpoint: Endpoint,
+    peer: Peer,
+    region: Region,
+    /// For calls that bypass the wrapper.
+    memory: Vec<u8>,
+    contexts: Vec<sys::fi_context2>,
+}
+
+impl Rig {
+    /// Opens the wrapper with beliefs about the provider that `mislead` has changed.
+    fn misled(profile: &str, mislead: impl FnOnce(&mut Provider)) -> Self {
+        let request = Request { provider: Some(format!("strict:{profile}:1")), ..Request::default() };
+        let mut provider = Provider::choose(&request).unwrap();
+        mislead(&mut provider);
+        let mut endpoint = Endpoint::open(Domain::open(provider).unwrap(), 1).unwrap();
+        let name = endpoint.name().to_vec();
+        let peer = endpoint.add_peer(&name).unwrap();
+        let unregistered =
+            Region { id: u32::MAX, serial: 0, start: 0, remote: Remote { address: 0, key: 0 } };
+        let region = endpoint.allocate(1 << 20, Access::Local).unwrap_or(unregistered);
+        Self { endpoint, peer, region, memory: vec![0; 64], contexts: vec![Default::default(); 2] }
+    }
+
+    fn new(profile: &str) -> Self {
+        Self::misled(profile, |_| {})
+    }
+
+    fn write(&mut self, to: Remote) {
+        let _ = self.endpoint.write(self.peer, self.region.buffer(0..8), to, 0);
+    }
+
+    fn register(&mut self, bytes: usize, access: u64) -> *mut sys::fid_mr {
+        let (domain, start, mut region) =
+            (self.endpoint.domain.handle.raw(), self.memory.as_ptr().cast(), null_mut());
+        // SAFETY: the domain is open, and the memory outlives it.
+        let status =
+            unsafe { sys::fi_mr_reg(domain, start, bytes, access, 0, 7, 0, &mut region, null_mut()) };
+        assert_eq!(status, 0);
+        region
+    }
+
+    /// Posts a receive for all of `memory`. The layer's descriptor for a region is its address.
+    fn receive(&mut self, region: *mut sys::fid_mr, context: *mut c_void) {
+        let buffer = sys::iovec { iov_base: self.memory.as_mut_ptr().cast(), iov_len: self.memory.len() };
+        let mut descriptor = region.cast();
+        let message = sys::fi_msg_tagged {
+            msg_iov: &buffer,
+            desc: &mut descriptor,
+            iov_count: 1,
+            addr: sys::FI_ADDR_UNSPEC,
+            context,
+            ..Default::default()
+        };
+        // SAFETY: the endpoint is open, and memory and context outlive it.
+        while unsafe { sys::fi_trecvmsg(self.endpoint.handle.raw(), &message, sys::FI_COMPLETION) }
+            == -sys::FI_EAGAIN as isize
+        {}
+    }
+
+    fn context(&mut self) -> *mut c_void {
+        self.contexts.as_mut_ptr().cast()
+    }
+}
+
+fn close<T>(object: *mut T) {
+    // SAFETY: the layer refuses to close an object that is still needed.
+    unsafe { sys::fi_close(object.cast()) };
+}
+
+/// The first duty that `misuse` breaks must be `duty`.
+#[track_caller]
+fn assert_caught(duty: &str, misuse: impl FnOnce()) {
+    CAUGHT.set(Some(Vec::new()));
+    misuse();
+    assert_eq!(CAUGHT.take().unwrap().first().map(String::as_str), Some(duty));
+}
+
+#[test]
+fn local_descriptors() {
+    assert_caught("a buffer has no descriptor", || {
+        let mut rig = Rig::misled("efa", |provider| provider.limits.needs_local_regions = false);
+        let _ = rig.endpoint.receive(0, Buffer { region: None, ..rig.region.buffer(0..8) }, 0);
+    });
+    let receive_into = |bytes, access, is_closed| {
+        let mut rig = Rig::new("efa");
+        let (region, context) = (rig.register(bytes, access), rig.context());
+        if is_closed {
+            close(region);
+        }
+        rig.receive(region, context);
+    };
+    assert_caught("a buffer lies outside its descriptor", || receive_into(63, sys::FI_RECV, false));
+    assert_caught("a region lacks the access for an operation", || receive_into(64, sys::FI_SEND, false));
+    assert_caught("a descriptor is stale", || receive_into(64, sys::FI_RECV, true));
+}
+
+#[test]
+fn endpoint_bound_regions() {
+    assert_caught("a region is used before it is enabled", || {
+        let mut rig = Rig::misled("cxi", |provider| provider.mr_mode &= !sys::FI_MR_ENDPOINT);
+        let _ = rig.endpoint.receive(0, rig.region.buffer(0..8), 0);
+    });
+    assert_caught("a region is enabled before it is bound", || {
+        let mut rig = Rig::new("cxi");
+        // SAFETY: the region is open.
+        unsafe { sys::fi_enable(rig.register(64, sys::FI_RECV).cast()) };
+    });
+    assert_caught("a region is bound although it is enabled", || {
+        Rig::misled("efa", |provider| provider.mr_mode |= sys::FI_MR_ENDPOINT);
+    });
+}
+
+#[test]
+fn keys_and_addresses() {
+    assert_caught("a key is not the provider's", || Rig::new("cxi").write(Remote { address: 0, key: 0 }));
+    assert_caught("a key is wider than mr_key_size", || {
+        drop(Rig::misled("opx", |provider| provider.key_mask = u64::MAX))
+    });
+    assert_caught("an offset in place of an address", || {
+        let mut rig = Rig::misled("efa", |provider| provider.mr_mode &= !sys::FI_MR_VIRT_ADDR);
+        rig.write(rig.region.remote());
+    });
+}
+
+#[test]
+fn context_lifetime() {
+    assert_caught("an operation has no context", || Rig::new("psm3").receive(null_mut(), null_mut()));
+    assert_caught("a context is reused while in flight", || {
+        let mut rig = Rig::new("psm3");
+        let context = rig.context();
+        rig.receive(null_mut(), context);
+        rig.receive(null_mut(), context);
+    });
+    assert_caught("a context was written while in flight", || {
+        let mut rig = Rig::new("opx");
+        let context = rig.context();
+        rig.receive(null_mut(), context);
+        rig.contexts[0].internal[7] = null_mut();
+        while rig.endpoint.send(rig.peer, 0, rig.region.buffer(0..8), 0).unwrap() == Posting::Later {
+            rig.endpoint.poll(|_| {}).unwrap();
+        }
+        // The wrapper does not know the receive, so its completion is an error.
+        while rig.endpoint.poll(|_| {}).is_ok() {}
+    });
+}
+
+#[test]
+fn tag_width_and_message_length() {
+    assert_caught("a tag is too wide", || {
+        let mut rig = Rig::misled("cxi", |provider| provider.limits.tag_bits = 64);
+        let _ = rig.endpoint.receive(1 << 48, rig.region.buffer(0..8), 0);
+    });
+    assert_caught("a message is too long", || {
+        let mut rig = Rig::misled("cramped", |provider| provider.limits.max_message = usize::MAX);
+        let _ = rig.endpoint.send(rig.peer, 0, rig.region.buffer(0..1 << 20), 0);
+    });
+}
+
+#[test]
+fn missing_one_sided_operations() {
+    let believing_in_notices =
+        |profile| Rig::misled(profile, |provider| provider.limits.writes = Writes::WithNotice);
+    assert_caught("a write with data", || {
+        let mut rig = believing_in_notices("cxi");
+        let _ = rig.endpoint.write_with_notice(rig.peer, rig.region.buffer(0..8), rig.region.remote(), 0, 0);
+    });
+    assert_caught("a one-sided operation without RMA", || {
+        believing_in_notices("lnx").write(Remote { address: 0, key: 0 })
+    });
+    assert_caught("remote access without RMA", || {
+        drop(believing_in_notices("lnx").endpoint.allocate(8, Access::RemoteWrite))
+    });
+}
+
+#[test]
+fn a_small_completion_queue() {
+    assert_caught("the completion queue can overrun", || {
+        let mut rig = Rig::misled("psm3", |provider| {
+            (provider.limits.max_transmits, provider.limits.max_receives, provider.limits.max_notices) =
+                (1, 1, 0);
+        });
+        while rig.endpoint.receive(0, rig.region.buffer(0..8), 0).unwrap() == Posting::Later {}
+        for index in 0..2 {
+            let context = rig.contexts.as_mut_ptr().wrapping_add(index).cast();
+            rig.receive(null_mut(), context);
+        }
+    });
+}
+
+#[test]
+fn close_order() {
+    assert_caught("Endpoint closed too early", || close(Rig::new("cxi").endpoint.handle.raw()));
+    assert_caught("Queue closed too early", || close(Rig::new("efa").endpoint.completions.handle.raw()));
+    assert_caught("AddressVector closed too early", || {
+        close(Rig::new("efa").endpoint.addresses.handle.raw())
+    });
+    assert_caught("Domain closed too early", || close(Rig::new("efa").endpoint.domain.handle.raw()));
+    assert_caught("Fabric closed too early", || close(Rig::new("efa").endpoint.domain.fabric.raw()));
+    assert_caught("Region closed too early", || {
+        let mut rig = Rig::new("efa");
+        let (region, context) = (rig.register(64, sys::FI_RECV), rig.context());
+        rig.receive(region, context);
+        close(region);
+    });
+}

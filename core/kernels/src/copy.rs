@@ -1,0 +1,148 @@
+//! Copies that are quicker than `memcpy` for data that comes from, or goes to, another core.
+//!
+//! `memcpy` leaves long copies to a string instruction, which reads from memory at half speed when its
+//! two addresses are not aligned alike. And it cannot be told to write past the cache, which spares
+//! reading each line in order to overwrite it.
+
+use std::ptr::copy_nonoverlapping;
+
+pub(super) use platform::fence;
+
+use super::kernel::LINE;
+
+/// Below this `memcpy` uses vectors too.
+const WORTH_VECTORS: usize = 2 << 10;
+
+/// Copies like `ptr::copy_nonoverlapping`, and past the cache if `is_streamed`.
+///
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`.
+#[inline]
+pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
+    // SAFETY: the contract is the same, and the fence follows.
+    unsafe { copy_unfenced(from, to, bytes, is_streamed) };
+    if is_streamed {
+        fence();
+    }
+}
+
+/// Like [`copy`], but nothing may touch a streamed destination before the next [`fence`].
+#[inline]
+pub(super) unsafe fn copy_unfenced(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
+    // SAFETY: the contract is the same.
+    unsafe {
+        if bytes < WORTH_VECTORS && !is_streamed {
+            copy_nonoverlapping(from, to, bytes);
+        } else {
+            copy_by_lines(from, to, bytes, is_streamed);
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn copy_by_lines(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
+    let head = bytes.min(to.addr().wrapping_neg() % LINE);
+    let end = bytes - (bytes - head) % LINE;
+    // SAFETY: the three ranges partition `bytes`, and the middle one is whole lines of the destination.
+    unsafe {
+        if head > 0 {
+            copy_nonoverlapping(from, to, head);
+        }
+        platform::copy_lines(from.add(head), to.add(head), end - head, is_streamed);
+        if end < bytes {
+            copy_nonoverlapping(from.add(end), to.add(end), bytes - end);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod platform {
+    use std::arch::x86_64::*;
+    use std::sync::atomic::{Ordering, compiler_fence};
+
+    use crate::instruction_set::{InstructionSet, Level, is_skylake_server};
+    use crate::kernel::LINE;
+    use crate::prefetch_for_writing;
+
+    /// A long copy advances at this many places in turn, since a prefetcher keeps only so many lines
+    /// of one run in flight.
+    const RUNS: usize = 4;
+    const STRIDE: usize = 2 * LINE;
+    const WORTH_RUNS: usize = 8 << 10;
+    /// In a shorter copy, most of the lines claimed ahead would be the next run's, or past the end.
+    const WORTH_CLAIMING: usize = 32 << 10;
+    const WRITE_AHEAD: usize = 16 * LINE;
+
+    /// `bytes` is whole lines of the destination.
+    pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
+        let copy = match (InstructionSet::best().level(), is_streamed) {
+            (Level::Baseline, false) => store_sse2,
+            (Level::Baseline, true) => stream_sse2,
+            (Level::Avx2, false) => store_avx,
+            (Level::Avx2, true) => stream_avx,
+            (Level::Avx512, false) if !is_skylake_server() => store_avx512,
+            (Level::Avx512, false) if bytes < WORTH_CLAIMING => store_avx,
+            (Level::Avx512, false) => claim_and_store_avx,
+            (Level::Avx512, true) => stream_avx512,
+        };
+        // SAFETY: the caller's promise, and the processor has the chosen instructions.
+        unsafe { copy(from, to, bytes) }
+    }
+
+    /// Orders streamed stores before the flag that announces them.
+    #[inline]
+    pub(crate) fn fence() {
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { _mm_sfence() }
+    }
+
+    /// Visits the offset and length of pieces that partition `bytes`, all of them whole lines.
+    #[inline(always)]
+    fn in_runs(bytes: usize, visit: impl Fn(usize, usize)) {
+        let run = if bytes < WORTH_RUNS { 0 } else { bytes / (RUNS * STRIDE) * STRIDE };
+        for at in (0..run).step_by(STRIDE) {
+            (0..RUNS).for_each(|index| visit(index * run + at, STRIDE));
+        }
+        (RUNS * run..bytes).step_by(LINE).for_each(|at| visit(at, LINE));
+    }
+
+    macro_rules! line_copies {
+        ($($name:ident, $feature:literal, $vector:ty, $load:ident, $store:ident $(, $ahead:ident)?;)*) => {$(
+            #[target_feature(enable = $feature)]
+            unsafe fn $name(from: *const u8, to: *mut u8, bytes: usize) {
+                in_runs(bytes, |start, length| {
+                    $(for at in (start..start + length).step_by(LINE) {
+                        prefetch_for_writing(to.wrapping_add(at + $ahead));
+                    })?
+                    for at in (0..length).step_by(size_of::<$vector>()) {
+                        // SAFETY: the caller passes whole, aligned lines of the destination.
+                        unsafe { $store(to.add(start + at).cast(), $load(from.add(start + at).cast())) }
+                    }
+                    // Emits nothing, but keeps the compiler from turning the loop back into `memcpy`.
+                    compiler_fence(Ordering::SeqCst);
+                });
+            }
+        )*};
+    }
+
+    line_copies! {
+        store_sse2, "sse2", __m128i, _mm_loadu_si128, _mm_store_si128;
+        store_avx, "avx", __m256i, _mm256_loadu_si256, _mm256_store_si256;
+        claim_and_store_avx, "avx", __m256i, _mm256_loadu_si256, _mm256_store_si256, WRITE_AHEAD;
+        store_avx512, "avx512f", __m512i, _mm512_loadu_si512, _mm512_store_si512;
+        stream_sse2, "sse2", __m128i, _mm_loadu_si128, _mm_stream_si128;
+        stream_avx, "avx", __m256i, _mm256_loadu_si256, _mm256_stream_si256;
+        stream_avx512, "avx512f", __m512i, _mm512_loadu_si512, _mm512_stream_si512;
+    }
+}
+
+/// Arm and POWER processors notice runs of whole-line stores by themselves.
+#[cfg(not(target_arch = "x86_64"))]
+mod platform {
+    pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, _: bool) {
+        // SAFETY: the caller's promise.
+        unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) }
+    }
+
+    pub(crate) fn fence() {}
+}

@@ -1,0 +1,11 @@
+//! Sums that are computed exactly and rounded once, so that their bits depend on nothing but the terms.
+
+mod accumulator;
+mod format;
+pub(crate) mod kernel;
+mod sums;
+#[cfg(test)]
+mod tests;
+
+pub use format::ExactFloat;
+pub use sums::{exact_dot, exact_sum};

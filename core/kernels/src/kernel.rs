@@ -1,0 +1,89 @@
+//! The one loop that combines two arrays.
+
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use bytemuck::Pod;
+
+use super::instruction_set::{InstructionSet, compiled_for};
+use crate::prefetch_for_writing;
+
+/// The bytes of a cache line, and of the widest vector.
+pub(super) const LINE: usize = 64;
+/// How far ahead a destination's lines are claimed. Stores to two destinations otherwise wait for each other.
+const WRITE_AHEAD: usize = 8 * LINE;
+
+/// Writes `left ∘ right` to `first` and `second`, which may be the same.
+///
+/// All four are valid for `bytes`, at any alignment, and any two are equal or disjoint.
+pub(super) type Pairwise =
+    unsafe fn(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize);
+
+/// One operator on one type, whose size divides [`LINE`].
+pub(super) trait Combine {
+    type Item: Pod;
+    fn combine(left: Self::Item, right: Self::Item) -> Self::Item;
+}
+
+pub(super) fn pairwise<C: Combine>(set: InstructionSet) -> Pairwise {
+    compiled_for!(set, run<C: Combine>(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize))
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub(super) struct Line(pub(super) [u8; LINE]);
+
+/// A whole line is computed before any of it is stored. So the compiler can use vectors without
+/// proving that the arrays are disjoint, which in place they are not.
+#[inline(always)]
+unsafe fn run<C: Combine>(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize) {
+    let size = size_of::<C::Item>();
+    let mut at = 0;
+    // SAFETY: every access is unaligned and lies below `bytes`, or within `line`.
+    unsafe {
+        while bytes - at >= LINE {
+            prefetch_for_writing(first.wrapping_add(at + WRITE_AHEAD));
+            prefetch_for_writing(second.wrapping_add(at + WRITE_AHEAD));
+            let mut line = Line([0; LINE]);
+            let mut lane = 0;
+            while lane < LINE {
+                store(line.0.as_mut_ptr().add(lane), item::<C>(left.add(at + lane), right.add(at + lane)));
+                lane += size;
+            }
+            store(first.add(at), line);
+            if second != first {
+                store(second.add(at), line);
+            }
+            at += LINE;
+            keep_loop_as_written();
+        }
+        while at < bytes {
+            let result = item::<C>(left.add(at), right.add(at));
+            store(first.add(at), result);
+            store(second.add(at), result);
+            at += size;
+            keep_loop_as_written();
+        }
+    }
+}
+
+/// Emits nothing. Without it the compiler vectorises across lines, with gathers, at a tenth of the speed.
+#[inline(always)]
+fn keep_loop_as_written() {
+    compiler_fence(Ordering::SeqCst);
+}
+
+/// Lets a plain dereference reach any address.
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+#[inline(always)]
+unsafe fn item<C: Combine>(left: *const u8, right: *const u8) -> C::Item {
+    // SAFETY: the caller's pointers each lead to one item, and any bits are a valid one.
+    unsafe { C::combine((*left.cast::<Unaligned<C::Item>>()).0, (*right.cast::<Unaligned<C::Item>>()).0) }
+}
+
+#[inline(always)]
+unsafe fn store<T: Copy>(to: *mut u8, value: T) {
+    // SAFETY: the caller's pointer leads to room for one `T`.
+    unsafe { *to.cast() = Unaligned(value) }
+}
