@@ -50,6 +50,7 @@ calls! {
     fi_getname(fid_ep, name: *mut c_void, bytes: *mut usize) -> c_int = cm.getname;
 
     fi_tsendmsg(fid_ep, message: *const fi_msg_tagged, flags: u64) -> isize = tagged.sendmsg;
+    fi_tinject(fid_ep, data: *const c_void, bytes: usize, peer: fi_addr_t, tag: u64) -> isize = tagged.inject;
     fi_trecvmsg(fid_ep, message: *const fi_msg_tagged, flags: u64) -> isize = tagged.recvmsg;
     fi_writemsg(fid_ep, message: *const fi_msg_rma, flags: u64) -> isize = rma.writemsg;
     fi_readmsg(fid_ep, message: *const fi_msg_rma, flags: u64) -> isize = rma.readmsg;

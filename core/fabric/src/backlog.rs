@@ -5,7 +5,6 @@
 //! that buffer off. Where it is too late for that, a send that might end up there asks the peer for
 //! an acknowledgement.
 
-use super::provider::is_tcp;
 use super::{Peer, Provider};
 
 /// What a connection's kernel buffers take at the least.
@@ -32,8 +31,8 @@ impl Backlog {
         let staged = provider.settings.tcp_staging_bytes;
         // A send that is too long for the buffer goes on only once the socket has room, so none of it is
         // kept. But rxm cuts it up.
-        let kept_below = if provider.name().contains(';') { usize::MAX } else { staged };
-        (is_tcp(provider.name()) && staged > 0).then_some(Self { streams: Vec::new(), kept_below })
+        let kept_below = if provider.row.is_rxm { usize::MAX } else { staged };
+        (provider.row.stages_sends && staged > 0).then_some(Self { streams: Vec::new(), kept_below })
     }
 
     pub fn add_peer(&mut self) {

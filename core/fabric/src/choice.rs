@@ -7,18 +7,9 @@ use std::{env, fs, ptr};
 use fabcoll_fabric_sys as sys;
 
 use super::info::{Adapter, Info};
-use super::provider::{core_of, is_software, is_tcp};
 use super::settings::Settings;
+use super::table::{Carrier, Chosen, ROWS, Row, answers_to};
 use super::{Error, Library, Provider, Result};
-
-/// Best first.
-const HARDWARE: [&str; 6] = ["cxi", "efa", "opx", "psm2", "gni", "verbs;ofi_rxm"];
-/// Never the default: psm3 and ucx also offer themselves on plain Ethernet, and lnx needs setting up.
-const BY_NAME: [&str; 3] = ["psm3", "ucx", "lnx"];
-/// Fastest first. Before libfabric 1.18 there is no bare `tcp`.
-const SOFTWARE: [&str; 5] = ["tcp", "net", "tcp;ofi_rxm", "net;ofi_rxm", "sockets"];
-/// These reach no other node, and a peer can touch our memory through them after we have closed.
-const NODE_LOCAL: [&str; 2] = ["shm", "sm2"];
 
 /// What [`Provider::choose`] should look for. The default is the fastest provider on loopback.
 #[derive(Clone, Debug)]
@@ -67,16 +58,16 @@ impl Provider {
             return super::strict::choose(setting, request);
         }
         let all = discover(request.peers)?;
-        let named: Vec<_> =
-            all.iter().filter(|p| wanted.is_none_or(|name| answers_to(&p.name, name))).collect();
+        let is_wanted =
+            |p: &&Provider| wanted.map_or(p.row.chosen != Chosen::ByName, |name| answers_to(&p.name, name));
+        let named: Vec<_> = all.iter().filter(is_wanted).collect();
         if named.is_empty() {
             return Err(no_such_provider(wanted, &all));
         }
 
-        let reachable =
-            named.iter().copied().filter(|p| request.admits(&p.name, &p.adapter, wanted.is_some()));
+        let reachable = named.iter().copied().filter(|p| request.admits(p.row, &p.adapter, wanted.is_some()));
         let mut usable: Vec<_> = reachable.collect();
-        let best = usable.iter().copied().min_by_key(|p| preference(&p.name, request.address.is_loopback()));
+        let best = usable.iter().copied().min_by_key(|p| p.row.preference(request.address.is_loopback()));
         let best = best.ok_or_else(|| no_such_adapter(request, &named))?;
         usable.retain(|provider| provider.name == best.name);
 
@@ -89,8 +80,7 @@ impl Provider {
     #[doc(hidden)]
     pub fn check_name(name: &str) -> Result<()> {
         let name = name.trim().to_ascii_lowercase();
-        let is_familiar =
-            HARDWARE.iter().chain(&SOFTWARE).chain(&BY_NAME).any(|known| answers_to(known, &name));
+        let is_familiar = ROWS.iter().any(|row| row.chosen != Chosen::Never && answers_to(row.name, &name));
         if is_familiar || name.is_empty() {
             return Ok(());
         }
@@ -105,13 +95,14 @@ impl Provider {
 }
 
 fn discover(peers: usize) -> Result<Vec<Provider>> {
+    const TAGGED: u64 = sys::FI_TAGGED | sys::FI_DIRECTED_RECV;
     let library = Library::load()?;
-    let query = || Info::query(library, sys::FI_TAGGED | sys::FI_RMA);
+    let query = || Info::query(library, TAGGED | sys::FI_RMA);
     let mut first_answer = None;
     let settings = Settings::apply(library, peers, || first_answer = Some(query()));
 
     let mut infos = first_answer.unwrap_or_else(query)?;
-    let mut tagged_only = Info::query(library, sys::FI_TAGGED)?;
+    let mut tagged_only = Info::query(library, TAGGED)?;
     tagged_only.retain(|info| infos.iter().all(|known| known.provider_name() != info.provider_name()));
     infos.append(&mut tagged_only);
 
@@ -119,24 +110,13 @@ fn discover(peers: usize) -> Result<Vec<Provider>> {
     for info in infos {
         let name = info.provider_name();
         let provider = Provider::new(info, name, settings);
-        let is_usable = !NODE_LOCAL.contains(&provider.name()) && !provider.adapter().ends_with("-xrc");
+        let is_usable = provider.row.chosen != Chosen::Never && !provider.adapter().ends_with("-xrc");
         // A provider lists its variants on an address best first.
         if is_usable && providers.iter().all(|known| known.to_string() != provider.to_string()) {
             providers.push(provider);
         }
     }
     Ok(providers)
-}
-
-fn answers_to(name: &str, wanted: &str) -> bool {
-    name == wanted || core_of(name) == wanted || (wanted == "tcp" && is_tcp(name))
-}
-
-/// Lower is better.
-fn preference(name: &str, on_one_machine: bool) -> usize {
-    let (first, second): (&[_], &[_]) =
-        if on_one_machine { (&SOFTWARE, &HARDWARE) } else { (&HARDWARE, &SOFTWARE) };
-    first.iter().chain(second).position(|known| *known == name).unwrap_or(usize::MAX)
 }
 
 impl Request {
@@ -147,8 +127,11 @@ impl Request {
         })
     }
 
-    fn admits(&self, provider: &str, adapter: &Adapter, provider_was_named: bool) -> bool {
-        if !is_software(provider) {
+    fn admits(&self, row: &Row, adapter: &Adapter, provider_was_named: bool) -> bool {
+        if row.carrier == Carrier::Memory {
+            return self.address.is_loopback();
+        }
+        if row.carrier == Carrier::Adapter {
             // Beside a named fabric, the interface may be meant for the start-up sockets alone.
             return !adapter.is_down && (provider_was_named || self.iface.is_none() || self.names(adapter));
         }
@@ -191,7 +174,7 @@ fn is_near(adapter: &Adapter) -> bool {
 
 fn no_such_provider(wanted: Option<&str>, all: &[Provider]) -> Error {
     let mut message = match wanted {
-        Some(name) if NODE_LOCAL.contains(&name) => {
+        Some(name) if Row::of(name).chosen == Chosen::Never => {
             format!("libfabric's provider {name:?} cannot reach other nodes")
         }
         Some(name) => format!("libfabric has no usable provider {name:?} on this host"),
@@ -214,6 +197,13 @@ fn no_such_provider(wanted: Option<&str>, all: &[Provider]) -> Error {
 }
 
 fn no_such_adapter(request: &Request, providers: &[&Provider]) -> Error {
+    if let Some(local) = providers.iter().find(|provider| provider.row.carrier == Carrier::Memory) {
+        let name = &local.name;
+        return Error::NoProvider(format!(
+            "libfabric's provider {name:?} cannot reach other nodes; it joins only the pretended nodes of one \
+             machine, so unset FABCOLL_PROVIDER"
+        ));
+    }
     let place = request.iface.as_ref().map_or(request.address.to_string(), |iface| format!("{iface:?}"));
     let mut adapters: Vec<_> = providers.iter().filter(|p| !p.adapter.is_down).map(|p| p.adapter()).collect();
     adapters.sort();
@@ -254,14 +244,15 @@ mod tests {
     #[test]
     fn hardware_comes_first_except_on_one_machine() {
         let names = ["psm3", "sockets", "tcp;ofi_rxm", "verbs;ofi_rxd", "net", "verbs;ofi_rxm"];
-        let best = |on_one_machine| names.into_iter().min_by_key(|name| preference(name, on_one_machine));
+        let best =
+            |on_one_machine| names.into_iter().min_by_key(|name| Row::of(name).preference(on_one_machine));
         assert_eq!([best(false), best(true)], [Some("verbs;ofi_rxm"), Some("net")]);
     }
 
     #[test]
     fn sockets_listen_only_where_they_were_asked_to() {
         let request = Request::default();
-        assert!(request.admits("tcp", &adapter("lo", 0, "127.0.0.1"), false));
-        assert!(!request.admits("tcp", &adapter("eth0", 0, "10.0.0.1"), true));
+        assert!(request.admits(Row::of("tcp"), &adapter("lo", 0, "127.0.0.1"), false));
+        assert!(!request.admits(Row::of("tcp"), &adapter("eth0", 0, "10.0.0.1"), true));
     }
 }

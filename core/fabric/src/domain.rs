@@ -6,6 +6,7 @@ use fabcoll_fabric_sys as sys;
 
 use super::handle::Handle;
 use super::settings::with_defaults;
+use super::table::JobKey;
 use super::{Provider, Result};
 
 /// An opened adapter: libfabric's fabric and domain objects.
@@ -21,9 +22,9 @@ impl Domain {
     /// Opens the provider's adapter.
     pub fn open(mut provider: Provider) -> Result<Self> {
         let mut defaults = Vec::new();
-        match (provider.name(), provider.job_key) {
-            ("psm2" | "psm3", Some(key)) => provider.info.set_auth_key(&key),
-            ("opx", Some(key)) => defaults.push(("FI_OPX_UUID", as_uuid(key))),
+        match (provider.row.job_key, provider.job_key) {
+            (JobKey::AuthKey, Some(key)) => provider.info.set_auth_key(&key),
+            (JobKey::Variable(name), Some(key)) => defaults.push((name, as_uuid(key))),
             _ => {}
         }
         // SAFETY: the attributes are libfabric's own, and outlive both objects.
@@ -44,7 +45,7 @@ impl Domain {
         let status = self.handle.close();
         // rxm never releases its own region for a transfer that was cut short. With the endpoint
         // closed nothing can reach that, so the domain merely leaks.
-        if status == -libc::EBUSY && self.provider.name().ends_with("ofi_rxm") {
+        if status == -libc::EBUSY && self.provider.row.is_rxm {
             return Ok(());
         }
         self.provider.check("fi_close(domain)", status)?;

@@ -10,7 +10,6 @@ use super::backlog::Backlog;
 use super::completion_queue::CompletionQueue;
 use super::handle::Handle;
 use super::operations::Operations;
-use super::provider::is_tcp;
 use super::registry::Registry;
 use super::{Access, Buffer, Domain, Error, Peer, Provider, Region, Result};
 
@@ -47,7 +46,7 @@ impl Endpoint {
             let completions = CompletionQueue::open(&domain)?;
             let handle = Handle::open(provider, "fi_endpoint", |out| {
                 let open = || sys::fi_endpoint(domain.handle.raw(), provider.info.raw(), out, null_mut());
-                provider.settings.while_opening_endpoint(provider.name(), open)
+                provider.settings.while_opening_endpoint(provider.row, open)
             })?;
             let bind = |other, flags| provider.check("fi_ep_bind", sys::fi_bind(handle.fid(), other, flags));
             bind(addresses.handle.fid(), 0)?;
@@ -56,10 +55,9 @@ impl Endpoint {
             (addresses, completions, handle)
         };
         // The kernel delivers what a stream socket has taken. Others may have to retransmit.
-        let is_stream = is_tcp(provider.name()) || provider.name() == "sockets";
         Ok(Self {
             name: name_of(&handle, provider)?,
-            sent: if is_stream { sys::FI_INJECT_COMPLETE } else { sys::FI_TRANSMIT_COMPLETE },
+            sent: if provider.row.is_stream { sys::FI_INJECT_COMPLETE } else { sys::FI_TRANSMIT_COMPLETE },
             backlog: Backlog::needed_by(provider),
             operations: Operations::new(&provider.limits),
             regions: Registry::default(),
@@ -154,7 +152,7 @@ impl Endpoint {
 
     fn shut_down(&mut self) -> Result<()> {
         // rxm answers its unread events on connections that it has already freed, so leave it none.
-        if self.provider().name() == "verbs;ofi_rxm" && !self.handle.raw().is_null() {
+        if self.provider().row.has_rxm_queues && !self.handle.raw().is_null() {
             (0..POLLS_BEFORE_CLOSING).for_each(|_| drop(self.poll(|_| {})));
         }
         let provider = &self.domain.provider;

@@ -33,6 +33,8 @@ mod registry;
 mod settings;
 #[cfg(feature = "strict")]
 mod strict;
+#[doc(hidden)]
+pub mod table;
 mod transfer;
 
 pub use address_vector::Peer;

@@ -7,6 +7,7 @@ use fabcoll_fabric_sys as sys;
 
 use super::info::{Adapter, Attributes, Info};
 use super::settings::{Settings, locked_memory_limit};
+use super::table::{Carrier, Notices, Row};
 use super::{Error, Result};
 
 /// More operations than this in flight gain nothing, and each costs room in the completion queue.
@@ -17,6 +18,7 @@ const MOST_IN_FLIGHT: usize = 4096;
 pub struct Provider {
     pub(super) info: Info,
     pub(super) name: String,
+    pub(super) row: &'static Row,
     pub(super) adapter: Adapter,
     pub(super) settings: &'static Settings,
     pub(super) limits: Limits,
@@ -42,6 +44,10 @@ pub struct Limits {
     pub tag_bits: u32,
     /// The most bytes in one operation.
     pub max_message: usize,
+    /// The most bytes that can be [injected](super::Endpoint::inject).
+    pub max_inject: usize,
+    /// Whether a send arrives after the data of every write that was posted to that peer before it.
+    pub sends_follow_writes: bool,
     /// How many sends, writes and reads may be in flight.
     pub max_transmits: usize,
     /// How many receives may be posted.
@@ -65,10 +71,13 @@ pub enum Writes {
 impl Provider {
     pub(super) fn new(mut info: Info, name: String, settings: &'static Settings) -> Self {
         let adapter = info.adapter();
-        let attributes = info.attributes();
+        let (row, attributes) = (Row::of(&name), info.attributes());
+        if row.trusts_addresses {
+            attributes.domain.mr_mode &= !sys::FI_MR_VIRT_ADDR;
+        }
         let key_bits = 8 * attributes.domain.mr_key_size.clamp(1, 8);
         Self {
-            limits: Limits::of(&name, &attributes, settings),
+            limits: Limits::of(row, &attributes, settings),
             mr_mode: attributes.domain.mr_mode,
             key_mask: u64::MAX >> (64 - key_bits),
             protocol_version: attributes.endpoint.protocol_version,
@@ -77,6 +86,7 @@ impl Provider {
             strict: None,
             info,
             name,
+            row,
             adapter,
             settings,
         }
@@ -99,7 +109,13 @@ impl Provider {
 
     /// Whether an adapter moves the data, not the kernel's sockets.
     pub fn is_hardware(&self) -> bool {
-        !is_software(&self.name)
+        self.row.carrier == Carrier::Adapter
+    }
+
+    /// Its row of the provider table.
+    #[doc(hidden)]
+    pub fn row(&self) -> &'static Row {
+        self.row
     }
 
     /// What its endpoints can do and what they demand.
@@ -110,7 +126,7 @@ impl Provider {
     /// Describes the wire protocol. Two endpoints can talk only if this text is the same for both.
     pub fn protocol(&self) -> String {
         let mut protocol = format!("{} (protocol {}", self.name, self.protocol_version);
-        if self.name.ends_with("ofi_rxm") && !self.settings.rxm_buffer_size.is_empty() {
+        if self.row.is_rxm && !self.settings.rxm_buffer_size.is_empty() {
             protocol += &format!(", FI_OFI_RXM_BUFFER_SIZE={}", self.settings.rxm_buffer_size);
         }
         if self.address().is_some_and(|address| address.is_ipv6()) {
@@ -151,14 +167,16 @@ impl fmt::Display for Provider {
 }
 
 impl Limits {
-    fn of(name: &str, attributes: &Attributes, settings: &Settings) -> Self {
+    fn of(row: &Row, attributes: &Attributes, settings: &Settings) -> Self {
         let max_receives = attributes.receive.size.clamp(1, MOST_IN_FLIGHT);
         let tag_format = attributes.endpoint.mem_tag_format;
         Self {
             needs_local_regions: attributes.domain.mr_mode & sys::FI_MR_LOCAL != 0,
-            writes: Writes::of(name, attributes, settings),
+            writes: Writes::of(row, attributes, settings),
             tag_bits: if tag_format == 0 { 64 } else { 64 - tag_format.leading_zeros() },
             max_message: attributes.endpoint.max_msg_size,
+            max_inject: attributes.transmit.inject_size,
+            sends_follow_writes: attributes.transmit.msg_order & sys::FI_ORDER_SAW != 0,
             max_transmits: attributes.transmit.size.clamp(1, MOST_IN_FLIGHT),
             max_receives,
             max_notices: max_receives,
@@ -167,15 +185,15 @@ impl Limits {
 }
 
 impl Writes {
-    fn of(name: &str, attributes: &Attributes, settings: &Settings) -> Self {
-        // cxi and opx report room for completion data, but only their sends are sure to carry it.
-        // On Soft-RoCE a write into a shared receive queue succeeds, and its notice never comes.
-        let may_lose_notices = matches!(core_of(name), "cxi" | "opx")
-            || (name == "verbs;ofi_rxm" && settings.rxm_shares_receives);
+    fn of(row: &Row, attributes: &Attributes, settings: &Settings) -> Self {
+        let may_lose_notices = match row.notices {
+            Notices::AsReported => false,
+            Notices::Unreliable => true,
+            Notices::LostInSharedQueue => settings.rxm_shares_receives,
+        };
         let carries_notices = attributes.domain.cq_data_size >= 4 && !may_lose_notices;
-        // Over verbs, rxm accepts FI_DELIVERY_COMPLETE and ignores it, so only order can help.
         let send_may_overtake =
-            core_of(name) == "verbs" && attributes.transmit.msg_order & sys::FI_ORDER_SAW == 0;
+            !row.confirms_delivery && attributes.transmit.msg_order & sys::FI_ORDER_SAW == 0;
         match *attributes.caps & sys::FI_RMA {
             0 => Self::Unsupported,
             _ if carries_notices => Self::WithNotice,
@@ -183,18 +201,4 @@ impl Writes {
             _ => Self::ThenSend,
         }
     }
-}
-
-/// The provider at the bottom of a stack: `verbs` for `verbs;ofi_rxm`.
-pub(super) fn core_of(name: &str) -> &str {
-    name.split_once(';').map_or(name, |(core, _)| core)
-}
-
-/// `net` is the fork of `tcp` that libfabric 1.16 and 1.17 ship beside it.
-pub(super) fn is_tcp(name: &str) -> bool {
-    matches!(core_of(name), "tcp" | "net")
-}
-
-pub(super) fn is_software(name: &str) -> bool {
-    is_tcp(name) || matches!(core_of(name), "sockets" | "udp")
 }

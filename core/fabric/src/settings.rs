@@ -6,6 +6,7 @@ use std::{env, fs};
 use fabcoll_fabric_sys as sys;
 
 use super::Library;
+use super::table::Row;
 
 /// The TCP providers report a send as complete while its tail is still in this buffer.
 const STAGING: [&str; 2] = ["FI_TCP_STAGING_SBUF_SIZE", "FI_NET_STAGING_SBUF_SIZE"];
@@ -46,8 +47,8 @@ impl Settings {
     }
 
     /// Calls `open` with the one setting that rxm reads again for each endpoint.
-    pub fn while_opening_endpoint<T>(&self, provider: &str, open: impl FnOnce() -> T) -> T {
-        let is_needed = self.rxm_shares_receives && provider == "verbs;ofi_rxm";
+    pub fn while_opening_endpoint<T>(&self, row: &Row, open: impl FnOnce() -> T) -> T {
+        let is_needed = self.rxm_shares_receives && row.has_rxm_queues;
         with_defaults(is_needed.then(|| (RXM_SHARING, "1".to_owned())).as_slice(), open)
     }
 }

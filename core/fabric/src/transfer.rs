@@ -6,7 +6,7 @@ use fabcoll_fabric_sys as sys;
 
 use super::completion_queue::{Batch, Failure};
 use super::operations::{Kind, Loan, Operation};
-use super::{Buffer, Endpoint, Error, Peer, Remote, Result, Writes};
+use super::{Buffer, Endpoint, Error, Limits, Peer, Remote, Result, Writes};
 
 /// Whether an operation was posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,11 +56,70 @@ impl Endpoint {
         self.post(Kind::Request, Some(peer), from, Target::Tag(tag), self.sent, token)
     }
 
+    /// Sends a copy of at most [`max_inject`](super::Limits::max_inject) bytes, and reports no completion.
+    ///
+    /// The message normally leaves at once. Keep polling now and then in case it has not.
+    #[inline]
+    pub fn inject(&mut self, peer: Peer, tag: u64, data: &[u8]) -> Result<Posting> {
+        let provider = &self.domain.provider;
+        if data.len() > provider.limits.max_inject || 64 - tag.leading_zeros() > provider.limits.tag_bits {
+            return Err(self.unfit_to_inject());
+        }
+        let address = self.addresses.address_of(peer)?;
+        // SAFETY: the endpoint is open, and libfabric is done with the data when it returns.
+        let status =
+            unsafe { sys::fi_tinject(self.handle.raw(), data.as_ptr().cast(), data.len(), address, tag) };
+        if status != 0 {
+            return self.refusal("fi_tinject", status, Some(peer));
+        }
+        if let Some(backlog) = &mut self.backlog {
+            backlog.posted(peer, data.len());
+        }
+        Ok(Posting::Accepted)
+    }
+
+    #[cold]
+    fn unfit_to_inject(&self) -> Error {
+        let (name, Limits { max_inject, tag_bits, .. }) = (self.provider().name(), self.provider().limits);
+        Error::invalid(format_args!(
+            "{name} injects at most {max_inject} bytes, under tags of {tag_bits} bits"
+        ))
+    }
+
+    #[cold]
+    fn refusal(&self, call: &'static str, status: isize, peer: Option<Peer>) -> Result<Posting> {
+        match -status as i32 {
+            sys::FI_EAGAIN => Ok(Posting::Later),
+            code => Err(self.provider().error(call, code).concerning(None, peer)),
+        }
+    }
+
     /// Posts a receive for a message with exactly this tag, from any peer. A longer message is an
     /// error. Post receives early: providers hold few messages that have none.
     #[inline]
     pub fn receive(&mut self, tag: u64, into: Buffer, token: u64) -> Result<Posting> {
         self.post(Kind::Receive, None, into, Target::Tag(tag), 0, token)
+    }
+
+    /// Like [`receive`](Self::receive), for a message from this peer alone.
+    #[inline]
+    pub fn receive_from(&mut self, peer: Peer, tag: u64, into: Buffer, token: u64) -> Result<Posting> {
+        self.post(Kind::Receive, Some(peer), into, Target::Tag(tag), 0, token)
+    }
+
+    /// Like [`write`](Self::write), for a caller that relies on
+    /// [`sends_follow_writes`](super::Limits::sends_follow_writes). The peer confirms nothing.
+    #[doc(hidden)]
+    #[inline]
+    pub fn write_in_order(&mut self, peer: Peer, from: Buffer, to: Remote, token: u64) -> Result<Posting> {
+        self.post(
+            Kind::Write,
+            Some(peer),
+            from,
+            Target::Memory { remote: to, notice: None },
+            self.sent,
+            token,
+        )
     }
 
     /// Posts a one-sided write. A message that is sent once it is done arrives after the data.
@@ -155,10 +214,7 @@ impl Endpoint {
         };
         if status != 0 {
             self.operations.end(loan.cast());
-            return match -status as i32 {
-                sys::FI_EAGAIN => Ok(Posting::Later),
-                code => Err(self.provider().error(kind.call(), code).concerning(None, peer)),
-            };
+            return self.refusal(kind.call(), status, peer);
         }
         self.regions.count(buffer.region, 1);
         if let Some((backlog, peer)) = backlog {

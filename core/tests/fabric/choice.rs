@@ -32,7 +32,16 @@ fn an_unknown_provider_is_answered_with_the_known_ones() {
     assert_refused(choose("infiniband"), "no usable provider \"infiniband\"");
     assert_refused(choose("infiniband"), "set FABCOLL_PROVIDER to one of");
     assert_refused(choose("infiniband"), "\"sockets\"");
-    assert_refused(choose("shm"), "cannot reach other nodes");
+}
+
+#[test]
+fn shared_memory_joins_only_pretended_nodes_and_only_by_name() {
+    assert_eq!(choose("SHM").unwrap().name(), "shm");
+    let mut request = Request::default();
+    request.address = [192, 0, 2, 1].into();
+    assert_refused(Provider::choose(&request), "no usable provider on 192.0.2.1");
+    request.provider = Some("shm".to_owned());
+    assert_refused(Provider::choose(&request), "cannot reach other nodes");
 }
 
 #[test]

@@ -107,7 +107,11 @@ unsafe extern "C" fn open_endpoint(
     let face = fid_ep {
         fid: common(),
         cm: table!(fi_ops_cm { getname: name }),
-        tagged: table!(fi_ops_tagged { sendmsg: traffic::send, recvmsg: traffic::receive }),
+        tagged: table!(fi_ops_tagged {
+            sendmsg: traffic::send,
+            recvmsg: traffic::receive,
+            inject: traffic::inject
+        }),
         rma: table!(fi_ops_rma { writemsg: traffic::write, readmsg: traffic::read }),
         ..Default::default()
     };

@@ -19,6 +19,8 @@ pub(super) struct Profile {
     pub has_write_with_data: bool,
     pub has_rma: bool,
     pub max_message: usize,
+    /// No more than TCP underneath can take.
+    pub max_inject: usize,
     /// The depth of the transmit queue and of the receive queue.
     pub depth: usize,
 }
@@ -33,6 +35,7 @@ const LENIENT: Profile = Profile {
     has_write_with_data: true,
     has_rma: true,
     max_message: u32::MAX as usize,
+    max_inject: 64,
     depth: 256,
 };
 
@@ -64,6 +67,7 @@ pub(super) static PROFILES: [Profile; 6] = [
         name: "opx",
         mode: FI_CONTEXT2 | FI_ASYNC_IOV,
         key_bytes: 2,
+        max_inject: 16,
         has_write_with_data: false,
         ..LENIENT
     },
@@ -93,6 +97,7 @@ impl Profile {
         attributes.endpoint.mem_tag_format = (1 << self.tag_bits) - 1;
         attributes.endpoint.max_msg_size = self.max_message;
         attributes.transmit.msg_order = 0;
+        attributes.transmit.inject_size = self.max_inject;
         attributes.transmit.size = self.depth;
         attributes.receive.size = self.depth;
     }

@@ -32,6 +32,26 @@ pub(super) unsafe extern "C" fn send(
         .unwrap_or_else(|status| status as isize)
 }
 
+pub(super) unsafe extern "C" fn inject(
+    endpoint: *mut fid_ep,
+    data: *const c_void,
+    bytes: usize,
+    peer: sys::fi_addr_t,
+    tag: u64,
+) -> isize {
+    // SAFETY: the table's promise.
+    let endpoint = unsafe { Proxy::of(endpoint) };
+    let ledger = &mut endpoint.ledger();
+    let is_allowed = require(tag >> ledger.profile.tag_bits == 0, "a tag is too wide")
+        .and_then(|()| require(bytes <= ledger.profile.max_inject, "too much is injected"));
+    match is_allowed {
+        Err(status) => status as isize,
+        Ok(()) if ledger.rng.u8(..6) == 0 => -sys::FI_EAGAIN as isize,
+        // SAFETY: the table's promise.
+        Ok(()) => unsafe { sys::fi_tinject(endpoint.real(), data, bytes, peer, tag) },
+    }
+}
+
 pub(super) unsafe extern "C" fn receive(
     endpoint: *mut fid_ep,
     message: *const fi_msg_tagged,
