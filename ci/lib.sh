@@ -97,6 +97,9 @@ need_peer() {
   done
 }
 
+# PyTorch for processors, with its torchrun, in $PEERS/pytorch.
+need_pytorch() { need_conda pytorch pytorch-cpu; }
+
 # A Rust toolchain, and the C compiler that it links with.
 need_rust() {
   need_command cargo "install Rust with rustup"
