@@ -88,11 +88,11 @@ need_peer() {
     case $peer in
       ompi4) need_debian openmpi-bin libopenmpi-dev ;;
       mpich4) need_debian mpich libmpich-dev ;;
-      ompi5) need_conda ompi5 openmpi=5 ;;
+      ompi5 | ucc) need_conda ompi5 openmpi=5 ;;
       mpich5) need_conda mpich5 mpich=5 libfabric ;;
       mvapich) need_conda mvapich mvapich ;;
       impi) need_wheels impi impi-rt impi-devel ;;
-      *) die "unknown MPI '$peer'; choose from ompi4 mpich4 ompi5 mpich5 mvapich impi" ;;
+      *) die "unknown MPI '$peer'; choose from ompi4 mpich4 ompi5 ucc mpich5 mvapich impi" ;;
     esac
   done
 }
