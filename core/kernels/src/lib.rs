@@ -15,6 +15,7 @@ mod op;
 mod prefetch;
 #[cfg(test)]
 mod reduction_tests;
+mod strided;
 mod table;
 mod user;
 
@@ -29,6 +30,7 @@ pub use exact::{ExactFloat, exact_dot, exact_sum};
 pub use loc::{Loc, LocValue};
 pub use op::{Bind, Op, Operator};
 pub use prefetch::prefetch_for_writing;
+pub use strided::{Cursor, Strided};
 pub use user::UserOp;
 
 use fabcoll_base::{Error, ErrorKind, Result};
