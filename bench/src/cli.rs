@@ -28,9 +28,8 @@ pub enum Command {
     Compare {
         #[command(flatten)]
         options: Options,
-        /// The MPI's shared library, if it does not lie beside its launcher
-        #[arg(long, value_name = "LIBRARY")]
-        mpi: Option<PathBuf>,
+        #[command(flatten)]
+        peer: Peer,
     },
     /// Time the selected algorithm beside every forced one
     Sweep {
@@ -120,6 +119,19 @@ pub enum Operator {
     /// Also times the plain sum, to show the cost
     #[value(alias = "exact_sum")]
     ExactSum,
+}
+
+#[derive(Args)]
+pub struct Peer {
+    /// The MPI's shared library, if it does not lie beside its launcher
+    #[arg(long, value_name = "LIBRARY")]
+    pub mpi: Option<PathBuf>,
+    /// What to call the MPI, to tell its configurations apart in a report
+    #[arg(long, value_name = "TEXT")]
+    pub mpi_name: Option<String>,
+    /// Call fabcoll as an MPI program does, through this libfabcoll_mpi.so
+    #[arg(long, value_name = "LIBRARY", conflicts_with_all = ["algorithm", "alloc"])]
+    pub preload: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,7 +1,7 @@
 //! The ranks of a run, and the untimed exchanges that keep them in step.
 
 use anyhow::Result;
-use fabcoll::{Communicator, Config, Op, raw};
+use fabcoll::{Collective, Communicator, Config, Op, raw};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -65,6 +65,19 @@ impl Job {
     /// The MPI's if there is one, so that any advantage is the MPI's.
     pub fn barrier(&self) -> Result<()> {
         self.mpi.as_ref().map_or_else(|| Ok(self.world.barrier()?), HostMpi::barrier)
+    }
+
+    /// fabcoll's barrier, which calls `meanwhile` until all ranks have come.
+    pub fn barrier_while(&self, mut meanwhile: impl FnMut() -> Result<()>) -> Result<()> {
+        let (collective, output) = (Collective::Barrier, raw::Buffer::NONE);
+        let call = raw::Call { collective, root: 0, element: 1, reduction: None, input: None, output };
+        // SAFETY: the call has no buffers.
+        let mut request = unsafe { raw::prepare(&self.world, &call, false) }?;
+        request.start()?;
+        while !request.test()? {
+            meanwhile()?;
+        }
+        Ok(())
     }
 
     /// The largest of the ranks' values, element by element.

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use fabcoll::{Config, tools};
+use fabcoll::{Config, Op, tools};
 
 use cli::{Cli, Command, Options, Ranks};
 use commands::{measure, memory, overlap, session, sweep, tune};
@@ -34,16 +34,20 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<ExitCode> {
     match &cli.command {
         None => on_ranks(&cli.options.ranks, config(&cli.options)?, |job| {
-            session::run(job, "measure", &cli.options, measure::take)
+            measure::run(job, "measure", &cli.options)
         }),
-        Some(Command::Compare { options, mpi }) => {
+        Some(Command::Compare { options, peer }) => {
             ensure!(
                 !options.ranks.are_given(),
                 "compare needs the MPI's own launcher; use that in place of -n and --nodes"
             );
+            ensure!(
+                peer.preload.is_none() || options.op() != Op::ExactSum,
+                "MPI has no exact sum, so --preload cannot time one"
+            );
             let config = config(options)?;
-            let job = Job::start_beside(HostMpi::start(mpi.as_deref())?, config)?;
-            finish(job, |job| session::run(job, "compare", options, measure::take))
+            let job = Job::start_beside(HostMpi::start(peer)?, config)?;
+            finish(job, |job| measure::run(job, "compare", options))
         }
         Some(Command::Sweep { options, sweep }) => on_ranks(&options.ranks, config(options)?, |job| {
             let selectors = sweep::Selectors::new(job, sweep)?;

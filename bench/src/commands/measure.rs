@@ -1,27 +1,33 @@
-//! The default command and `compare`: a blocking call, beside whatever it can be held against.
+//! The default command and `compare`: a call, beside whatever it can be held against.
 
 use anyhow::Result;
-use fabcoll::{Collective, Op};
+use fabcoll::Op;
 
-use super::session::Trial;
-use crate::results::{Kind, Point};
+use super::session::{self, Trial};
+use crate::cli::Options;
+use crate::job::Job;
+use crate::results::Kind;
 use crate::sides::bare;
 use crate::sides::ours::Ours;
 
-pub fn take(trial: &mut Trial) -> Result<Point> {
-    let (job, shape) = (trial.job, trial.shape);
-    let mut baselines = Vec::new();
-    if let Some(mpi) = job.mpi() {
-        baselines.push((Kind::Mpi, mpi.contender(shape)?));
-    }
-    if trial.options.op() == Op::ExactSum && shape.case.collective.reduces() {
-        baselines.push((Kind::Reference, Ours::new(&job.world, shape, Op::Sum)?.blocking("plain sum")));
-    }
-    if shape.case.collective == Collective::Allreduce
-        && trial.bytes() == bare::BYTES
-        && job.ranks_per_node() == [1, 1]
-    {
-        baselines.push((Kind::Reference, bare::contender(job)?));
-    }
-    trial.run(trial.ours.blocking("fabcoll"), baselines)
+pub fn run(job: &Job, command: &str, options: &Options) -> Result<()> {
+    let link = bare::Link::open(job)?;
+    session::run(job, command, options, |trial: &mut Trial| {
+        let shape = trial.shape;
+        let (mut baselines, mut layer) = (Vec::new(), None);
+        if let Some(mpi) = job.mpi() {
+            baselines.push((Kind::Mpi, mpi.contender(shape)?));
+            layer = mpi.layer(shape)?;
+        }
+        let plain = Ours::new(&job.world, shape, Op::Sum)?;
+        if options.op() == Op::ExactSum && shape.case.collective.reduces() {
+            baselines.push((Kind::Reference, plain.blocking("plain sum")));
+        }
+        if let Some(link) = &link {
+            // SAFETY: the trial calls contenders on its own buffers, and drops them before it returns.
+            let ways = unsafe { bare::ways(link, shape, &plain.reduction, &trial.buffers) }?;
+            baselines.extend(trial.fastest(ways)?.map(|way| (Kind::Reference, way)));
+        }
+        trial.run(layer.unwrap_or_else(|| trial.ours.blocking("fabcoll")), baselines)
+    })
 }

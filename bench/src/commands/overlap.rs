@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::session::Trial;
-use crate::method::{Contender, Values};
+use crate::method::{Buffers, Contender, Values};
 use crate::results::{Kind, Point};
 
 const CALIBRATION_STEPS: u64 = 1 << 20;
@@ -15,7 +15,7 @@ pub fn take(trial: &mut Trial) -> Result<Point> {
     let ours = trial.ours.clone();
     let call_us = trial.run(ours.blocking("fabcoll"), Vec::new())?.timing.median_us;
     let computation = |steps| {
-        let call = move |_: &[f32], _: &mut [f32]| {
+        let call = move |_: &mut Buffers| {
             compute(steps);
             Ok(())
         };

@@ -12,6 +12,7 @@ use crate::report::columns::cells;
 use crate::report::merge::Row;
 use crate::results::{Baseline, Kind, Machine, Point, Results, Setting, Timing};
 use crate::sides::bound::link_bound;
+use crate::sides::mpi::HostMpi;
 use crate::sides::ours::Ours;
 
 /// One collective at one size, ready to be timed.
@@ -21,17 +22,27 @@ pub struct Trial<'a, 'job> {
     pub shape: &'a Shape,
     pub ours: Ours<'a>,
     sampler: &'a mut Sampler<'job>,
-    buffers: Buffers,
+    pub buffers: Buffers,
 }
 
-impl<'a> Trial<'a, '_> {
-    pub fn bytes(&self) -> usize {
-        self.shape.case.count * size_of::<f32>()
+impl Trial<'_, '_> {
+    /// Picks the fastest in a brief race. Its time there is not kept, since a winner has had luck.
+    pub fn fastest<'c>(&mut self, mut contenders: Vec<Contender<'c>>) -> Result<Option<Contender<'c>>> {
+        if contenders.len() < 2 {
+            return Ok(contenders.pop());
+        }
+        let effort = self.sampler.effort;
+        self.sampler.effort =
+            Effort { time: effort.time / 4, least_samples: effort.least_samples.min(3), ..effort };
+        let timings = self.sampler.measure(self.shape, &mut self.buffers, &mut contenders);
+        self.sampler.effort = effort;
+        let timed = contenders.into_iter().zip(timings?);
+        Ok(timed.min_by(|a, b| a.1.median_us.total_cmp(&b.1.median_us)).map(|(contender, _)| contender))
     }
 
     /// Times `ours` and the baselines in turn.
-    pub fn run(&mut self, ours: Contender<'a>, baselines: Vec<(Kind, Contender<'a>)>) -> Result<Point> {
-        let choice = self.ours.choice(&mut self.buffers)?;
+    pub fn run<'c>(&mut self, ours: Contender<'c>, baselines: Vec<(Kind, Contender<'c>)>) -> Result<Point> {
+        let choice = self.ours.choice(&self.buffers)?;
         let (kinds, mut contenders): (Vec<_>, Vec<_>) = baselines.into_iter().unzip();
         contenders.push(ours);
         let timings = self.sampler.measure(self.shape, &mut self.buffers, &mut contenders)?;
@@ -40,7 +51,7 @@ impl<'a> Trial<'a, '_> {
             timed.map(|((&kind, contender), &timing)| Baseline { kind, name: contender.name, timing });
         Ok(Point {
             collective: self.shape.case.collective.to_string(),
-            bytes: self.bytes(),
+            bytes: self.shape.case.bytes(),
             algorithm: choice.map_or("none".into(), |choice| choice.algorithm.to_string()),
             timing: timings[kinds.len()],
             baselines: timed.chain(self.link_bound()).collect(),
@@ -50,7 +61,12 @@ impl<'a> Trial<'a, '_> {
 
     fn link_bound(&self) -> Option<Baseline> {
         let rate = self.options.link_rate.filter(|_| !self.options.ragged)?;
-        let bound = link_bound(self.shape.case.collective, self.bytes(), &self.job.ranks_per_node(), rate)?;
+        let bound = link_bound(
+            self.shape.case.collective,
+            self.shape.case.bytes(),
+            &self.job.ranks_per_node(),
+            rate,
+        )?;
         Some(Baseline { kind: Kind::Reference, name: "link bound".into(), timing: Timing::computed(bound) })
     }
 }
@@ -106,7 +122,7 @@ impl<'a> Log<'a> {
         }
         options.json.as_deref().map(super::check_writable).transpose()?;
         let results = Results::new(setting(job, command, options), machine(job, barrier));
-        let beside = job.mpi().map(|host| format!(" beside {}", host.name())).unwrap_or_default();
+        let beside = job.mpi().map(|host| format!(" beside {}", host.name)).unwrap_or_default();
         writeln!(io::stdout(), "# {}{beside}\n# {}", results.setting.title(), results.machine)?;
         Ok(Some(Self { options, results, headings: String::new() }))
     }
@@ -137,6 +153,7 @@ impl<'a> Log<'a> {
 fn setting(job: &Job, command: &str, options: &Options) -> Setting {
     let forced = raw::selector(&job.world).forced.to_string();
     let mut significant = options.significant();
+    significant.extend(job.mpi().is_some_and(HostMpi::has_layer).then(|| "--preload".into()));
     significant.extend((!forced.is_empty()).then(|| format!("--algorithm {forced}")));
     let (command, label) = (command.to_string(), options.label.clone());
     Setting { command, label, ranks_per_node: job.ranks_per_node(), options: significant }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use memmap2::MmapRaw;
 
+use super::sampler::Hook;
 use crate::job::Job;
 
 /// Two cache lines, because processors fetch them in pairs.
@@ -50,14 +51,18 @@ impl<'a> Barrier<'a> {
     }
 
     /// Waits until all ranks have left the call, so that nobody's preparation for the next one
-    /// competes with it. An MPI may return with a send still queued, so this keeps it progressing.
-    pub fn finish(&mut self) -> Result<()> {
-        let Some(flags) = &mut self.flags else { return self.job.barrier() };
+    /// competes with it. A call may return with a send still queued, so this keeps the MPI going, and
+    /// calls the contender's own `progress`.
+    pub fn finish(&mut self, mut progress: Option<&mut Hook>) -> Result<()> {
+        let Some(flags) = &mut self.flags else {
+            return progress.map_or_else(|| self.job.barrier(), |progress| self.job.barrier_while(progress));
+        };
         let since = Instant::now();
         flags.pass(|| {
             let waited = since.elapsed();
-            if let Some(mpi) = self.job.mpi().filter(|_| waited > NUDGE_AFTER) {
-                mpi.progress();
+            if waited > NUDGE_AFTER {
+                self.job.mpi().inspect(|mpi| mpi.progress());
+                progress.as_mut().map(|progress| progress()).transpose()?;
             }
             if self.is_crowded && waited > SLEEP_AFTER {
                 std::thread::sleep(SLEEP_AFTER / 10);

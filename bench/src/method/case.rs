@@ -40,7 +40,7 @@ impl Blocks {
         blocks
     }
 
-    fn range(&self, block: usize) -> Range<usize> {
+    pub fn range(&self, block: usize) -> Range<usize> {
         self.displacements[block]..self.displacements[block] + self.counts[block]
     }
 }
@@ -65,6 +65,10 @@ pub struct Shape {
 }
 
 impl Case {
+    pub fn bytes(&self) -> usize {
+        self.count * size_of::<f32>()
+    }
+
     fn is_ragged(&self) -> bool {
         use Collective::*;
         self.ragged && matches!(self.collective, Allgatherv | Gatherv | Scatterv | Alltoallv | ReduceScatterv)

@@ -10,6 +10,6 @@ mod pattern;
 mod sampler;
 
 pub use barrier::Barrier;
-pub use buffers::Buffers;
+pub use buffers::{Buffer, Buffers};
 pub use case::{Blocks, Case, Shape};
 pub use sampler::{Contender, Effort, Sampler, Values};

@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::case::POISON;
 use super::pattern::Pattern;
@@ -24,11 +25,14 @@ pub struct Contender<'a> {
     pub name: String,
     pub values: Values,
     /// Runs untimed before each turn.
-    pub enter: Box<dyn FnMut() -> Result<()> + 'a>,
+    pub enter: Box<Hook<'a>>,
     pub call: Box<Call<'a>>,
+    /// Sends what the call may have left queued, until all ranks have left it.
+    pub progress: Option<Box<Hook<'a>>>,
 }
 
-type Call<'a> = dyn FnMut(&[f32], &mut [f32]) -> Result<()> + 'a;
+type Call<'a> = dyn FnMut(&mut Buffers) -> Result<()> + 'a;
+pub type Hook<'a> = dyn FnMut() -> Result<()> + 'a;
 
 /// What a contender is given, and held to.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,12 +46,13 @@ pub enum Values {
 }
 
 impl<'a> Contender<'a> {
-    pub fn new(name: &str, call: impl FnMut(&[f32], &mut [f32]) -> Result<()> + 'a) -> Self {
+    pub fn new(name: &str, call: impl FnMut(&mut Buffers) -> Result<()> + 'a) -> Self {
         Self {
             name: name.to_string(),
             values: Values::Integers,
             enter: Box::new(|| Ok(())),
             call: Box::new(call),
+            progress: None,
         }
     }
 }
@@ -147,31 +152,32 @@ impl<'a> Sampler<'a> {
         contender: &mut Contender,
         check: Check,
     ) -> Result<f64> {
-        let (input, output) = (&mut **buffers.input, &mut **buffers.output);
         self.calls = self.calls.wrapping_add(1);
         let pattern = Pattern { stamp: self.calls, rounding: contender.values == Values::Rounding };
         if check == Check::Fully {
-            output.fill(POISON);
+            cast_slice_mut(&mut buffers.output).fill(POISON);
         }
-        shape.fill(pattern, input, output);
+        shape.fill(pattern, cast_slice_mut(&mut buffers.input), cast_slice_mut(&mut buffers.output));
 
         self.barrier.start()?;
         let started = Instant::now();
-        (contender.call)(input, output)?;
+        (contender.call)(buffers)?;
         if self.effort.read_result {
-            black_box(output.iter().fold(0, |all, value| all ^ value.to_bits()));
+            black_box(buffers.output.iter().fold(0, |all, byte| all ^ byte));
         }
         let elapsed = started.elapsed();
-        self.barrier.finish()?;
+        self.barrier.finish(contender.progress.as_deref_mut())?;
 
         if check != Check::None && contender.values != Values::Unchecked {
             let (name, case, rank) = (&contender.name, shape.case, self.job.rank());
-            shape.verify(pattern, input, output).with_context(|| {
-                format!(
-                    "wrong result from {name} on rank {rank} in {} of {} values",
-                    case.collective, case.count
-                )
-            })?;
+            shape.verify(pattern, cast_slice(&buffers.input), cast_slice(&buffers.output)).with_context(
+                || {
+                    format!(
+                        "wrong result from {name} on rank {rank} in {} of {} values",
+                        case.collective, case.count
+                    )
+                },
+            )?;
         }
         Ok(elapsed.as_nanos().max(1) as f64 / 1e3)
     }

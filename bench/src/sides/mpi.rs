@@ -1,18 +1,25 @@
-//! The host MPI as a contender.
+//! The host MPI as a contender, and fabcoll's preload layer in its place.
 
 use std::cell::RefCell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::path::Path;
+use std::ptr::null_mut;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use fabcoll_algorithms::Collective;
 use fabcoll_host_mpi::{Basic, Library, Mpi, Nudge, Operator};
 
-use crate::method::{Blocks, Contender, Shape};
+use crate::cli::Peer;
+use crate::method::{Blocks, Buffers, Contender, Shape};
 
 /// A running MPI.
 pub struct HostMpi {
     pub mpi: Mpi,
+    /// Its name and version, short enough to head a column.
+    pub name: String,
+    library: Library,
+    /// The preload layer, which defines the same functions.
+    layer: Option<Library>,
     nudge: RefCell<Nudge>,
 }
 
@@ -36,17 +43,18 @@ impl IntBlocks {
 }
 
 impl HostMpi {
-    /// Without a `library`, takes the one that belongs to the launcher.
-    pub fn start(library: Option<&Path>) -> Result<Self> {
-        let library = library.map_or_else(Library::of_launcher, Library::open);
-        let mpi = Mpi::bind(library.context("compare needs an MPI's launcher or --mpi LIBRARY")?)?;
-        mpi.init()?;
-        Ok(Self { nudge: RefCell::new(Nudge::post(&mpi)?), mpi })
-    }
-
-    /// Its name and version, short enough to head a column.
-    pub fn name(&self) -> String {
-        self.mpi.version().replace("(R) MPI Library", " MPI").replace("MPI v", "MPI ")
+    /// Without a library in `peer`, takes the one that belongs to the launcher.
+    pub fn start(peer: &Peer) -> Result<Self> {
+        let library = peer.mpi.as_ref().map_or_else(Library::of_launcher, Library::open);
+        let library = library.context("compare needs an MPI's launcher or --mpi LIBRARY")?;
+        let mpi = Mpi::bind(library.clone())?;
+        let layer = peer.preload.as_deref().map(|path| start_layer(&mpi, path)).transpose()?;
+        if layer.is_none() {
+            mpi.init()?;
+        }
+        let version = || mpi.version().replace("(R) MPI Library", " MPI").replace("MPI v", "MPI ");
+        let name = peer.mpi_name.clone().unwrap_or_else(version);
+        Ok(Self { nudge: RefCell::new(Nudge::post(&mpi)?), name, mpi, library, layer })
     }
 
     pub fn progress(&self) {
@@ -63,66 +71,86 @@ impl HostMpi {
         Ok(self.mpi.finalize()?)
     }
 
+    pub fn has_layer(&self) -> bool {
+        self.layer.is_some()
+    }
+
     pub fn contender<'a>(&'a self, shape: &'a Shape) -> Result<Contender<'a>> {
+        self.calling(&self.library, &self.name, shape)
+    }
+
+    /// fabcoll as an MPI program calls it, if the preload layer is loaded.
+    pub fn layer<'a>(&'a self, shape: &'a Shape) -> Result<Option<Contender<'a>>> {
+        self.layer.as_ref().map(|layer| self.calling(layer, "fabcoll", shape)).transpose()
+    }
+
+    fn calling<'a>(&'a self, library: &Library, name: &str, shape: &'a Shape) -> Result<Contender<'a>> {
         use Collective::*;
-        let (mpi, all) = (&self.mpi, self.mpi.collectives);
-        let (float, sum, world) = (mpi.datatype(Basic::F32), mpi.op(Operator::Sum), mpi.world());
+        let (mpi, collective) = (&self.mpi, shape.case.collective);
+        // SAFETY: it gets its own signature before it is called.
+        let function: unsafe extern "C" fn() = unsafe { library.function(&function_name(collective)) }?;
+        let (datatype, op, world) = (mpi.datatype(Basic::F32), mpi.op(Operator::Sum), mpi.world());
         let (inputs, outputs) = (IntBlocks::new(&shape.input)?, IntBlocks::new(&shape.output)?);
         let (sent, received, root) = (inputs.first(), outputs.first(), shape.case.root as c_int);
-        Ok(Contender::new(&self.name(), move |input, output| {
-            assert!(input.len() == shape.input.len && output.len() == shape.output.len);
-            // Empty slices all have the same address, which MPI takes for aliased buffers.
-            let from: *const c_void = if input.is_empty() { std::ptr::null() } else { input.as_ptr().cast() };
-            let to: *mut c_void = output.as_mut_ptr().cast();
+        Ok(Contender::new(name, move |buffers: &mut Buffers| {
+            // Empty buffers all have the same address, which MPI takes for aliased buffers.
+            let from = if buffers.input.is_empty() { null_mut() } else { buffers.input.start() };
+            let to = buffers.output.start();
             let (from_counts, from_offsets) = (inputs.counts.as_ptr(), inputs.displacements.as_ptr());
             let (to_counts, to_offsets) = (outputs.counts.as_ptr(), outputs.displacements.as_ptr());
-            // SAFETY: the buffers have the shape's lengths, and the counts are the shape's blocks.
+            macro_rules! call {
+                (@type $argument:ident) => { _ };
+                ($($argument:ident),*) => {{
+                    let typed: unsafe extern "C" fn($(call!(@type $argument),)* _) -> c_int =
+                        std::mem::transmute(function);
+                    typed($($argument,)* world)
+                }};
+            }
+            // SAFETY: the arguments are the standard's, and the buffers were made for the shape's blocks.
             let code = unsafe {
-                match shape.case.collective {
-                    Barrier => (all.barrier)(world),
-                    Bcast => (all.bcast)(to, received, float, root, world),
-                    Reduce => (all.reduce)(from, to, sent, float, sum, root, world),
-                    Allreduce => (all.allreduce)(from, to, sent, float, sum, world),
-                    Allgather => (all.allgather)(from, sent, float, to, received, float, world),
-                    Allgatherv => {
-                        (all.allgatherv)(from, sent, float, to, to_counts, to_offsets, float, world)
+                match collective {
+                    Barrier => call!(),
+                    Bcast => call!(to, received, datatype, root),
+                    Reduce => call!(from, to, sent, datatype, op, root),
+                    Allreduce | Scan | Exscan => call!(from, to, sent, datatype, op),
+                    Allgather | Alltoall => call!(from, sent, datatype, to, received, datatype),
+                    Allgatherv => call!(from, sent, datatype, to, to_counts, to_offsets, datatype),
+                    Gather | Scatter => call!(from, sent, datatype, to, received, datatype, root),
+                    Gatherv => call!(from, sent, datatype, to, to_counts, to_offsets, datatype, root),
+                    Scatterv => {
+                        call!(from, from_counts, from_offsets, datatype, to, received, datatype, root)
                     }
-                    Gather => (all.gather)(from, sent, float, to, received, float, root, world),
-                    Gatherv => {
-                        (all.gatherv)(from, sent, float, to, to_counts, to_offsets, float, root, world)
+                    Alltoallv => {
+                        call!(from, from_counts, from_offsets, datatype, to, to_counts, to_offsets, datatype)
                     }
-                    Scatter => (all.scatter)(from, sent, float, to, received, float, root, world),
-                    Scatterv => (all.scatterv)(
-                        from,
-                        from_counts,
-                        from_offsets,
-                        float,
-                        to,
-                        received,
-                        float,
-                        root,
-                        world,
-                    ),
-                    Alltoall => (all.alltoall)(from, sent, float, to, received, float, world),
-                    Alltoallv => (all.alltoallv)(
-                        from,
-                        from_counts,
-                        from_offsets,
-                        float,
-                        to,
-                        to_counts,
-                        to_offsets,
-                        float,
-                        world,
-                    ),
-                    ReduceScatter => (all.reduce_scatter_block)(from, to, received, float, sum, world),
-                    ReduceScatterv => (all.reduce_scatter)(from, to, from_counts, float, sum, world),
-                    Scan => (all.scan)(from, to, sent, float, sum, world),
-                    Exscan => (all.exscan)(from, to, sent, float, sum, world),
-                    other => return Err(anyhow!("compare has no MPI call for {other}")),
+                    ReduceScatter => call!(from, to, received, datatype, op),
+                    ReduceScatterv => call!(from, to, from_counts, datatype, op),
+                    other => bail!("compare has no MPI call for {other}"),
                 }
             };
             Ok(mpi.check(code)?)
         }))
     }
+}
+
+/// Starts the MPI through the layer's `MPI_Init`, as a program does under `LD_PRELOAD`.
+fn start_layer(mpi: &Mpi, path: &Path) -> Result<Library> {
+    let layer = Library::open(path).context("--preload needs the path of libfabcoll_mpi.so")?;
+    // SAFETY: this is the standard's signature, and MPI accepts null for both arguments.
+    let code = unsafe {
+        let init: unsafe extern "C" fn(*mut c_int, *mut u8) -> c_int =
+            layer.function("MPI_Init").ok().context("--preload needs the path of libfabcoll_mpi.so")?;
+        init(null_mut(), null_mut())
+    };
+    mpi.check(code)?;
+    Ok(layer)
+}
+
+fn function_name(collective: Collective) -> String {
+    let name = match collective {
+        Collective::ReduceScatter => "reduce_scatter_block".into(),
+        Collective::ReduceScatterv => "reduce_scatter".into(),
+        other => other.to_string(),
+    };
+    format!("PMPI_{}{}", name[..1].to_uppercase(), &name[1..])
 }

@@ -14,7 +14,7 @@ const ELEMENT: usize = size_of::<f32>();
 pub struct Ours<'a> {
     world: &'a Communicator,
     shape: &'a Shape,
-    reduction: Reduction,
+    pub reduction: Reduction,
     is_exact: bool,
     input: Counts<'a>,
     output: Counts<'a>,
@@ -49,9 +49,9 @@ impl<'a> Ours<'a> {
     }
 
     #[inline]
-    fn call(&self, input: &[f32], output: &mut [f32]) -> Call<'_> {
+    fn call(&self, buffers: &Buffers) -> Call<'_> {
         let input =
-            Buffer { start: input.as_ptr().cast_mut().cast(), length: Some(input.len()), counts: self.input };
+            Buffer { start: buffers.input.start(), length: Some(self.shape.input.len), counts: self.input };
         Call {
             collective: self.shape.case.collective,
             root: self.shape.case.root,
@@ -59,18 +59,14 @@ impl<'a> Ours<'a> {
             reduction: Some(&self.reduction),
             input: (self.shape.case.collective != Collective::Bcast).then_some(input),
             output: Buffer {
-                start: output.as_mut_ptr().cast(),
-                length: Some(output.len()),
+                start: buffers.output.start(),
+                length: Some(self.shape.output.len),
                 counts: self.output,
             },
         }
     }
 
-    fn contender(
-        &self,
-        name: &str,
-        call: impl FnMut(&[f32], &mut [f32]) -> Result<()> + 'a,
-    ) -> Contender<'a> {
+    fn contender(&self, name: &str, call: impl FnMut(&mut Buffers) -> Result<()> + 'a) -> Contender<'a> {
         Contender {
             values: if self.is_exact { Values::Rounding } else { Values::Integers },
             ..Contender::new(name, call)
@@ -79,18 +75,18 @@ impl<'a> Ours<'a> {
 
     pub fn blocking(&self, name: &str) -> Contender<'a> {
         let ours = self.clone();
-        self.contender(name, move |input, output| {
-            // SAFETY: the slices stay borrowed until the call returns, and it checks their lengths.
-            Ok(unsafe { raw::run(ours.world, &ours.call(input, output)) }?)
+        self.contender(name, move |buffers| {
+            // SAFETY: the buffers were made for the shape, and stay borrowed until the call returns.
+            Ok(unsafe { raw::run(ours.world, &ours.call(buffers)) }?)
         })
     }
 
     /// Starts the call, runs `meanwhile`, and waits.
     pub fn non_blocking(&self, name: &str, mut meanwhile: impl FnMut() + 'a) -> Contender<'a> {
         let ours = self.clone();
-        self.contender(name, move |input, output| {
-            // SAFETY: the slices outlive the request, whose drop waits for it.
-            let mut request = unsafe { raw::prepare(ours.world, &ours.call(input, output), false) }?;
+        self.contender(name, move |buffers| {
+            // SAFETY: the buffers outlive the request, whose drop waits for it.
+            let mut request = unsafe { raw::prepare(ours.world, &ours.call(buffers), false) }?;
             request.start()?;
             meanwhile();
             Ok(request.wait()?)
@@ -108,10 +104,9 @@ impl<'a> Ours<'a> {
     }
 
     /// What the call runs as now, unless it moves no data.
-    pub fn choice(&self, buffers: &mut Buffers) -> Result<Option<Choice>> {
+    pub fn choice(&self, buffers: &Buffers) -> Result<Option<Choice>> {
         // SAFETY: the request is never started.
-        let _request =
-            unsafe { raw::prepare(self.world, &self.call(&buffers.input, &mut buffers.output), false) }?;
+        let _request = unsafe { raw::prepare(self.world, &self.call(buffers), false) }?;
         Ok(raw::last_choice(self.world))
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::succeed;
+use crate::{command, stdout_of, succeed};
 
 /// The table and the results of a brief run.
 fn measure(line: &str) -> (String, Value) {
@@ -46,8 +46,20 @@ fn the_json_has_the_documented_fields() {
 fn yardsticks_appear_where_they_apply() {
     let (_, results) = measure("allreduce --nodes 1+1 --sizes 8,1000 --op exact-sum --link-rate 1Gbit");
     assert_eq!(baselines(&results["points"][0]), ["plain sum", "bare exchange", "link bound"]);
-    assert_eq!(baselines(&results["points"][1]), ["plain sum", "link bound"]);
-    assert_eq!(results["points"][1]["baselines"][1]["median_us"], 8.0);
+    assert_eq!(baselines(&results["points"][1]), ["plain sum", "bare exchange", "link bound"]);
+    assert_eq!(results["points"][1]["baselines"][2]["median_us"], 8.0);
+}
+
+/// The race that picks a way checks the results of them all.
+#[test]
+fn every_way_of_the_bare_exchange_is_right() {
+    for (provider, options) in [("tcp", "--root 1"), ("shm", "--ragged"), ("sockets", "")] {
+        let folder = tempfile::tempdir().unwrap();
+        let line = "allreduce,bcast,allgatherv --nodes 1+1 --check --sizes 4,260,12292,1100004 --time 0";
+        let mut command = command(folder.path(), &format!("{line} --samples 1 {options}"));
+        let table = stdout_of(command.env("FABCOLL_PROVIDER", provider));
+        assert_eq!(table.matches("time / bare exchange").count(), 3, "{table}");
+    }
 }
 
 #[test]
