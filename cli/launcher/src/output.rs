@@ -5,14 +5,13 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ChildStdin;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags};
 
 use fabcoll_base::Result;
-use fabcoll_base::system::{self, Bell, readable, sleep_on};
+use fabcoll_base::system::{self, Bell, JoinHandle, readable, sleep_on};
 
 /// An unfinished line is passed on once it is this old or this long, so that a prompt shows.
 const LINE_PATIENCE: Duration = Duration::from_millis(500);
@@ -90,7 +89,7 @@ impl Drop for Pipe {
 /// The thread that reads all the ranks' pipes.
 pub(super) struct Relay {
     stop: Arc<Bell>,
-    thread: JoinHandle<()>,
+    thread: JoinHandle,
 }
 
 impl Relay {
@@ -103,7 +102,7 @@ impl Relay {
     /// Passes on what the ranks have left in their pipes.
     pub fn finish(self) {
         self.stop.ring();
-        let _ = self.thread.join();
+        self.thread.join();
     }
 }
 

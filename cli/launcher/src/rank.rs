@@ -44,8 +44,7 @@ impl Rank {
             Ok((Self(command(job, &seat, inherited.as_raw_fd()).spawn()?), served, kept))
         };
         let (mut rank, served, kept) = start().map_err(|cause| {
-            let remedy = if cause.raw_os_error() == Some(libc::EMFILE) { " (raise `ulimit -n`)" } else { "" };
-            Error::system(format_args!("start {:?} as rank {number}{remedy}", job.program), cause)
+            Error::system(format_args!("start {:?} as rank {number}", job.program), cause)
         })?;
         store.serve(number, host_name(), served)?;
         pipes.extend(rank.0.stdout.take().map(|pipe| Pipe::new(pipe.into(), Sink::Stdout)));

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::thread::JoinHandle;
 
 use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::supervisor::Event;
-use fabcoll_base::system::{self, Bell, readable, sleep_on};
+use fabcoll_base::system::{self, Bell, JoinHandle, readable, sleep_on};
 use fabcoll_base::{Error, Result};
 
 const FORWARDED: [Signal; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT];
@@ -18,7 +17,7 @@ const FORWARDED: [Signal; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUS
 pub(super) struct Signals {
     earlier_mask: SigSet,
     stop: Arc<Bell>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<JoinHandle>,
 }
 
 impl Signals {

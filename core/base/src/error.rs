@@ -52,7 +52,9 @@ impl Error {
     #[cold]
     #[doc(hidden)]
     pub fn system(action: impl Display, cause: std::io::Error) -> Self {
-        Self::new(ErrorKind::System, format_args!("cannot {action}: {cause}"))
+        let remedy = crate::system::descriptors::remedy(&cause)
+            .map_or_else(String::new, |remedy| format!("; {remedy}"));
+        Self::new(ErrorKind::System, format_args!("cannot {action}: {cause}{remedy}"))
     }
 
     /// A peer's failure whose cause this rank does not know.

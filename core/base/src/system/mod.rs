@@ -1,19 +1,24 @@
 //! The operating system's services that start-up, the control channel and the launcher share.
 
 pub mod cpus;
+pub mod descriptors;
+pub mod exit;
+pub mod float;
 pub mod fork;
+#[cfg(test)]
+mod tests;
+mod thread;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use nix::sys::signal::{SigSet, SigmaskHow};
 
+pub use self::thread::{JoinHandle, spawn};
 use crate::{Error, Result};
 
 /// This host's name.
@@ -35,20 +40,6 @@ pub fn print_error(text: &str) {
 /// Locks state that stays consistent even if a holder of the lock panicked.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Starts a thread that takes none of the signals meant for the program.
-pub fn spawn<T: Send + 'static>(
-    name: &str,
-    body: impl FnOnce() -> T + Send + 'static,
-) -> Result<JoinHandle<T>> {
-    let spawn = || -> io::Result<_> {
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        let thread = Builder::new().name(name.to_owned()).spawn(body);
-        mask.thread_set_mask()?;
-        thread
-    };
-    spawn().map_err(|cause| Error::system(format_args!("start the thread {name}"), cause))
 }
 
 /// A source for [`sleep_on`] that is ready when it can be read.

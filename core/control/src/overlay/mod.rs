@@ -20,7 +20,6 @@ mod watcher;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub(crate) use connection::Connection;
@@ -33,7 +32,7 @@ pub(crate) use topology::Topology;
 use self::links::Links;
 use self::questions::Question;
 use self::watcher::{Shared, Watcher};
-use fabcoll_base::system::{self, lock};
+use fabcoll_base::system::{self, JoinHandle, lock};
 use fabcoll_base::{Error, ErrorKind, Result};
 
 /// How long a rank that leaves waits for its neighbours to have heard why.
@@ -56,7 +55,7 @@ pub struct Control {
     topology: Topology,
     shared: Arc<Shared>,
     contacts: Vec<Contact>,
-    thread: Mutex<Option<JoinHandle<()>>>,
+    thread: Mutex<Option<JoinHandle>>,
     farewell: Mutex<Option<Farewell>>,
     /// A forked child has a copy of all this, but neither the thread nor the sockets.
     process: u32,
@@ -208,9 +207,8 @@ impl Control {
         self.shared.leave_by.get_or_init(|| Instant::now() + LINGER);
         self.shared.bell.ring();
         let thread = lock(&self.thread).take();
-        // A responder may hold the last reference to this, and a thread cannot wait for itself.
-        if let Some(thread) = thread.filter(|thread| thread.thread().id() != std::thread::current().id()) {
-            let _ = thread.join();
+        if let Some(thread) = thread {
+            thread.join();
         }
         self.shared.update(Links::hang_up);
         let responder = lock(&self.shared.desk).responder.take();

@@ -112,7 +112,7 @@ impl Watcher {
         });
         if let Err(cause) = admitted {
             if lock(&self.shared.links).first_awaited().is_some() {
-                self.shared.abort(&Error::system("accept a neighbour (raise `ulimit -n`)", cause));
+                self.shared.abort(&Error::system("accept a neighbour", cause));
             }
             // The listener stays readable for as long as descriptors are lacking.
             std::thread::sleep(Duration::from_millis(50));

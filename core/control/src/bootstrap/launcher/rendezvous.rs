@@ -5,7 +5,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU16;
 use std::sync::Arc;
-use std::thread::{JoinHandle, sleep};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
@@ -15,7 +15,7 @@ use super::{Launcher, Store};
 use crate::Settings;
 use crate::bootstrap::{interfaces, startup_error};
 use crate::overlay::{Connection, Credentials, Door, Purpose, Secret, Topology, introduce};
-use fabcoll_base::system::{self, Bell, host_name, sleep_on};
+use fabcoll_base::system::{self, Bell, JoinHandle, host_name, sleep_on};
 use fabcoll_base::{Error, ErrorKind, Result};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -138,7 +138,7 @@ fn call(master: &Master, me: &Credentials, patience: Duration) -> Result<Socket>
 
 struct Server {
     stop: Arc<Bell>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<JoinHandle>,
 }
 
 impl Server {
@@ -169,7 +169,7 @@ impl Drop for Server {
 /// The ranks that have arrived, each with the thread that serves it.
 struct Guests {
     store: Arc<Store>,
-    seats: Vec<Option<(Socket, JoinHandle<()>)>>,
+    seats: Vec<Option<(Socket, JoinHandle)>>,
 }
 
 impl Guests {
@@ -205,9 +205,8 @@ impl Guests {
             self.admit(&mut door);
         }
         let deadline = Instant::now() + LINGER;
-        let has_left = |seat: &Option<(_, JoinHandle<()>)>| {
-            seat.as_ref().is_some_and(|(_, thread)| thread.is_finished())
-        };
+        let has_left =
+            |seat: &Option<(_, JoinHandle)>| seat.as_ref().is_some_and(|(_, thread)| thread.is_finished());
         while !self.seats.iter().all(has_left) && Instant::now() < deadline {
             sleep(Duration::from_millis(2));
             self.admit(&mut door);

@@ -4,14 +4,13 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use socket2::Socket;
 
 use super::words::{Channel, Line};
 use fabcoll_base::Result;
-use fabcoll_base::system::{self, lock};
+use fabcoll_base::system::{self, JoinHandle, lock};
 
 /// Bounds the memory that clients can take.
 const KEYS_PER_RANK: usize = 16;
@@ -42,7 +41,7 @@ impl Store {
     }
 
     /// Answers `rank` on a thread of its own, until `socket` is closed.
-    pub fn serve(self: &Arc<Self>, rank: usize, host: String, socket: Socket) -> Result<JoinHandle<()>> {
+    pub fn serve(self: &Arc<Self>, rank: usize, host: String, socket: Socket) -> Result<JoinHandle> {
         let (store, channel) = (self.clone(), Channel::new(socket));
         system::spawn("fabcoll-pmi", move || {
             while channel.receive().and_then(|request| channel.send(&store.reply(rank, &request))).is_ok() {}
