@@ -10,7 +10,7 @@ use fabcoll::{Config, tools};
 
 use crate::Outcome;
 
-/// Show the libfabric found, its providers, and what a job would use
+/// Show the libfabric found, its providers, and what a job would use and why
 ///
 /// The FABCOLL_* variables apply. The exit status is 1 if they are wrong or no provider is usable.
 #[derive(clap::Args)]
@@ -39,8 +39,8 @@ impl Info {
             offered.map_err(|error| error.to_string()).and_then(|offered| choose(&config, offered[0].0));
         let is_usable = here.is_ok() || across.is_ok();
         row("on one node", "shared memory")?;
-        row("pretended nodes", either(here))?;
-        row("between hosts", either(across))?;
+        show("pretended nodes", here)?;
+        show("between hosts", across)?;
         Ok(if is_usable { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
@@ -51,6 +51,14 @@ fn choose(config: &Config, address: IpAddr) -> Result<Provider, String> {
     request.iface.clone_from(&config.iface);
     request.address = address;
     Provider::choose(&request).map_err(|error| error.to_string())
+}
+
+fn show(label: &str, choice: Result<Provider, String>) -> io::Result<()> {
+    row(label, either(choice.as_ref()))?;
+    let Ok(provider) = choice else { return Ok(()) };
+    let explanation = provider.explanation();
+    rows("  because", explanation.reasons.iter().cloned())?;
+    explanation.warning.iter().try_for_each(|warning| row("  warning", warning))
 }
 
 fn describe(provider: &Provider) -> String {

@@ -8,11 +8,13 @@
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 mod bindings;
 mod calls;
+mod environment;
 mod loader;
 mod signals;
 
 pub use bindings::*;
 pub use calls::*;
+pub use environment::with_variables;
 pub use loader::{Api, SONAME};
 pub use signals::keeping_signal_handlers;
 

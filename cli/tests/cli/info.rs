@@ -8,6 +8,7 @@ fn it_shows_the_provider_that_was_asked_for() {
     assert!(output.status.success(), "{}", stderr(&output));
     let text = stdout(&output);
     assert!(text.contains("libfabric.so") && text.contains("pretended nodes  sockets on lo"), "{text}");
+    assert!(text.contains("(127.0.0.1)\n  because        FABCOLL_PROVIDER asks for sockets\n"), "{text}");
 }
 
 #[test]

@@ -28,15 +28,14 @@ struct Stream {
 impl Backlog {
     /// `None` if the provider keeps nothing back.
     pub fn needed_by(provider: &Provider) -> Option<Self> {
-        let staged = provider.settings.tcp_staging_bytes;
-        // A send that is too long for the buffer goes on only once the socket has room, so none of it is
-        // kept. But rxm cuts it up.
-        let kept_below = if provider.row.is_rxm { usize::MAX } else { staged };
-        (provider.row.stages_sends && staged > 0).then_some(Self { streams: Vec::new(), kept_below })
+        let staging = provider.row().staging?;
+        let bytes = (staging.bytes)(&provider.settings);
+        let kept_below = if staging.cuts_sends { usize::MAX } else { bytes };
+        (bytes > 0).then_some(Self { streams: Vec::new(), kept_below })
     }
 
-    pub fn add_peer(&mut self) {
-        self.streams.push(Stream::default());
+    pub fn add_peers(&mut self, count: usize) {
+        self.streams.resize(self.streams.len() + count, Stream::default());
     }
 
     /// If `bytes` more need an acknowledgement, the position in the stream that it would confirm.

@@ -5,7 +5,6 @@ use std::ptr::null_mut;
 use fabcoll_fabric_sys as sys;
 
 use super::handle::Handle;
-use super::settings::with_defaults;
 use super::table::JobKey;
 use super::{Provider, Result};
 
@@ -21,14 +20,19 @@ pub struct Domain {
 impl Domain {
     /// Opens the provider's adapter.
     pub fn open(mut provider: Provider) -> Result<Self> {
-        let mut defaults = Vec::new();
-        match (provider.row.job_key, provider.job_key) {
+        let row = provider.row();
+        match (row.job_key, provider.job_key) {
             (JobKey::AuthKey, Some(key)) => provider.info.set_auth_key(&key),
-            (JobKey::Variable(name), Some(key)) => defaults.push((name, as_uuid(key))),
+            (JobKey::Variable(name), key) => {
+                provider.settings.extend(name, key.map(|key| format!("{:032x}", u128::from_be_bytes(key))));
+            }
             _ => {}
         }
+        if let Some(name) = row.unit_variable {
+            provider.settings.extend(name, provider.adapter.unit().map(|unit| unit.to_string()));
+        }
         // SAFETY: the attributes are libfabric's own, and outlive both objects.
-        let (fabric, handle) = with_defaults(&defaults, || unsafe {
+        let (fabric, handle) = provider.settings.apply(|| unsafe {
             let fabric = Handle::open(&provider, "fi_fabric", |out| open_fabric(&provider, out))?;
             let open_domain = |out| sys::fi_domain(fabric.raw(), provider.info.raw(), out, null_mut());
             Handle::open(&provider, "fi_domain", open_domain).map(|domain| (fabric, domain))
@@ -43,9 +47,9 @@ impl Domain {
 
     pub(super) fn close(&mut self) -> Result<()> {
         let status = self.handle.close();
-        // rxm never releases its own region for a transfer that was cut short. With the endpoint
-        // closed nothing can reach that, so the domain merely leaks.
-        if status == -libc::EBUSY && self.provider.row.is_rxm {
+        // Such a provider never releases its own region for a transfer that was cut short. With the
+        // endpoint closed nothing can reach that, so the domain merely leaks.
+        if status == -libc::EBUSY && !self.provider.row().closes_in_mid_transfer {
             return Ok(());
         }
         self.provider.check("fi_close(domain)", status)?;
@@ -64,9 +68,4 @@ unsafe fn open_fabric(provider: &Provider, out: *mut *mut sys::fid_fabric) -> i3
         }
         (provider.info.library.api.fabric)((*provider.info.raw()).fabric_attr, out, null_mut())
     }
-}
-
-fn as_uuid(key: [u8; 16]) -> String {
-    let digits = format!("{:032x}", u128::from_be_bytes(key));
-    [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-")
 }

@@ -11,15 +11,17 @@ use super::completion_queue::CompletionQueue;
 use super::handle::Handle;
 use super::operations::Operations;
 use super::registry::Registry;
+use super::table::{Contact, Sent, is_cache_off};
 use super::{Access, Buffer, Domain, Error, Peer, Provider, Region, Result};
 
-/// Enough to empty rxm's inner queue, of which each poll reads 32 entries.
+/// Enough to empty a layered provider's inner queue, of which each poll reads 32 entries.
 const POLLS_BEFORE_CLOSING: usize = 64;
 
 /// A reliable, connectionless endpoint with its address vector, completion queue and regions.
 ///
 /// Nothing moves unless [`poll`](Self::poll) is called, even at the target of a one-sided
-/// operation. Dropping the endpoint [closes](Self::close) it.
+/// operation. Dropping the endpoint [closes](Self::close) it, or [abandons](Self::abandon) it if
+/// operations are in flight.
 #[derive(Debug)]
 pub struct Endpoint {
     pub(super) handle: Handle<sys::fid_ep>,
@@ -36,28 +38,27 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// Opens an endpoint that expects to talk to about `peers` others.
-    ///
-    /// On verbs, the note on threads in [`Provider::choose`] holds here too.
     pub fn open(domain: Domain, peers: usize) -> Result<Self> {
         let provider = &domain.provider;
         // SAFETY: the domain is open, and `shut_down` closes it last. So does an early return.
-        let (addresses, completions, handle) = unsafe {
+        let (addresses, completions, handle) = provider.settings.apply(|| unsafe {
             let addresses = AddressVector::open(&domain, peers)?;
             let completions = CompletionQueue::open(&domain)?;
             let handle = Handle::open(provider, "fi_endpoint", |out| {
-                let open = || sys::fi_endpoint(domain.handle.raw(), provider.info.raw(), out, null_mut());
-                provider.settings.while_opening_endpoint(provider.row, open)
+                sys::fi_endpoint(domain.handle.raw(), provider.info.raw(), out, null_mut())
             })?;
             let bind = |other, flags| provider.check("fi_ep_bind", sys::fi_bind(handle.fid(), other, flags));
             bind(addresses.handle.fid(), 0)?;
             bind(completions.handle.fid(), sys::FI_TRANSMIT | sys::FI_RECV)?;
             provider.check("fi_enable", sys::fi_enable(handle.fid()))?;
-            (addresses, completions, handle)
-        };
-        // The kernel delivers what a stream socket has taken. Others may have to retransmit.
+            Ok::<_, Error>((addresses, completions, handle))
+        })?;
         Ok(Self {
             name: name_of(&handle, provider)?,
-            sent: if provider.row.is_stream { sys::FI_INJECT_COMPLETE } else { sys::FI_TRANSMIT_COMPLETE },
+            sent: match provider.row().sent {
+                Sent::Injected => sys::FI_INJECT_COMPLETE,
+                Sent::Transmitted => sys::FI_TRANSMIT_COMPLETE,
+            },
             backlog: Backlog::needed_by(provider),
             operations: Operations::new(&provider.limits),
             regions: Registry::default(),
@@ -80,9 +81,20 @@ impl Endpoint {
 
     /// Adds another endpoint's [`name`](Self::name) to the address vector. It connects on first use.
     pub fn add_peer(&mut self, name: &[u8]) -> Result<Peer> {
-        let peer = self.addresses.insert(&self.domain.provider, name)?;
-        self.backlog.iter_mut().for_each(Backlog::add_peer);
-        Ok(peer)
+        Ok(self.add_peers(&[name])?[0])
+    }
+
+    /// Like [`add_peer`](Self::add_peer) for each name, but faster on some providers.
+    pub fn add_peers(&mut self, names: &[&[u8]]) -> Result<Vec<Peer>> {
+        let provider = &self.domain.provider;
+        // Names that are text have no layout for a batch that all versions agree on.
+        let is_batched = provider.row().contact == Contact::AddInOneBatch;
+        let mut peers = Vec::with_capacity(names.len());
+        for batch in names.chunk_by(|one, next| is_batched && one.len() == next.len()) {
+            peers.extend(self.addresses.insert(provider, batch)?);
+            self.backlog.iter_mut().for_each(|backlog| backlog.add_peers(batch.len()));
+        }
+        Ok(peers)
     }
 
     /// Allocates zeroed, page-aligned memory and registers it. The endpoint owns the memory.
@@ -150,9 +162,47 @@ impl Endpoint {
         self.shut_down()
     }
 
+    /// Like [`close`](Self::close), for when transfers may have been cut short, as after a peer's death.
+    ///
+    /// Some providers crash if they are closed then. There this revokes the regions and never calls the
+    /// provider again, whose own memory and connections remain until the process ends.
+    ///
+    /// # Errors
+    /// As for `close`.
+    pub fn abandon(mut self) -> Result<()> {
+        self.give_up()
+    }
+
+    fn give_up(&mut self) -> Result<()> {
+        let provider = &self.domain.provider;
+        let (row, settings) = (provider.row(), &provider.settings);
+        // A processor moves data only while we poll. An adapter moves it until the region is gone, and a
+        // cache, or a provider that registers buffers by itself, would keep one.
+        let can_revoke = !row.pins || provider.limits.needs_local_regions && is_cache_off(settings);
+        if row.closes_in_mid_transfer || (row.has_thread)(settings) || !can_revoke {
+            return self.shut_down();
+        }
+        let revoked = provider.check("fi_close(region)", self.regions.close_all());
+        self.leak(revoked.is_err());
+        revoked
+    }
+
+    /// Leaves libfabric's objects open, with all that they may still use.
+    fn leak(&mut self, with_regions: bool) {
+        if with_regions {
+            std::mem::forget(std::mem::take(&mut self.regions));
+        }
+        self.operations.leak();
+        self.handle.leak();
+        self.addresses.handle.leak();
+        self.completions.handle.leak();
+        self.domain.handle.leak();
+        self.domain.fabric.leak();
+    }
+
     fn shut_down(&mut self) -> Result<()> {
-        // rxm answers its unread events on connections that it has already freed, so leave it none.
-        if self.provider().row.has_rxm_queues && !self.handle.raw().is_null() {
+        // It would answer unread events on connections that it has already freed, so leave it none.
+        if !self.provider().row().closes_in_mid_transfer {
             (0..POLLS_BEFORE_CLOSING).for_each(|_| drop(self.poll(|_| {})));
         }
         let provider = &self.domain.provider;
@@ -162,8 +212,7 @@ impl Endpoint {
             .check("fi_close(endpoint)", self.handle.close())
             .and_then(|()| provider.check("fi_close(region)", self.regions.close_all().min(early)));
         if closed.is_err() {
-            std::mem::forget(std::mem::take(&mut self.regions));
-            self.operations.abandon();
+            self.leak(true);
             return closed;
         }
         provider.check("fi_close(address vector)", self.addresses.handle.close())?;
@@ -174,8 +223,10 @@ impl Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        // Whoever wants the error calls `close`.
-        let _ = self.shut_down();
+        if !self.handle.raw().is_null() {
+            // Whoever wants the error calls `close` or `abandon`.
+            let _ = if self.operations.are_any_in_flight() { self.give_up() } else { self.shut_down() };
+        }
     }
 }
 

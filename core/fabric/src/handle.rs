@@ -38,6 +38,11 @@ impl<T> Handle<T> {
         self.0.cast()
     }
 
+    /// Leaves the object open for ever.
+    pub fn leak(&mut self) {
+        self.0 = ptr::null_mut();
+    }
+
     /// Returns libfabric's status. An object that refuses to close is leaked.
     pub fn close(&mut self) -> c_int {
         let object = mem::replace(&mut self.0, ptr::null_mut());

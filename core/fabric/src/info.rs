@@ -5,6 +5,7 @@ use std::ptr::{self, NonNull};
 
 use fabcoll_fabric_sys as sys;
 
+use super::adapter::Offer;
 use super::library::text_at;
 use super::{Library, Result};
 
@@ -28,17 +29,6 @@ pub(super) struct Attributes<'a> {
     pub receive: &'a mut sys::fi_rx_attr,
     pub endpoint: &'a mut sys::fi_ep_attr,
     pub domain: &'a mut sys::fi_domain_attr,
-}
-
-/// What a provider says about the hardware.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Adapter {
-    pub name: String,
-    pub address: Option<IpAddr>,
-    /// As sysfs writes it.
-    pub pci_address: Option<String>,
-    pub bits_per_second: usize,
-    pub is_down: bool,
 }
 
 impl Info {
@@ -108,20 +98,21 @@ impl Info {
         unsafe { text_at((*self.raw.as_ref().fabric_attr).prov_name) }
     }
 
-    pub fn adapter(&self) -> Adapter {
+    pub fn offer(&self) -> Offer {
         // SAFETY: each optional part is checked for null, and the union is read as its tag says.
         unsafe {
             let info = self.raw.as_ref();
             let link = info.nic.as_ref().and_then(|nic| nic.link_attr.as_ref());
             let bus = info.nic.as_ref().and_then(|nic| nic.bus_attr.as_ref());
-            Adapter {
-                name: text_at((*info.domain_attr).name),
+            Offer {
+                provider: self.provider_name(),
+                domain: text_at((*info.domain_attr).name),
                 address: self.ip_address(),
                 pci_address: bus.filter(|bus| bus.bus_type == sys::FI_BUS_PCI).map(|bus| {
                     let sys::fi_pci_attr { domain_id, bus_id, device_id, function_id } = bus.attr.pci;
                     format!("{domain_id:04x}:{bus_id:02x}:{device_id:02x}.{function_id:x}")
                 }),
-                bits_per_second: link.map_or(0, |link| link.speed),
+                megabits: link.map_or(0, |link| link.speed as u64 / 1_000_000),
                 is_down: link.is_some_and(|link| link.state == sys::FI_LINK_DOWN),
             }
         }

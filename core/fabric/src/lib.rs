@@ -16,16 +16,20 @@
 //!
 //! `examples/one_sided_write.rs` is a whole program.
 
+mod adapter;
 mod address_vector;
 mod backlog;
 mod choice;
 mod completion_queue;
+mod discovery;
 mod domain;
 mod endpoint;
 mod error;
 mod handle;
 mod info;
 mod library;
+mod locked_memory;
+mod machine;
 mod operations;
 mod provider;
 mod region;
@@ -38,13 +42,15 @@ pub mod table;
 mod transfer;
 
 pub use address_vector::Peer;
+#[doc(hidden)]
+pub use choice::Explanation;
 pub use choice::Request;
 pub use domain::Domain;
 pub use endpoint::Endpoint;
 pub use error::{Error, Result};
 pub use library::Library;
+#[doc(hidden)]
+pub use locked_memory::{is_locked_memory_tight, locked_memory_limit};
 pub use provider::{Limits, Provider, Writes};
 pub use region::{Access, Buffer, Region, Remote};
-#[doc(hidden)]
-pub use settings::{is_locked_memory_tight, locked_memory_limit};
 pub use transfer::{Completion, Posting};

@@ -92,8 +92,12 @@ impl Operations {
         Some(operation)
     }
 
+    pub fn are_any_in_flight(&self) -> bool {
+        self.in_flight.iter().any(Option::is_some)
+    }
+
     /// Leaks the loans, for when the provider may still hold them.
-    pub fn abandon(&mut self) {
+    pub fn leak(&mut self) {
         std::mem::take(&mut self.loans).leak();
     }
 }

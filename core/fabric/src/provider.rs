@@ -5,10 +5,11 @@ use std::net::IpAddr;
 
 use fabcoll_fabric_sys as sys;
 
-use super::info::{Adapter, Attributes, Info};
-use super::settings::{Settings, locked_memory_limit};
-use super::table::{Carrier, Notices, Row};
-use super::{Error, Result};
+use super::adapter::Adapter;
+use super::info::{Attributes, Info};
+use super::settings::Settings;
+use super::table::{Carrier, Row};
+use super::{Error, Explanation, Result, locked_memory_limit};
 
 /// More operations than this in flight gain nothing, and each costs room in the completion queue.
 const MOST_IN_FLIGHT: usize = 4096;
@@ -17,16 +18,16 @@ const MOST_IN_FLIGHT: usize = 4096;
 #[derive(Clone, Debug)]
 pub struct Provider {
     pub(super) info: Info,
-    pub(super) name: String,
-    pub(super) row: &'static Row,
     pub(super) adapter: Adapter,
-    pub(super) settings: &'static Settings,
+    pub(super) settings: Settings,
+    pub(super) explanation: Explanation,
     pub(super) limits: Limits,
     /// The `FI_MR_...` duties.
     pub(super) mr_mode: i32,
     /// The bits that a region's key may use.
     pub(super) key_mask: u64,
     pub(super) job_key: Option<[u8; 16]>,
+    pub(super) address_vector_type: sys::fi_av_type,
     pub(super) protocol_version: u32,
     #[cfg(feature = "strict")]
     pub(super) strict: Option<super::strict::Layer>,
@@ -44,6 +45,9 @@ pub struct Limits {
     pub tag_bits: u32,
     /// The most bytes in one operation.
     pub max_message: usize,
+    /// The longest message that may be sent before its receive is posted. With a longer one, the
+    /// provider may crash if the sender dies.
+    pub max_unexpected: usize,
     /// The most bytes that can be [injected](super::Endpoint::inject).
     pub max_inject: usize,
     /// Whether a send arrives after the data of every write that was posted to that peer before it.
@@ -54,6 +58,9 @@ pub struct Limits {
     pub max_receives: usize,
     /// How many notices peers may have on their way here without overrunning the completion queue.
     pub max_notices: usize,
+    /// How many messages all peers together may have on their way here. Any more are delayed, by about a
+    /// millisecond each time. It is `usize::MAX` if the provider has flow control of its own.
+    pub max_arrivals: usize,
 }
 
 /// How a peer can learn that a one-sided write has landed.
@@ -69,24 +76,30 @@ pub enum Writes {
 }
 
 impl Provider {
-    pub(super) fn new(mut info: Info, name: String, settings: &'static Settings) -> Self {
-        let adapter = info.adapter();
-        let (row, attributes) = (Row::of(&name), info.attributes());
+    pub(super) fn new(mut info: Info, adapter: Adapter, settings: Settings) -> Self {
+        let (row, attributes) = (adapter.row, info.attributes());
+        if row.hides_local_endpoint {
+            *attributes.caps = *attributes.caps & !sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM;
+        }
         if row.trusts_addresses {
             attributes.domain.mr_mode &= !sys::FI_MR_VIRT_ADDR;
         }
         let key_bits = 8 * attributes.domain.mr_key_size.clamp(1, 8);
         Self {
-            limits: Limits::of(row, &attributes, settings),
+            limits: Limits::of(row, &attributes, &settings),
             mr_mode: attributes.domain.mr_mode,
             key_mask: u64::MAX >> (64 - key_bits),
+            // Some builds have only maps, and libfabric 2 is dropping them.
+            address_vector_type: match attributes.domain.av_type {
+                sys::FI_AV_MAP => sys::FI_AV_MAP,
+                _ => sys::FI_AV_TABLE,
+            },
             protocol_version: attributes.endpoint.protocol_version,
             job_key: None,
+            explanation: Explanation::default(),
             #[cfg(feature = "strict")]
             strict: None,
             info,
-            name,
-            row,
             adapter,
             settings,
         }
@@ -94,28 +107,34 @@ impl Provider {
 
     /// libfabric's name for it, such as `tcp` or `verbs;ofi_rxm`.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.adapter.offer.provider
     }
 
     /// The adapter or network interface, which libfabric calls a domain.
     pub fn adapter(&self) -> &str {
-        &self.adapter.name
+        &self.adapter.offer.domain
     }
 
     /// The address that an endpoint would listen on, if the provider uses IP addresses.
     pub fn address(&self) -> Option<IpAddr> {
-        self.adapter.address
+        self.adapter.offer.address
     }
 
     /// Whether an adapter moves the data, not the kernel's sockets.
     pub fn is_hardware(&self) -> bool {
-        self.row.carrier == Carrier::Adapter
+        self.row().carrier == Carrier::Adapter
     }
 
     /// Its row of the provider table.
     #[doc(hidden)]
     pub fn row(&self) -> &'static Row {
-        self.row
+        self.adapter.row
+    }
+
+    /// Why [`choose`](Self::choose) picked it.
+    #[doc(hidden)]
+    pub fn explanation(&self) -> &Explanation {
+        &self.explanation
     }
 
     /// What its endpoints can do and what they demand.
@@ -125,14 +144,10 @@ impl Provider {
 
     /// Describes the wire protocol. Two endpoints can talk only if this text is the same for both.
     pub fn protocol(&self) -> String {
-        let mut protocol = format!("{} (protocol {}", self.name, self.protocol_version);
-        if self.row.is_rxm && !self.settings.rxm_buffer_size.is_empty() {
-            protocol += &format!(", FI_OFI_RXM_BUFFER_SIZE={}", self.settings.rxm_buffer_size);
-        }
-        if self.address().is_some_and(|address| address.is_ipv6()) {
-            protocol += ", IPv6";
-        }
-        protocol + ")"
+        let set = |name: &&str| Some(format!(", {name}={}", self.settings.value(name)?));
+        let variables: String = self.row().wire_variables.iter().filter_map(set).collect();
+        let network: String = self.adapter.network().iter().flat_map(|fact| [", ", fact]).collect();
+        format!("{} (protocol {}{variables}{network})", self.name(), self.protocol_version)
     }
 
     pub(super) fn demands(&self, duty: i32) -> bool {
@@ -146,7 +161,7 @@ impl Provider {
 
     #[cold]
     pub(super) fn error(&self, call: &'static str, code: i32) -> Error {
-        let error = self.info.library.error(call, &self.name, code);
+        let error = self.info.library.error(call, self.name(), code);
         // Providers pin their own pools on first use, so any call can be the one that hits the limit.
         let may_be_the_limit = self.is_hardware() && matches!(code, sys::FI_ENOMEM | libc::EPERM);
         match may_be_the_limit.then(locked_memory_limit).flatten() {
@@ -161,8 +176,7 @@ impl Provider {
 
 impl fmt::Display for Provider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} on {}", self.name, self.adapter())?;
-        self.address().map_or(Ok(()), |address| write!(f, " ({address})"))
+        self.adapter.fmt(f)
     }
 }
 
@@ -175,23 +189,20 @@ impl Limits {
             writes: Writes::of(row, attributes, settings),
             tag_bits: if tag_format == 0 { 64 } else { 64 - tag_format.leading_zeros() },
             max_message: attributes.endpoint.max_msg_size,
+            max_unexpected: (row.max_unexpected)(settings).min(attributes.endpoint.max_msg_size),
             max_inject: attributes.transmit.inject_size,
             sends_follow_writes: attributes.transmit.msg_order & sys::FI_ORDER_SAW != 0,
             max_transmits: attributes.transmit.size.clamp(1, MOST_IN_FLIGHT),
             max_receives,
             max_notices: max_receives,
+            max_arrivals: (row.shared_queue)(settings).unwrap_or(usize::MAX),
         }
     }
 }
 
 impl Writes {
     fn of(row: &Row, attributes: &Attributes, settings: &Settings) -> Self {
-        let may_lose_notices = match row.notices {
-            Notices::AsReported => false,
-            Notices::Unreliable => true,
-            Notices::LostInSharedQueue => settings.rxm_shares_receives,
-        };
-        let carries_notices = attributes.domain.cq_data_size >= 4 && !may_lose_notices;
+        let carries_notices = attributes.domain.cq_data_size >= 4 && (row.delivers_notices)(settings);
         let send_may_overtake =
             !row.confirms_delivery && attributes.transmit.msg_order & sys::FI_ORDER_SAW == 0;
         match *attributes.caps & sys::FI_RMA {

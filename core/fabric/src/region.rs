@@ -43,7 +43,7 @@ impl Access {
 pub struct Region {
     #[doc(hidden)]
     pub id: u32,
-    /// Tells it from the earlier and later regions with this id.
+    /// Tells it from all other regions with this id, of any endpoint.
     pub(super) serial: u64,
     pub(super) start: usize,
     pub(super) remote: Remote,

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::hash::{BuildHasher, RandomState};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use fabcoll_fabric_sys as sys;
 use memmap2::MmapRaw;
@@ -12,6 +13,9 @@ use super::{Access, Buffer, Domain, Error, Provider, Region, Remote, Result, Wri
 
 /// How often to draw a key before giving up. Keys can be as short as 16 bits.
 const KEY_DRAWS: usize = 64;
+
+/// By all endpoints, so that none takes another's region for its own.
+static REGIONS_MADE: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Debug)]
 struct Registration {
@@ -53,7 +57,7 @@ impl Registry {
         if access.is_remote() && provider.limits.writes == Writes::Unsupported {
             return Err(Error::invalid(format_args!(
                 "{} has no usable one-sided operations; use Access::Local",
-                provider.name
+                provider.name()
             )));
         }
         // SAFETY: the caller's promise. The key is read last, as it is valid only once enabled.
@@ -71,7 +75,7 @@ impl Registry {
             self.regions.push(None);
             self.regions.len() as u32 - 1
         });
-        let serial = self.keys_drawn;
+        let serial = REGIONS_MADE.fetch_add(1, Ordering::Relaxed);
         self.regions[id as usize] =
             Some(Registration { handle, serial, extent, access, operations: 0, memory: None });
         let address = if provider.demands(sys::FI_MR_VIRT_ADDR) { extent.start as u64 } else { 0 };
@@ -186,7 +190,7 @@ impl Registry {
             // SAFETY: a listed region is open.
             Some(id) => Ok(unsafe { (*self.covering(id, buffer, is_written)?.handle.raw()).mem_desc }),
             None if provider.limits.needs_local_regions && buffer.bytes > 0 => {
-                Err(Error::invalid(format_args!("{} needs every buffer to be registered", provider.name)))
+                Err(Error::invalid(format_args!("{} needs every buffer to be registered", provider.name())))
             }
             None => Ok(null_mut()),
         }

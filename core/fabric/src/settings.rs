@@ -1,142 +1,128 @@
-//! Provider settings that libfabric takes from the environment and from nowhere else.
+//! The values of libfabric's variables in this process: the user's, or else the provider table's.
 
+use std::env;
+use std::path::Path;
 use std::sync::OnceLock;
-use std::{env, fs};
 
 use fabcoll_fabric_sys as sys;
 
 use super::Library;
-use super::table::Row;
+use super::locked_memory::locked_memory_limit;
+use super::machine::Machine;
+use super::table::{Circumstances, ROWS, Row, UNLISTED};
 
-/// The TCP providers report a send as complete while its tail is still in this buffer.
-const STAGING: [&str; 2] = ["FI_TCP_STAGING_SBUF_SIZE", "FI_NET_STAGING_SBUF_SIZE"];
-const DEFAULT_STAGING_BYTES: usize = 9000;
-const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
-const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
-
-/// With its default buffers, rxm alone locks about 33 MiB.
-const TIGHT_LOCKED_MEMORY: u64 = 64 << 20;
-
-/// What was in force when libfabric initialised its providers.
-#[derive(Debug)]
-pub(super) struct Settings {
-    /// How much of a complete TCP send may not have reached the kernel.
-    pub tcp_staging_bytes: usize,
-    /// Empty for the default. rxm connects only to peers with the same size.
-    pub rxm_buffer_size: String,
-    /// Whether rxm over verbs has one receive queue for all peers.
-    pub rxm_shares_receives: bool,
-}
+/// The variables of the table that have a value.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings(Vec<(&'static str, String)>);
 
 impl Settings {
-    /// Calls `initialise` once in the process, with our defaults for whatever the user has not set.
-    pub fn apply(library: &Library, peers: usize, initialise: impl FnOnce()) -> &'static Self {
+    /// libfabric reads most variables once, for all providers and before one can be chosen. So the first
+    /// call settles those of every provider that the machine may have.
+    pub fn of_process(library: &Library, machine: &Machine, peers: usize) -> &'static Self {
         static SETTINGS: OnceLock<Settings> = OnceLock::new();
         SETTINGS.get_or_init(|| {
-            // Whoever loaded the library first, such as an MPI, has fixed the settings.
-            let defaults = if library.api.was_loaded { Vec::new() } else { defaults(peers) };
-            with_defaults(&defaults, || {
-                sys::keeping_signal_handlers(initialise);
-                Self {
-                    tcp_staging_bytes: STAGING.map(staging_bytes).into_iter().fold(0, usize::max),
-                    rxm_buffer_size: env::var(RXM_BUFFER).unwrap_or_default(),
-                    rxm_shares_receives: switch(RXM_SHARING) == Some(true),
-                }
-            })
+            let circumstances = Circumstances {
+                peers,
+                locked_memory: locked_memory_limit().unwrap_or(u64::MAX),
+                is_late: library.api.was_loaded,
+                kernel_monitor: &|| kernel_monitor(library),
+            };
+            Self::for_rows(ROWS.iter().filter(|row| machine.may_have(row)), &circumstances)
         })
     }
 
-    /// Calls `open` with the one setting that rxm reads again for each endpoint.
-    pub fn while_opening_endpoint<T>(&self, row: &Row, open: impl FnOnce() -> T) -> T {
-        let is_needed = self.rxm_shares_receives && row.has_rxm_queues;
-        with_defaults(is_needed.then(|| (RXM_SHARING, "1".to_owned())).as_slice(), open)
-    }
-}
-
-/// A variable that libfabric reads as a boolean, if it is set.
-fn switch(name: &str) -> Option<bool> {
-    let value = env::var(name).ok()?;
-    Some(!["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off)))
-}
-
-fn staging_bytes(variable: &str) -> usize {
-    env::var(variable).map_or(DEFAULT_STAGING_BYTES, |size| size.parse().unwrap_or(usize::MAX))
-}
-
-fn defaults(peers: usize) -> Vec<(&'static str, String)> {
-    let mut defaults = Vec::from(STAGING.map(|name| (name, "0".to_owned())));
-    // libfabric caches registrations by address, and misses a remapping that bypasses the C library.
-    // The adapter then moves the old pages, without any error.
-    defaults.push(("FI_MR_CACHE_MAX_COUNT", "0".to_owned()));
-    if has_verbs_adapter() {
-        // rxm sizes a hardware queue by this, and its own guess is more than small adapters have.
-        defaults.push(("FI_UNIVERSE_SIZE", peers.clamp(64, 4096).to_string()));
-        // One receive queue for all peers keeps pinned memory level. It also keeps rxm from reposting
-        // a buffer to a connection that it has just freed, which crashes 1.17 to 2.6.
-        if switch(RXM_SHARING) != Some(false) {
-            defaults.push((RXM_SHARING, "1".to_owned()));
-            defaults.push(("FI_OFI_RXM_MSG_RX_SIZE", "512".to_owned()));
+    /// Where rows differ, the first has its way.
+    pub fn for_rows<'a>(rows: impl IntoIterator<Item = &'a Row>, circumstances: &Circumstances) -> Self {
+        let mut settings = Self::default();
+        for variable in rows.into_iter().chain([&UNLISTED]).flat_map(|row| row.variables).copied().flatten() {
+            let is_in_time = variable.is_reread || !circumstances.is_late;
+            let default = || is_in_time.then(|| (variable.default)(circumstances)).flatten();
+            if settings.value(variable.name).is_none() {
+                settings.extend(variable.name, env::var(variable.name).ok().or_else(default));
+            }
         }
-        if is_locked_memory_tight() {
-            defaults.push((RXM_BUFFER, "1024".to_owned()));
-        }
+        settings
     }
-    defaults
-}
 
-/// Sets the unset variables for the length of `action`, so that no child process inherits them.
-pub(super) fn with_defaults<T>(defaults: &[(&str, String)], action: impl FnOnce() -> T) -> T {
-    let unset: Vec<_> = defaults.iter().filter(|(name, _)| env::var_os(name).is_none()).collect();
-    // SAFETY: `std::env` locks out Rust's readers. C code that reads the environment on another
-    // thread during start-up is ruled out in the documentation of `Provider::choose`.
-    unsafe {
-        unset.iter().for_each(|(name, value)| env::set_var(name, value));
-        let result = action();
-        unset.iter().for_each(|(name, _)| env::remove_var(name));
-        result
+    pub fn extend(&mut self, name: &'static str, value: Option<String>) {
+        self.0.extend(value.map(|value| (name, value)));
+    }
+
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn number(&self, name: &str) -> Option<usize> {
+        self.value(name)?.trim().parse().ok()
+    }
+
+    /// Calls into libfabric where it may read them. Afterwards they are gone, so no child inherits them.
+    pub fn apply<T>(&self, call: impl FnOnce() -> T) -> T {
+        sys::with_variables(&self.0, call)
     }
 }
 
-fn has_verbs_adapter() -> bool {
-    fs::read_dir("/sys/class/infiniband").is_ok_and(|mut adapters| adapters.next().is_some())
-}
-
-#[doc(hidden)]
-pub fn is_locked_memory_tight() -> bool {
-    locked_memory_limit().is_some_and(|limit| limit < TIGHT_LOCKED_MEMORY)
-}
-
-/// The bytes that this process may pin, or `None` if there is no limit.
-#[doc(hidden)]
-pub fn locked_memory_limit() -> Option<u64> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: `limit` is writable.
-    unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) };
-    let read = |path| fs::read_to_string(path).unwrap_or_default();
-    Some(limit.rlim_cur).filter(|limit| {
-        *limit != libc::RLIM_INFINITY
-            && !may_lock_any(&read("/proc/self/status"), &read("/proc/self/uid_map"))
-    })
-}
-
-/// The limit yields to `CAP_IPC_LOCK` in the first user namespace, which root in a container seldom has.
-fn may_lock_any(status: &str, uid_map: &str) -> bool {
-    const CAP_IPC_LOCK: u64 = 1 << 14;
-    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-    let effective = effective.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok()).unwrap_or(0);
-    effective & CAP_IPC_LOCK != 0 && uid_map.split_whitespace().eq(["0", "0", "4294967295"])
+/// Tries each as this libfabric would, since naming one that cannot start keeps a domain from opening.
+fn kernel_monitor(library: &Library) -> Option<&'static str> {
+    const UFFD_USER_MODE_ONLY: libc::c_int = 1;
+    let is_recent = library.version() >= (2, 0);
+    if is_recent && Path::new("/dev/kdreg2").exists() {
+        return Some("kdreg2");
+    }
+    let flags = libc::O_CLOEXEC | if is_recent { UFFD_USER_MODE_ONLY } else { 0 };
+    // SAFETY: the call takes only flags, and the descriptor that it makes is ours to close.
+    let is_allowed = unsafe {
+        let descriptor = libc::syscall(libc::SYS_userfaultfd, flags) as libc::c_int;
+        descriptor >= 0 && libc::close(descriptor) == 0
+    };
+    is_allowed.then_some("userfaultfd")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::may_lock_any;
+    use super::*;
+    use crate::table::is_cache_off;
+
+    const USUAL: Circumstances =
+        Circumstances { peers: 2, locked_memory: u64::MAX, is_late: false, kernel_monitor: &|| None };
+    const VERBS: &str = "verbs;ofi_rxm";
+
+    fn settings(providers: &[&str], circumstances: Circumstances) -> Settings {
+        // Taking a turn keeps the defaults of other tests' endpoints out of the environment.
+        Settings::default()
+            .apply(|| Settings::for_rows(providers.iter().map(|name| Row::of(name)), &circumstances))
+    }
 
     #[test]
-    fn root_in_a_container_has_a_locked_memory_limit() {
-        let (all, docker) = ("CapEff:\t000001ffffffffff\n", "CapEff:\t00000000a80425fb\n");
-        let (host, rootless) = ("         0          0 4294967295\n", "0 1000 1\n");
-        assert!(may_lock_any(all, host));
-        assert!(!may_lock_any(docker, host));
-        assert!(!may_lock_any(all, rootless));
+    fn a_cache_is_on_only_under_a_monitor_that_the_kernel_drives() {
+        let watched = Circumstances { kernel_monitor: &|| Some("kdreg2"), ..USUAL };
+        let slingshot = settings(&["cxi", VERBS], watched);
+        assert!(!is_cache_off(&slingshot) && slingshot.value("FI_MR_CACHE_MONITOR") == Some("kdreg2"));
+        assert!(is_cache_off(&settings(&["cxi", VERBS], USUAL)));
+        assert!(is_cache_off(&settings(&[VERBS], watched)));
+        assert_eq!(settings(&["opx"], watched).value("FI_OPX_TID_DISABLE"), None);
+        assert_eq!(settings(&["opx"], USUAL).value("FI_OPX_TID_DISABLE"), Some("1"));
+    }
+
+    #[test]
+    fn queues_grow_with_what_can_be_in_flight_and_with_locked_memory() {
+        let queues = |peers, mebibytes: u64| {
+            let settings =
+                settings(&[VERBS], Circumstances { peers, locked_memory: mebibytes << 20, ..USUAL });
+            let receives = (Row::of(VERBS).shared_queue)(&settings).unwrap();
+            (receives, receives + 128 * settings.number("FI_UNIVERSE_SIZE").unwrap())
+        };
+        assert_eq!(queues(2, 1024), (512, 12_672));
+        assert_eq!(queues(2000, 8), (512, 12_672));
+        assert_eq!(queues(2000, 1024), (1536, 13_696));
+        assert_eq!(queues(16_384, 1024), (1536, 71_168));
+    }
+
+    #[test]
+    fn after_an_mpi_only_what_is_read_again_is_set() {
+        let late = settings(&[VERBS, "tcp"], Circumstances { is_late: true, ..USUAL });
+        let names: Vec<_> = late.0.iter().map(|(name, _)| *name).collect();
+        assert_eq!(names, ["FI_OFI_RXM_SAR_LIMIT", "FI_OFI_RXM_USE_SRX"]);
+        assert_eq!((Row::of(VERBS).shared_queue)(&late), Some(4096));
     }
 }

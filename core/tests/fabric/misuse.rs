@@ -44,6 +44,20 @@ fn a_released_region_does_not_stand_for_the_next_one() {
 }
 
 #[test]
+fn an_endpoint_refuses_the_regions_and_peers_of_another() {
+    on_each_provider(|mut pair| {
+        let (near, far) = (&mut pair.near.endpoint, &mut pair.far.endpoint);
+        let (foreign, own) =
+            (near.allocate(64, Access::Local).unwrap(), far.allocate(64, Access::Local).unwrap());
+        assert_refused(far.deregister(foreign), "not registered with this endpoint");
+        assert_refused(far.receive(0, foreign.buffer(0..8), 0), "not registered with this endpoint");
+        assert_refused(far.send(pair.near.peer, 0, own.buffer(0..8), 0), "belongs to another endpoint");
+        assert_refused(far.inject(pair.near.peer, 0, &[1]), "belongs to another endpoint");
+        far.deregister(own).unwrap();
+    });
+}
+
+#[test]
 fn a_region_in_use_stays_registered() {
     on_each_provider(|mut pair| {
         let endpoint = &mut pair.near.endpoint;

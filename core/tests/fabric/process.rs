@@ -40,6 +40,25 @@ fn signal_handlers_and_our_settings_are_put_back() {
     }
 }
 
+/// `setenv` would move or change the array under a thread that is in `getenv`.
+#[test]
+fn the_environment_that_another_thread_is_reading_stays_untouched() {
+    unsafe extern "C" {
+        static environ: *const usize;
+    }
+    if is_fresh("process::the_environment_that_another_thread_is_reading_stays_untouched", &[]) {
+        // SAFETY: this process runs one test. The C library keeps the array until the next `setenv`.
+        let array = unsafe {
+            env::set_var("FABRIC_TEST_PUTS_THE_ARRAY_ON_THE_HEAP", "1");
+            std::slice::from_raw_parts(environ, env::vars_os().count() + 1)
+        };
+        let (entries, variables) = (array.to_vec(), Vec::from_iter(env::vars_os()));
+        crate::pair::on_each_provider(crate::pair::Pair::close);
+        assert_eq!(std::hint::black_box(array), entries);
+        assert_eq!(Vec::from_iter(env::vars_os()), variables);
+    }
+}
+
 /// As `LD_LIBRARY_PATH`, this hides the real library behind an empty file.
 pub fn folder_without_libfabric() -> &'static str {
     let folder = concat!(env!("CARGO_TARGET_TMPDIR"), "/no-libfabric");

@@ -1,11 +1,11 @@
 //! Data arrives whole, where it should, and when it is said to.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fabcoll::fabric::{Access, Posting, Remote, Writes};
 
 use crate::pair::Seen::{Done, Landed};
-use crate::pair::{PATIENCE, on_each_provider, pattern};
+use crate::pair::{PATIENCE, Pair, on_each_provider, pattern};
 
 /// Inline, eager, segmented and rendezvous sizes.
 const SIZES: [usize; 6] = [0, 8, 1000, 20_000, 300_000, 2 << 20];
@@ -116,5 +116,31 @@ fn receives_stop_at_the_limit_and_closing_takes_them_back() {
             (0..).take_while(|&tag| endpoint.receive(tag, into, tag).unwrap() == Posting::Accepted).count();
         assert_eq!(accepted, endpoint.provider().limits().max_receives);
         pair.close();
+    });
+}
+
+/// The peer goes on writing to a region of an endpoint that has been given up.
+#[test]
+fn nothing_lands_in_an_abandoned_endpoint() {
+    const BYTES: usize = 4 << 20;
+    on_each_provider(|mut pair| {
+        let mut memory = vec![0_u8; BYTES];
+        let start = memory.as_mut_ptr();
+        // SAFETY: the memory is left alone until the endpoint is gone.
+        let to = unsafe { pair.far.endpoint.register(start, BYTES, Access::RemoteWrite) }.unwrap().remote();
+        let from = pair.near.region_with(&vec![1; BYTES], Access::Local);
+        (0..4).for_each(|token| {
+            pair.post(|endpoint, peer| endpoint.write(peer, from.buffer(0..BYTES), to, token))
+        });
+        let Pair { mut near, far } = pair;
+        far.endpoint.abandon().unwrap();
+        memory.fill(2);
+        let _ = near.endpoint.write(near.peer, from.buffer(0..BYTES), to, 4);
+        for _ in 0..100 {
+            let _ = near.poll();
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        assert!(std::hint::black_box(&memory).iter().all(|byte| *byte == 2));
+        near.endpoint.abandon().unwrap();
     });
 }

@@ -20,7 +20,9 @@ use fabcoll_fabric_sys as sys;
 
 use self::ledger::Ledger;
 use self::profile::{PROFILES, Profile};
+use super::adapter::{Adapter, Offer};
 use super::info::Info;
+use super::table::Row;
 use super::{Error, Provider, Request, Result};
 
 /// What a disguised [`Provider`] really is.
@@ -48,6 +50,8 @@ pub(super) fn choose(setting: &str, request: &Request) -> Result<Provider> {
     let (mut real, mut shown) = (tcp.info.clone(), tcp.info);
     real.attributes().domain.mr_mode |= profile.mr_mode & sys::FI_MR_VIRT_ADDR;
     profile.disguise(shown.attributes());
+    let offer = Offer { provider: profile.name.to_owned(), ..tcp.adapter.offer };
+    let adapter = Adapter { offer, row: Row::of(profile.name), device: None };
     Ok(Provider {
         strict: Some(Layer {
             profile,
@@ -56,7 +60,7 @@ pub(super) fn choose(setting: &str, request: &Request) -> Result<Provider> {
             real,
         }),
         job_key: request.job_key,
-        ..Provider::new(shown, profile.name.to_owned(), tcp.settings)
+        ..Provider::new(shown, adapter, tcp.settings)
     })
 }
 

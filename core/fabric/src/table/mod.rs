@@ -1,0 +1,165 @@
+//! The provider table: all that fabcoll knows about each provider beyond what libfabric reports.
+//!
+//! No code elsewhere names a provider or one of its variables.
+
+mod rows;
+mod variables;
+
+pub(crate) use rows::{KERNEL_ALIAS, ROWS, UNLISTED};
+pub(crate) use variables::{Circumstances, Variable, is_cache_off};
+
+use crate::settings::Settings;
+
+/// What carries a provider's data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carrier {
+    /// A network adapter.
+    Adapter,
+    /// The kernel's sockets.
+    Kernel,
+    /// Memory that the processes of one machine share.
+    Memory,
+}
+
+/// When a provider is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Chosen {
+    /// If no provider of an earlier row is there.
+    ByDefault,
+    /// Only if it is named, or if nothing else is there.
+    LastResort,
+    /// Only if it is named.
+    ByName,
+    Never,
+}
+
+/// Where sysfs lists a provider's adapters.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Devices {
+    /// A folder of `/sys/class`.
+    pub class: &'static str,
+    /// `None` for any.
+    pub driver: Option<&'static str>,
+}
+
+/// When a provider should learn of its peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contact {
+    /// Each may be added when it is first needed.
+    OnFirstUse,
+    /// Add all at start-up: it stops reading at an early message from a stranger.
+    AddAtStart,
+    /// Add all at start-up in one call: it copies its table in each.
+    AddInOneBatch,
+    /// Add all at start-up, and send each a message while all poll. The first operation with a peer
+    /// blocks until that peer polls, and aborts the process after some seconds.
+    GreetAtStart,
+}
+
+/// What it takes for a send to need no more polling here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sent {
+    /// The provider has taken the data.
+    Injected,
+    /// The peer has acknowledged it, so it will not have to be sent again.
+    Transmitted,
+}
+
+/// A buffer of the provider's own, in which it may keep the tail of a send that it has called complete.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Staging {
+    pub bytes: fn(&Settings) -> usize,
+    /// Whether it cuts sends up. If not, one that is too long for the buffer is never kept there.
+    pub cuts_sends: bool,
+}
+
+/// How a provider takes the key that keeps other jobs out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum JobKey {
+    Ignored,
+    AuthKey,
+    /// In this variable, as 32 hexadecimal digits.
+    Variable(&'static str),
+}
+
+/// One provider.
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    pub name: &'static str,
+    pub carrier: Carrier,
+
+    /// Whether one-sided writes carry long data more cheaply than its tagged messages do.
+    pub prefers_writes: bool,
+    /// The longest data that is cheaper copied through a message than received into place.
+    pub eager_limit: usize,
+    /// The longest data that is sent without waiting for its receiver.
+    pub medium_limit: usize,
+    /// Whether its adapter pins what is registered, which is slow and counts against a limit.
+    pub pins: bool,
+    /// Whether a long message that has no receive yet holds up those behind it.
+    pub blocks_on_unexpected: bool,
+    /// Whether the kernel delivers whatever it has taken. Then a send is over once it is handed on, which
+    /// needs polling while the socket is full.
+    pub is_stream: bool,
+    pub contact: Contact,
+
+    // How it and its adapter are chosen.
+    /// A further name by which it can be asked for.
+    pub(crate) alias: Option<&'static str>,
+    pub(crate) chosen: Chosen,
+    pub(crate) devices: Option<Devices>,
+    /// The end of the names of domains that it offers and we cannot use.
+    pub(crate) unusable_domains: Option<&'static str>,
+    /// Whether its adapters find each other by their IP addresses.
+    pub(crate) connects_by_ip: bool,
+    pub(crate) max_peers: usize,
+
+    // How it is opened.
+    /// Our defaults for its variables.
+    pub(crate) variables: &'static [&'static [Variable]],
+    /// Variables that two endpoints must have alike in order to talk.
+    pub(crate) wire_variables: &'static [&'static str],
+    /// If it opens an adapter of its own choice whatever the domain, the variable for our adapter's number.
+    pub(crate) unit_variable: Option<&'static str>,
+    pub(crate) job_key: JobKey,
+    /// Whether it opens a hidden endpoint on shared memory unless it is told that all peers are remote.
+    pub(crate) hides_local_endpoint: bool,
+    /// Whether it bypasses keys and bounds if it is allowed virtual addresses.
+    pub(crate) trusts_addresses: bool,
+
+    // What its operations mean.
+    pub(crate) sent: Sent,
+    pub(crate) staging: Option<Staging>,
+    /// Whether a write's completion data reaches its target, given that it reports room for some.
+    pub(crate) delivers_notices: fn(&Settings) -> bool,
+    /// Whether a complete write is visible at its target, if that was asked for. Otherwise only order helps.
+    pub(crate) confirms_delivery: bool,
+    /// How many messages fit in a receive queue that all peers share without flow control, if it has one.
+    pub(crate) shared_queue: fn(&Settings) -> Option<usize>,
+    /// The longest message that may safely arrive before its receive is posted.
+    pub(crate) max_unexpected: fn(&Settings) -> usize,
+
+    // How it ends.
+    /// Whether closing it is safe while a transfer is half done.
+    pub(crate) closes_in_mid_transfer: bool,
+    /// Whether a thread of its own moves data, although we asked for none.
+    pub(crate) has_thread: fn(&Settings) -> bool,
+}
+
+impl Row {
+    /// The row of the provider that libfabric calls `name`.
+    pub fn of(name: &str) -> &'static Self {
+        ROWS.iter().find(|row| row.name == name).unwrap_or(&UNLISTED)
+    }
+
+    /// Lower is better. Between pretended nodes, the kernel's loopback comes before any adapter.
+    pub(crate) fn preference(&self, on_one_machine: bool) -> (bool, bool, usize) {
+        let position = ROWS.iter().position(|row| row.name == self.name).unwrap_or(usize::MAX);
+        (self.chosen != Chosen::ByDefault, (self.carrier == Carrier::Adapter) == on_one_machine, position)
+    }
+}
+
+/// Whether `wanted` names the provider `name`: in full, by its alias, or as the bottom of its stack.
+pub(crate) fn answers_to(name: &str, wanted: &str) -> bool {
+    name == wanted || name.split(';').next() == Some(wanted) || Row::of(name).alias == Some(wanted)
+}

@@ -1,0 +1,162 @@
+//! The rows, from each provider's manual page and source in libfabric 1.17 to 2.6.
+
+use super::{Carrier, Chosen, Contact, Devices, JobKey, Row, Sent, Staging, variables};
+
+/// The name that stands for the best provider on the kernel's TCP.
+pub(crate) const KERNEL_ALIAS: &str = "tcp";
+
+/// What is assumed of a provider without a row.
+pub(crate) const UNLISTED: Row = Row {
+    name: "",
+    carrier: Carrier::Adapter,
+    prefers_writes: false,
+    eager_limit: 8 << 10,
+    medium_limit: 128 << 10,
+    pins: true,
+    blocks_on_unexpected: false,
+    is_stream: false,
+    contact: Contact::OnFirstUse,
+    alias: None,
+    chosen: Chosen::LastResort,
+    devices: None,
+    unusable_domains: None,
+    connects_by_ip: false,
+    max_peers: usize::MAX,
+    variables: &[variables::NO_CACHE],
+    wire_variables: &[],
+    unit_variable: None,
+    job_key: JobKey::Ignored,
+    hides_local_endpoint: false,
+    trusts_addresses: false,
+    sent: Sent::Transmitted,
+    staging: None,
+    delivers_notices: |_| true,
+    confirms_delivery: true,
+    shared_queue: |_| None,
+    max_unexpected: |_| usize::MAX,
+    closes_in_mid_transfer: true,
+    has_thread: |_| false,
+};
+
+const FABRIC: Row = Row { chosen: Chosen::ByDefault, ..UNLISTED };
+
+const fn rdma_devices(driver: Option<&'static str>) -> Option<Devices> {
+    Some(Devices { class: "infiniband", driver })
+}
+
+const VERBS: Row = Row {
+    prefers_writes: true,
+    eager_limit: 16 << 10,
+    devices: rdma_devices(None),
+    unusable_domains: Some("-xrc"),
+    confirms_delivery: false,
+    ..UNLISTED
+};
+
+const PSM: Row = Row { contact: Contact::GreetAtStart, job_key: JobKey::AuthKey, ..UNLISTED };
+
+const KERNEL: Row = Row {
+    carrier: Carrier::Kernel,
+    eager_limit: 128 << 10,
+    medium_limit: 128 << 10,
+    pins: false,
+    blocks_on_unexpected: true,
+    contact: Contact::AddAtStart,
+    ..UNLISTED
+};
+
+const STREAM: Row = Row { is_stream: true, chosen: Chosen::ByDefault, sent: Sent::Injected, ..KERNEL };
+
+const TCP: Row = Row {
+    alias: Some(KERNEL_ALIAS),
+    variables: &[variables::TCP],
+    staging: Some(Staging { bytes: variables::tcp_staging_bytes, cuts_sends: false }),
+    ..STREAM
+};
+
+/// `core` under libfabric's rxm layer.
+const fn under_rxm(core: Row) -> Row {
+    Row {
+        // It fetches a longer message, and crashes if the sender's connection has ended by then.
+        max_unexpected: variables::rxm_buffer_bytes,
+        prefers_writes: true,
+        wire_variables: &[variables::RXM_BUFFER],
+        // Its close completes the transfers of connections that it has already freed.
+        closes_in_mid_transfer: false,
+        has_thread: variables::rxm_has_thread,
+        ..core
+    }
+}
+
+const TCP_RXM: Row = Row {
+    variables: &[variables::TCP, variables::RXM],
+    staging: Some(Staging { bytes: variables::tcp_staging_bytes, cuts_sends: true }),
+    ..under_rxm(TCP)
+};
+
+const MEMORY: Row = Row { carrier: Carrier::Memory, pins: false, contact: Contact::AddAtStart, ..UNLISTED };
+
+/// Best first, among those with one carrier.
+pub(crate) const ROWS: &[Row] = &[
+    Row {
+        name: "cxi",
+        devices: Some(Devices { class: "cxi", driver: None }),
+        variables: &[variables::CXI, variables::WATCHED_CACHE],
+        // Only its sends are sure to carry the data. So it is with opx.
+        delivers_notices: |_| false,
+        ..FABRIC
+    },
+    Row {
+        name: "efa",
+        devices: rdma_devices(Some("efa")),
+        variables: &[variables::EFA],
+        hides_local_endpoint: true,
+        ..FABRIC
+    },
+    Row {
+        name: "opx",
+        contact: Contact::AddInOneBatch,
+        devices: rdma_devices(Some("hfi1")),
+        variables: &[variables::OPX, variables::WATCHED_CACHE],
+        unit_variable: Some("FI_OPX_HFI_SELECT"),
+        job_key: JobKey::Variable("FI_OPX_UUID"),
+        delivers_notices: |_| false,
+        ..FABRIC
+    },
+    Row { name: "psm2", chosen: Chosen::ByDefault, devices: rdma_devices(Some("hfi1")), ..PSM },
+    Row { name: "gni", prefers_writes: true, ..FABRIC },
+    Row {
+        name: "verbs;ofi_rxm",
+        chosen: Chosen::ByDefault,
+        connects_by_ip: true,
+        variables: &[variables::RXM, variables::RXM_ON_ADAPTERS],
+        // On any adapter, verbs reports whatever ends on a shared receive queue as a message.
+        delivers_notices: |settings| variables::rxm_shared_queue(settings).is_none(),
+        shared_queue: variables::rxm_shared_queue,
+        ..under_rxm(VERBS)
+    },
+    Row { name: "verbs;ofi_rxd", ..VERBS },
+    // psm3 and ucx also offer themselves on plain Ethernet, and lnx needs setting up.
+    Row { name: "psm3", ..PSM },
+    // It would await an acknowledgement in a blocking flush, and it ignores a write's flags.
+    Row { name: "ucx", sent: Sent::Injected, confirms_delivery: false, ..UNLISTED },
+    Row { name: "lnx", ..UNLISTED },
+    // `net` is the fork of `tcp` that libfabric 1.16 and 1.17 ship. Before 1.18 there is no bare `tcp`.
+    Row { name: "tcp", ..TCP },
+    Row { name: "net", ..TCP },
+    Row { name: "tcp;ofi_rxm", ..TCP_RXM },
+    Row { name: "net;ofi_rxm", ..TCP_RXM },
+    Row { name: "sockets", ..STREAM },
+    Row { name: "udp;ofi_rxd", ..KERNEL },
+    // It stands in for a fabric of a microsecond, between pretended nodes.
+    Row {
+        name: "shm",
+        eager_limit: 4 << 10,
+        medium_limit: 256 << 10,
+        chosen: Chosen::ByName,
+        max_peers: 256,
+        trusts_addresses: true,
+        ..MEMORY
+    },
+    Row { name: "sm2", chosen: Chosen::Never, ..MEMORY },
+];

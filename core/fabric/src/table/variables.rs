@@ -1,0 +1,131 @@
+//! The variables of libfabric that the rows refer to: our defaults for them, and what their values mean.
+
+use std::env;
+
+use crate::locked_memory::{ROOMY_LOCKED_MEMORY, TIGHT_LOCKED_MEMORY};
+use crate::settings::Settings;
+
+/// What our defaults depend on.
+#[derive(Clone, Copy)]
+pub(crate) struct Circumstances<'a> {
+    pub peers: usize,
+    /// The bytes that may be pinned.
+    pub locked_memory: u64,
+    /// Whether libfabric may have read its variables already, as it has if an MPI loaded it.
+    pub is_late: bool,
+    /// Finds the name of a memory monitor that the kernel drives, and so that sees every remapping.
+    pub kernel_monitor: &'a dyn Fn() -> Option<&'static str>,
+}
+
+/// A variable of libfabric.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Variable {
+    pub name: &'static str,
+    /// `None` leaves it to libfabric.
+    pub default: fn(&Circumstances) -> Option<String>,
+    /// Whether libfabric reads it for each endpoint, and not only once in a process.
+    pub is_reread: bool,
+}
+
+const fn read_once(name: &'static str, default: fn(&Circumstances) -> Option<String>) -> Variable {
+    Variable { name, default, is_reread: false }
+}
+
+const fn reread(name: &'static str, default: fn(&Circumstances) -> Option<String>) -> Variable {
+    Variable { name, default, is_reread: true }
+}
+
+fn is(value: impl ToString) -> Option<String> {
+    Some(value.to_string())
+}
+
+const CACHE_ENTRIES: &str = "FI_MR_CACHE_MAX_COUNT";
+
+/// libfabric caches registrations by address, and by default misses a remapping that bypasses the C
+/// library. The adapter then moves the old pages, without any error.
+pub(super) const NO_CACHE: &[Variable] = &[read_once(CACHE_ENTRIES, |_| is(0))];
+
+/// For providers that pin each operation's buffer themselves, and are slow without a cache.
+pub(super) const WATCHED_CACHE: &[Variable] =
+    &[read_once("FI_MR_CACHE_MONITOR", |here| (here.kernel_monitor)().and_then(is))];
+
+/// Whether closing a region really ends the adapter's access to it.
+pub(crate) fn is_cache_off(settings: &Settings) -> bool {
+    settings.number(CACHE_ENTRIES) == Some(0)
+}
+
+pub(super) const CXI: &[Variable] = &[
+    read_once(CACHE_ENTRIES, |here| (here.kernel_monitor)().and_then(|_| is(4096))),
+    // It sizes a queue by this, and must not get the small number that suits rxm.
+    read_once("FI_UNIVERSE_SIZE", |here| is(here.peers.max(1024))),
+];
+
+/// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
+/// renamed in 2.1.
+pub(super) const OPX: &[Variable] = &[
+    read_once("FI_OPX_TID_DISABLE", |here| (here.kernel_monitor)().map_or(is(1), |_| None)),
+    read_once("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| (here.kernel_monitor)().map_or(is(0), |_| None)),
+];
+
+/// Before Linux 5.13 it aborts on `fork` without this. With it, it refuses huge pages.
+pub(super) const EFA: &[Variable] = &[read_once("FI_EFA_FORK_SAFE", |_| {
+    let wants_huge_pages = ["FI_EFA_USE_HUGE_PAGE", "RDMAV_HUGEPAGES_SAFE"].map(env::var_os) != [None, None];
+    is(1).filter(|_| !wants_huge_pages)
+})];
+
+/// A complete send must be in the kernel, and not in this buffer.
+pub(super) const TCP: &[Variable] =
+    &[read_once("FI_TCP_STAGING_SBUF_SIZE", |_| is(0)), read_once("FI_NET_STAGING_SBUF_SIZE", |_| is(0))];
+
+pub(super) fn tcp_staging_bytes(settings: &Settings) -> usize {
+    TCP.iter().map(|variable| settings.number(variable.name).unwrap_or(9000)).fold(0, usize::max)
+}
+
+pub(super) const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
+const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
+const RXM_QUEUE: &str = "FI_OFI_RXM_MSG_RX_SIZE";
+const RXM_THREAD: &str = "FI_OFI_RXM_DATA_AUTO_PROGRESS";
+
+pub(super) const RXM: &[Variable] = &[
+    // Polling crashes if a connection ends amid a message that rxm has cut into segments.
+    reread("FI_OFI_RXM_SAR_LIMIT", |_| is(0)),
+    // One receive queue for all peers keeps memory level, and keeps rxm from reposting a buffer to a
+    // connection that it has just freed. If it is too late to shorten that queue, it takes 64 MiB.
+    reread(RXM_SHARING, |here| is(1).filter(|_| !here.is_late || here.locked_memory >= ROOMY_LOCKED_MEMORY)),
+    // In microseconds. At its own 10 ms, first contact with an idle peer takes that long.
+    read_once("FI_OFI_RXM_CM_PROGRESS_INTERVAL", |_| is(500)),
+    // These are listed so that the user's values are known.
+    read_once(RXM_THREAD, |_| None),
+    read_once(RXM_BUFFER, |_| None),
+];
+
+pub(super) const RXM_ON_ADAPTERS: &[Variable] = &[
+    // The adapter's completion queue gets 128 entries for each. It must hold our transmits (2048), a
+    // fetch for each receive (2048), and an injected message and its answer for each credit, of which
+    // large jobs have two a peer. Up to 2000 ranks that makes 1 MiB.
+    read_once("FI_UNIVERSE_SIZE", |here| is(((4096 + 4 * here.peers) / 128).max(95))),
+    // rxm pins its buffers 1024 at a time, and needs spares for messages that have no receive yet.
+    read_once(RXM_QUEUE, |here| {
+        let is_worth_more = here.peers > 16 && here.locked_memory >= ROOMY_LOCKED_MEMORY;
+        let is_shared = env::var(RXM_SHARING).ok().is_none_or(|value| is_on(&value));
+        is(if is_worth_more { 1536 } else { 512 }).filter(|_| is_shared)
+    }),
+    read_once(RXM_BUFFER, |here| is(1024).filter(|_| here.locked_memory < TIGHT_LOCKED_MEMORY)),
+];
+
+pub(super) fn rxm_shared_queue(settings: &Settings) -> Option<usize> {
+    let is_shared = settings.value(RXM_SHARING).is_some_and(is_on);
+    is_shared.then(|| settings.number(RXM_QUEUE).filter(|size| *size > 0).unwrap_or(4096))
+}
+
+pub(super) fn rxm_buffer_bytes(settings: &Settings) -> usize {
+    settings.number(RXM_BUFFER).unwrap_or(16 << 10)
+}
+
+pub(super) fn rxm_has_thread(settings: &Settings) -> bool {
+    settings.value(RXM_THREAD).is_some_and(is_on)
+}
+
+fn is_on(value: &str) -> bool {
+    ["1", "true", "yes", "on"].iter().any(|on| value.eq_ignore_ascii_case(on))
+}
