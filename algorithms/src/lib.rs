@@ -43,7 +43,7 @@ pub mod verify;
 
 pub use catalogue::Algorithm;
 pub use collective::{Collective, OperatorClass, UnknownCollective};
-pub use cost::{Model, ModelError, lower_bound};
+pub use cost::{HEADER_BYTES, Model, ModelError, ProtocolLimits, WireProtocol, lower_bound};
 pub use layout::{Layout, LayoutError, Place};
 pub use problem::Problem;
 pub use select::{Choice, Forced, ForcedError, SelectError, Selector};

@@ -1,6 +1,6 @@
 //! The ways into a job.
 
-use crate::job::{self, Network};
+use crate::job::{self, Interconnect};
 use crate::{Communicator, Config, Result};
 use fabcoll_control::Source;
 
@@ -22,7 +22,7 @@ pub fn init() -> Result<Communicator> {
 
 /// Like [`init`], with settings of the program's own.
 pub fn init_with(config: Config) -> Result<Communicator> {
-    job::start(&config, Source::Environment, Network::Libfabric)
+    job::start(&config, Source::Environment, Interconnect::Libfabric).map(Communicator::of_job)
 }
 
 /// Makes a job of `size` ranks that can already talk to each other, for example through an MPI.
@@ -35,5 +35,6 @@ pub fn init_with_allgather(
     size: usize,
     mut allgather: impl FnMut(&[u8], &mut [u8]) -> Result<(), String>,
 ) -> Result<Communicator> {
-    job::start(&config, Source::Allgather { rank, size, exchange: &mut allgather }, Network::Libfabric)
+    job::start(&config, Source::Allgather { rank, size, exchange: &mut allgather }, Interconnect::Libfabric)
+        .map(Communicator::of_job)
 }

@@ -9,19 +9,18 @@ mod job;
 mod observe;
 #[doc(hidden)]
 pub mod raw;
-mod shm;
 pub mod testing;
 #[doc(hidden)]
 pub mod tools;
 
 pub use communicator::{Communicator, SharedBuffer};
 pub use config::{Config, ForcedAlgorithms, Passphrase, Protocol};
-pub use engine::Counters;
 pub use fabcoll_algorithms::{Collective, UnknownCollective};
 pub use fabcoll_base::{Error, ErrorKind, Result};
 #[doc(inline)]
 pub use fabcoll_fabric as fabric;
 pub use fabcoll_kernels::{Element, ExactFloat, Loc, LocValue, Op, Operator, UserOp};
+pub use fabcoll_transport::Counters;
 pub use half::{bf16, f16};
 pub use init::{init, init_with, init_with_allgather};
 pub use num_complex::Complex;

@@ -5,6 +5,7 @@
 
 mod bound;
 mod model;
+mod protocol;
 mod segment;
 mod team;
 mod trees;
@@ -14,6 +15,8 @@ use std::ops::{Add, Mul};
 
 pub use bound::lower_bound;
 pub use model::{Model, ModelError};
+pub(crate) use protocol::Price;
+pub use protocol::{HEADER_BYTES, ProtocolLimits, WireProtocol};
 pub(crate) use segment::Segment;
 pub(crate) use team::{Round, Team};
 pub(crate) use trees::Flow;

@@ -31,9 +31,23 @@ pub struct Model {
     pub link_burst: f64,
     /// How much longer data takes on a link that carries flows to or from several nodes, as a share.
     pub contention: f64,
-    /// Longer messages between nodes wait for the receiver's grant. The engine takes its limits from the
-    /// built-in models, so changing those changes its protocol.
+    /// The longest packet between nodes, header included. Data that fits travels inside it.
     pub eager_limit: usize,
+    /// Longer data between nodes waits for its receiver. In a profile, 0 stands for the provider's limit.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub medium_limit: usize,
+    /// Whether data that is not eager is written, and not sent in tagged messages. A job sets this itself.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub one_sided: bool,
+    /// Whether such data must lie in registered memory. A job sets this itself.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub registers: bool,
+    /// The time to register a buffer and release it again, apart from its length.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub pin_latency: f64,
+    /// How fast a buffer is registered and released. In a profile, 0 stands for the provider's two figures.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub pin_bandwidth: f64,
     /// The time to give a core to another rank.
     pub context_switch: f64,
     /// How many ranks take turns on one core: at least 1.
@@ -62,6 +76,10 @@ impl Model {
             link_bandwidth: 2.5e9 / 8.0,
             contention: 0.12,
             eager_limit: 128 << 10,
+            one_sided: false,
+            registers: false,
+            pin_latency: 1e-6,
+            pin_bandwidth: 1e12,
             ..Self::infiniband()
         }
     }
@@ -83,6 +101,11 @@ impl Model {
             link_burst: 0.0,
             contention: 0.0,
             eager_limit: 16 << 10,
+            medium_limit: 128 << 10,
+            one_sided: true,
+            registers: true,
+            pin_latency: 30e-6,
+            pin_bandwidth: 10e9,
             context_switch: 2e-6,
             ranks_per_core: 1.0,
         }
@@ -114,6 +137,8 @@ impl Model {
             ("link_bandwidth", self.link_bandwidth, 1.0),
             ("link_burst", self.link_burst, 0.0),
             ("contention", self.contention, 0.0),
+            ("pin_latency", self.pin_latency, 0.0),
+            ("pin_bandwidth", self.pin_bandwidth, 0.0),
             ("context_switch", self.context_switch, 0.0),
             ("ranks_per_core", self.ranks_per_core, 1.0),
         ];

@@ -36,7 +36,7 @@ impl<'a> Segment<'a> {
             1 => self.across_node(),
             _ => self.network(layout.by_node.largest as f64),
         };
-        Team { size: layout.ranks(), model: self.model, medium }
+        self.team(layout.ranks(), medium)
     }
 
     /// All ranks, where each talks to all others.
@@ -85,7 +85,7 @@ impl<'a> Segment<'a> {
 
     /// The ranks of the largest node.
     pub fn node(&self) -> Team<'a> {
-        Team { size: self.problem.layout.by_node.largest, model: self.model, medium: self.across_node() }
+        self.team(self.problem.layout.by_node.largest, self.across_node())
     }
 
     /// What `lanes` groups of leaders take, given what one takes.
@@ -93,7 +93,7 @@ impl<'a> Segment<'a> {
         let layout = self.problem.layout;
         let lanes_per_rank = lanes.div_ceil(layout.by_node.smallest) as f64;
         let medium = self.network(lanes as f64 / lanes_per_rank);
-        one_lane(&Team { size: layout.nodes(), model: self.model, medium }).side_by_side(lanes_per_rank)
+        one_lane(&self.team(layout.nodes(), medium)).side_by_side(lanes_per_rank)
     }
 
     /// The trees inside a node of `lanes` lanes, with `bytes` in each.
@@ -101,7 +101,7 @@ impl<'a> Segment<'a> {
         let layout = self.problem.layout;
         let shape = if flow == Flow::Up { FAN_IN } else { TreeShape::FLAT };
         let level = |size: usize, distance: f64, lanes: usize| {
-            let team = Team { size, model: self.model, medium: Medium::Memory { distance } };
+            let team = self.team(size, Medium::Memory { distance });
             let one = team.tree(shape, flow, bytes);
             if lanes == 1 || size == 1 {
                 return one;
@@ -137,6 +137,10 @@ impl<'a> Segment<'a> {
         let longest = self.between_nodes(1, |team| team.in_line().round(Round::exchange(1, self.piece)));
         let ring = (hop(self.average()) * hops).max(longest * (layout.nodes() - 1) as f64);
         (ring + local).with_load(load)
+    }
+
+    fn team(&self, size: usize, medium: Medium) -> Team<'a> {
+        Team { size, model: self.model, medium, buffer_bytes: self.problem.bytes }
     }
 
     fn network(&self, sharing: f64) -> Medium {

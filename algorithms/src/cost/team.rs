@@ -1,6 +1,6 @@
 //! The price of one round of transfers.
 
-use super::{Cost, Model};
+use super::{Cost, Model, Price};
 
 /// A rank sends some messages and receives some, all of one length.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,8 @@ pub(crate) struct Team<'a> {
     pub size: usize,
     pub(super) model: &'a Model,
     pub(super) medium: Medium,
+    /// The length of the call's buffers.
+    pub(super) buffer_bytes: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -147,15 +149,17 @@ impl Team<'_> {
 
     fn through_network(&self, round: Round, sharing: f64, contention: f64) -> Cost {
         let (model, Round { sent, received, bytes, .. }) = (self.model, round);
-        let granted = bytes > model.eager_limit as f64;
-        let messages = (sent + received) * if granted { 2.0 } else { 1.0 };
-        let overhead = self.work(messages * (model.step + model.message_overhead));
+        let Price { messages, has_handshake, is_staged, pinning } =
+            model.price(bytes as usize, true, self.buffer_bytes);
+        let overhead = self.work((sent + received) * messages * (model.step + model.message_overhead));
         let streaming = self.work((sent + received) * bytes / model.injection_bandwidth).processor;
         let on_link = sent.max(received) * bytes * sharing / model.link_bandwidth;
         let packed = if round.packed { (sent + received) * bytes } else { 0.0 };
         let reduced = if round.reducing { received * bytes } else { 0.0 };
-        // Data without a grant is copied into its message, and out of it unless it is reduced from there.
-        let inlined = if granted { 0.0 } else { (sent + received) * bytes - reduced };
+        // One staging buffer serves all peers, but each has a packet of its own. A reduction needs no copy out.
+        let copies_in = if round.published && messages > 1.0 { sent.min(1.0) } else { sent };
+        let staged = if is_staged { (copies_in + received) * bytes - reduced } else { 0.0 };
+        let registering = (copies_in + received) * bytes * pinning;
         // Both ends stream while the link does.
         let transfer = (on_link - model.head_start()).max(streaming / 2.0);
         let data = Cost {
@@ -171,7 +175,9 @@ impl Team<'_> {
         let latency = (model.latency - hidden).max(0.0);
         overhead
             + data
-            + self.wait(if granted { latency + model.latency } else { latency })
-            + self.work((packed + inlined) / model.copy_bandwidth + reduced / model.reduce_bandwidth)
+            + self.wait(if has_handshake { latency + model.latency } else { latency })
+            + self.work(
+                (packed + staged) / model.copy_bandwidth + registering + reduced / model.reduce_bandwidth,
+            )
     }
 }

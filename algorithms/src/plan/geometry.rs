@@ -57,6 +57,16 @@ impl Geometry {
         of(&self.input).max(of(&self.output))
     }
 
+    /// The bytes in the blocks of the input or the output, whichever has more.
+    pub(crate) fn longest_buffer(&self) -> usize {
+        let of = |shape: &Shape| match shape {
+            Shape::Vector(bytes) | Shape::Single(bytes) => *bytes,
+            Shape::Equal(bytes) => bytes * self.blocks,
+            Shape::Ragged(blocks) => blocks.iter().map(Range::len).sum(),
+        };
+        of(&self.input).max(of(&self.output))
+    }
+
     /// Calls `visit` with the byte ranges of `span` in `segment`, in order. Some may be empty.
     ///
     /// Ranges of a scratch buffer count from the start of that buffer.

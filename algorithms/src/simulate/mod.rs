@@ -26,7 +26,8 @@ pub struct Simulation {
 /// Runs `job` with at most `window` segments open on a rank. Fails if its plans cannot finish.
 pub fn simulate(job: &Job, layout: &Layout, model: &Model, window: usize) -> Result<Simulation, Flaw> {
     let wiring = Wiring::new(job)?;
-    run::Run::new(prices::Prices { wiring: &wiring, layout, model }, window.max(1)).finish()
+    let buffer_bytes = job.parts.iter().map(|part| part.geometry.longest_buffer()).max().unwrap_or(0);
+    run::Run::new(prices::Prices { wiring: &wiring, layout, model, buffer_bytes }, window.max(1)).finish()
 }
 
 fn segment_slice(phase: usize, segment: usize, start: f64, end: f64) -> Slice {

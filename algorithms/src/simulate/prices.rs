@@ -1,5 +1,6 @@
 //! What the model charges for a step and for a message, in seconds.
 
+use crate::cost::Price;
 use crate::job::{Node, Wiring};
 use crate::plan::Operand;
 use crate::{Layout, Model};
@@ -9,6 +10,8 @@ pub(super) struct Prices<'a> {
     pub wiring: &'a Wiring<'a>,
     pub layout: &'a Layout,
     pub model: &'a Model,
+    /// The length of the call's buffers.
+    pub buffer_bytes: usize,
 }
 
 /// How a transfer travels.
@@ -32,11 +35,21 @@ impl Prices<'_> {
         Route::Memory { distance: if same_domain { 1.0 } else { self.model.numa_factor } }
     }
 
-    pub fn needs_grant(&self, route: Route, bytes: usize) -> bool {
-        route == Route::Network && bytes > self.model.eager_limit
+    fn price(&self, segment: usize, bytes: usize) -> Price {
+        self.model.price(bytes, segment == 0, self.buffer_bytes)
     }
 
-    /// Processor time for one end of a transfer or grant, whatever its length.
+    pub fn needs_cts(&self, route: Route, segment: usize, bytes: usize) -> bool {
+        route == Route::Network && self.price(segment, bytes).has_handshake
+    }
+
+    /// Processor time for one end of a transfer, with the packet beside medium data but without a CTS.
+    pub fn transfer_overhead(&self, route: Route, segment: usize, bytes: usize) -> f64 {
+        let Price { messages, has_handshake, .. } = self.price(segment, bytes);
+        self.overhead(route) * if route == Route::Network && !has_handshake { messages } else { 1.0 }
+    }
+
+    /// Processor time for one end of a message, whatever its length.
     pub fn overhead(&self, route: Route) -> f64 {
         self.on_shared_core(match route {
             Route::Memory { distance } => self.flag(distance),
@@ -60,7 +73,7 @@ impl Prices<'_> {
 
     /// Processor time to read a step's sources and write its result to buffers and shared slots.
     pub fn work(&self, node: &Node, segment: usize, bytes: usize) -> f64 {
-        let is_granted = self.needs_grant(Route::Network, bytes);
+        let Price { messages, is_staged, pinning, .. } = self.price(segment, bytes);
         let (model, bytes) = (self.model, bytes as f64);
         let incoming = || node.incoming.iter().map(|&link| self.route(link as usize));
         let reductions = node.step.sources.len() - 1;
@@ -79,15 +92,18 @@ impl Prices<'_> {
         let publishes = node.outgoing.clone().any(|link| self.route(link) != Route::Network);
         let writes =
             node.step.destinations.iter().filter_map(Operand::local).count() + usize::from(publishes);
-        // A reduction, or a granted transfer, delivers the first copy of the result.
-        let delivered = reductions > 0 || is_granted && incoming().any(|route| route == Route::Network);
-        let inlined = node.outgoing.clone().filter(|&link| !is_granted && self.route(link) == Route::Network);
+        let received = incoming().filter(|route| *route == Route::Network).count();
+        let sent = node.outgoing.clone().filter(|&link| self.route(link) == Route::Network).count();
+        // One staging buffer serves all peers, but each has a packet of its own.
+        let copies_in = if messages > 1.0 { sent.min(1) } else { sent };
+        // A reduction, or a transfer that is not staged, delivers the first copy of the result.
+        let delivered = reductions > 0 || !is_staged && received > 0;
         let copies = writes.saturating_sub(usize::from(delivered))
-            + inlined.count()
+            + if is_staged { copies_in } else { 0 }
             + usize::from(self.must_pack(node, segment));
         let writing = reductions as f64 / model.reduce_bandwidth + copies as f64 / model.copy_bandwidth;
         let start = model.step + if publishes { model.slot_start(bytes) } else { 0.0 };
-        self.on_shared_core(start + reading + bytes * writing)
+        self.on_shared_core(start + reading + bytes * (writing + (copies_in + received) as f64 * pinning))
     }
 
     /// Each flag's line moves between cores, but several such moves overlap.

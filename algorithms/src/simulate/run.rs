@@ -31,7 +31,7 @@ struct Message {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cargo {
     Data(Message),
-    Grant(Message),
+    Cts(Message),
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +40,7 @@ enum Event {
     Wake {
         rank: usize,
     },
-    /// The message's data is ready, or its grant has been read.
+    /// The message's data is ready, or its CTS has been read.
     Clear(Message),
     /// A processor hands this to the network.
     Post(Cargo),
@@ -81,7 +81,7 @@ pub(super) struct Run<'a> {
     missing: FxHashMap<Task, isize>,
     /// For each task that has fired, the `Settle` events to come.
     unsettled: FxHashMap<Task, usize>,
-    /// Messages that have their data or their grant, but not both.
+    /// Messages that have their data or their CTS, but not both.
     half_cleared: FxHashSet<Message>,
 }
 
@@ -144,10 +144,10 @@ impl<'a> Run<'a> {
         let (node, bytes) = (&self.wiring.nodes[task.node], self.wiring.bytes(task.node, task.segment));
         let sources = if task.segment == 0 || bytes > 0 { &node.incoming[..] } else { &[] };
         for link in sources.iter().map(|&link| link as usize) {
-            if self.prices.needs_grant(self.prices.route(link), bytes) {
+            if self.prices.needs_cts(self.prices.route(link), task.segment, bytes) {
                 let sent = self.compute(node.rank, self.prices.overhead(Route::Network));
-                let grant = Cargo::Grant(Message { segment: task.segment, link, bytes });
-                self.agenda.add(sent, Event::Post(grant));
+                let cts = Cargo::Cts(Message { segment: task.segment, link, bytes });
+                self.agenda.add(sent, Event::Post(cts));
             }
         }
         self.await_more(task, sources.len() as isize);
@@ -181,7 +181,7 @@ impl<'a> Run<'a> {
             done = self.compute(node.rank, self.prices.work(node, task.segment, bytes));
             for link in node.outgoing.clone() {
                 let route = self.prices.route(link);
-                done = self.compute(node.rank, self.prices.overhead(route));
+                done = self.compute(node.rank, self.prices.transfer_overhead(route, task.segment, bytes));
                 if route == Route::Network {
                     unsettled += 1;
                     self.agenda.add(done, Event::Clear(Message { segment: task.segment, link, bytes }));
@@ -196,8 +196,8 @@ impl<'a> Run<'a> {
     }
 
     fn clear(&mut self, message: Message) {
-        let granted = self.prices.needs_grant(Route::Network, message.bytes);
-        if granted && !self.half_cleared.remove(&message) {
+        let needs_cts = self.prices.needs_cts(Route::Network, message.segment, message.bytes);
+        if needs_cts && !self.half_cleared.remove(&message) {
             self.half_cleared.insert(message);
             return;
         }
@@ -211,11 +211,11 @@ impl<'a> Run<'a> {
     }
 
     fn connection(&self, cargo: Cargo) -> Connection {
-        let (Cargo::Data(message) | Cargo::Grant(message)) = cargo;
+        let (Cargo::Data(message) | Cargo::Cts(message)) = cargo;
         let [sender, receiver] = self.ends(message).map(|task| self.wiring.nodes[task.node].rank);
         match cargo {
             Cargo::Data(_) => Connection { from: sender, to: receiver },
-            Cargo::Grant(_) => Connection { from: receiver, to: sender },
+            Cargo::Cts(_) => Connection { from: receiver, to: sender },
         }
     }
 
@@ -241,11 +241,14 @@ impl<'a> Run<'a> {
     }
 
     fn receive(&mut self, cargo: Cargo) {
-        let read = self.compute(self.connection(cargo).to, self.prices.overhead(Route::Network));
-        let event = match cargo {
-            Cargo::Data(message) => Event::Feed(self.ends(message)[1]),
-            Cargo::Grant(message) => Event::Clear(message),
+        let (overhead, event) = match cargo {
+            Cargo::Data(message @ Message { segment, bytes, .. }) => (
+                self.prices.transfer_overhead(Route::Network, segment, bytes),
+                Event::Feed(self.ends(message)[1]),
+            ),
+            Cargo::Cts(message) => (self.prices.overhead(Route::Network), Event::Clear(message)),
         };
+        let read = self.compute(self.connection(cargo).to, overhead);
         self.agenda.add(read, event);
     }
 

@@ -9,7 +9,7 @@ use fabcoll_algorithms::{Model, OperatorClass};
 use crate::by_hand::*;
 
 /// A latency of 1 s and links of 1 B/s. Nothing else takes time.
-fn network(eager_limit: usize) -> Model {
+fn network(longest_eager: usize) -> Model {
     Model {
         step: 0.0,
         hand_off: 0.0,
@@ -19,7 +19,9 @@ fn network(eager_limit: usize) -> Model {
         injection_bandwidth: f64::INFINITY,
         latency: 1.0,
         link_bandwidth: 1.0,
-        eager_limit,
+        eager_limit: fabcoll_algorithms::HEADER_BYTES + longest_eager,
+        medium_limit: 0,
+        registers: false,
         ..Model::infiniband()
     }
 }
@@ -55,7 +57,7 @@ fn a_chain_pipelines_its_segments() {
 }
 
 #[test]
-fn a_large_message_waits_for_its_grant() {
+fn a_large_message_waits_for_its_cts() {
     assert_eq!(run(&chain(), "3x1", &network(9), 4).seconds, 53.0);
     // The middle rank grants a segment only once it has passed on the one before.
     assert_eq!(run(&chain(), "3x1", &network(9), 1).seconds, 4.0 * 22.0 + 1.0);
@@ -94,7 +96,7 @@ fn connections_take_turns_on_a_link() {
 }
 
 #[test]
-fn a_grant_waits_behind_the_data_on_its_connection() {
+fn a_cts_waits_behind_the_data_on_its_connection() {
     let part = |other| {
         plan(1, [together([step([input(0)], [peer(other)]), step([input(0), peer(other)], [output(0)])])])
     };

@@ -137,6 +137,16 @@ impl Provider {
         &self.explanation
     }
 
+    /// As its row says, or that of the provider under the strict layer.
+    #[doc(hidden)]
+    pub fn blocks_on_unexpected(&self) -> bool {
+        #[cfg(feature = "strict")]
+        if self.strict.is_some() {
+            return true;
+        }
+        self.row.blocks_on_unexpected
+    }
+
     /// What its endpoints can do and what they demand.
     pub fn limits(&self) -> Limits {
         self.limits

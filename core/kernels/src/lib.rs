@@ -31,7 +31,7 @@ pub use loc::{Loc, LocValue};
 pub use op::{Bind, Op, Operator};
 pub use prefetch::prefetch_for_writing;
 pub use strided::{Cursor, Strided};
-pub use user::UserOp;
+pub use user::{UserOp, is_inside_operator};
 
 use fabcoll_base::{Error, ErrorKind, Result};
 use instruction_set::InstructionSet;
@@ -93,6 +93,11 @@ impl Reduction {
     /// What selection must know of the operator.
     pub fn class(&self) -> OperatorClass {
         self.class
+    }
+
+    /// Whether it runs the program's own code.
+    pub fn is_user_defined(&self) -> bool {
+        matches!(self.method, Method::User(_))
     }
 
     /// The bytes of one element.

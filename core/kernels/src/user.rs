@@ -1,6 +1,7 @@
 //! Operators that the program supplies.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::{MaybeUninit, swap};
@@ -19,11 +20,20 @@ use fabcoll_base::{Error, ErrorKind, Result};
 /// The bytes that a user's function gets at once, unless one element is larger.
 const TILE: usize = 4096;
 
+thread_local! {
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is running a user's operator.
+pub fn is_inside_operator() -> bool {
+    IS_INSIDE.get()
+}
+
 pub(super) type Function = dyn Fn(&[u8], &mut [u8]) + Send + Sync;
 
 /// An associative operator of the program's own. Calls take a reference to it.
 ///
-/// The function may run on any thread that waits for a collective, and must not call one itself.
+/// The function may run on any thread that waits for a collective, and must not call the library: that is an error.
 /// If it panics, the collective fails with the panic's message.
 #[derive(Clone)]
 pub struct UserOp<T> {
@@ -76,6 +86,7 @@ pub(super) unsafe fn apply(function: &Function, fold: &Fold) -> Result<()> {
         on_heap = Vec::with_capacity(2 * fold.element.div_ceil(LINE));
         (on_heap.as_mut_ptr().cast(), fold.element)
     };
+    let was_inside = IS_INSIDE.replace(true);
     // SAFETY: there is room for two tiles of `step` bytes rounded up to lines. Each is filled before it
     // is lent, and every piece lies within `fold.bytes`.
     let outcome = catch_unwind(AssertUnwindSafe(|| unsafe {
@@ -91,6 +102,7 @@ pub(super) unsafe fn apply(function: &Function, fold: &Fold) -> Result<()> {
             fold.deliver(partial, fold.destinations, at, length);
         }
     }));
+    IS_INSIDE.set(was_inside);
     fold.finish();
     outcome.map_err(|payload| panicked(&*payload))
 }

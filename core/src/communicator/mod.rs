@@ -33,6 +33,10 @@ struct Membership {
 }
 
 impl Communicator {
+    pub(crate) fn of_job((job, group): (Arc<Job>, GroupId)) -> Self {
+        Self::new(job, group)
+    }
+
     pub(crate) fn new(job: Arc<Job>, group: GroupId) -> Self {
         let mut engine = job.lock();
         let established = engine.groups.get(group);
@@ -55,7 +59,7 @@ impl Communicator {
 
     /// What this rank has sent so far, and by which paths.
     pub fn counters(&self) -> Counters {
-        self.job().lock().counters()
+        *self.job().lock().transport().counters()
     }
 
     /// Drops the communicator, and returns a failure of the job that no call has returned yet.

@@ -6,12 +6,11 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use fabcoll_transport::PAGE;
 
 use super::Communicator;
 use crate::job::Job;
 use crate::{Error, ErrorKind, Result};
-
-const PAGE: usize = 4096;
 
 /// A slice from [`Communicator::alloc`]. Calls on it, or on any part of it, need no staging copy and no
 /// registration.
@@ -29,11 +28,11 @@ unsafe impl<T: Send> Send for SharedBuffer<T> {}
 unsafe impl<T: Sync> Sync for SharedBuffer<T> {}
 
 impl Communicator {
-    /// Makes a buffer of `length` zeros in shared, registered memory. The call is local, and takes at
-    /// least 64 KiB: make a few buffers and keep them.
+    /// Makes a buffer of `length` zeros in shared, registered memory. The call is local, and takes whole
+    /// pages of 4 KiB.
     pub fn alloc<T: Pod>(&self, length: usize) -> Result<SharedBuffer<T>> {
         const { assert!(align_of::<T>() <= PAGE) };
-        let start = self.job().enter()?.alloc(length.saturating_mul(size_of::<T>()))?;
+        let start = self.job().alloc(length.saturating_mul(size_of::<T>()))?;
         let start = NonNull::new(start.cast())
             .ok_or_else(|| Error::new(ErrorKind::System, "memory was mapped at null"))?;
         Ok(SharedBuffer { elements: NonNull::slice_from_raw_parts(start, length), job: self.0.job.clone() })

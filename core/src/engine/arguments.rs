@@ -5,13 +5,11 @@ use std::ops::Range;
 
 use fabcoll_algorithms::plan::Shape;
 use fabcoll_algorithms::{OperatorClass, Problem};
+use fabcoll_transport::Signature;
 
-use super::binding::Binding;
-use super::memory::{CallBuffer, Registration};
-use super::network::wire::Access;
+use super::binding::{Binding, CallBuffer};
+use super::description::{Buffer, Call, Counts};
 use super::plan_cache::Key;
-use super::signature::Signature;
-use crate::raw::{Buffer, Call, Counts};
 use crate::{Collective, Error, ErrorKind, Result};
 
 /// More than any machine has, and far from overflow.
@@ -90,9 +88,7 @@ impl Checker<'_> {
             Collective::Scatter | Collective::Scatterv => in_place,
             _ => false,
         };
-        if !is_only_read {
-            binding.output.access = Access::Remote;
-        }
+        binding.output.is_written = !is_only_read;
         if input_form != Form::Absent && output_form != Form::Absent {
             self.compare(binding, call.element)?;
         }
@@ -100,7 +96,9 @@ impl Checker<'_> {
             self.check_apart(&binding.geometry.output)?;
         }
         let scatters = matches!(collective, Collective::ReduceScatter | Collective::ReduceScatterv);
-        binding.moves_to_start = (in_place && scatters).then(|| self.own_block(&binding.geometry.output));
+        binding.moves_to_start = (in_place && scatters)
+            .then(|| self.own_block(&binding.geometry.output))
+            .filter(|block| !block.is_empty());
 
         let uses_input =
             output_form == Form::Absent || output_form == Form::OwnBlock && input_form != Form::Absent;
@@ -272,7 +270,6 @@ pub(super) fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
             return Err(invalid(format_args!("the {name} is null; give it {elements} elements")));
         }
         buffer.start = if buffer.bytes > 0 { start } else { std::ptr::dangling_mut() };
-        (buffer.shared_at, buffer.registration) = (None, Registration::Untried);
     }
     let (from, to) = (input.start.addr(), output.start.addr());
     let meet = from < to + output.bytes && to < from + input.bytes;

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use fabcoll_algorithms::plan::{Buffer, Geometry, Scratch, Shape, Span};
+use fabcoll_base::Result;
+use fabcoll_transport::{self as transport, Loan, Member, Signature, Transport};
 
-use super::group::Member;
-use super::memory::CallBuffer;
 use super::plan_cache::Program;
-use super::signature::Signature;
 use fabcoll_kernels::Reduction;
 
 pub(super) struct Binding {
@@ -21,13 +20,33 @@ pub(super) struct Binding {
     pub rank: usize,
     pub signature: Signature,
     pub sequence: u64,
-    pub persistent: bool,
+    pub is_persistent: bool,
+    /// Whether the transport has the buffers.
+    is_lent: bool,
     /// The block of the output that an in-place reduce_scatter finally moves to the start.
     pub moves_to_start: Option<Range<usize>>,
     /// Where each scratch buffer starts within a segment's one block of `scratch_bytes`.
     scratch_offsets: Vec<usize>,
     pub scratch_bytes: usize,
     pub segments: usize,
+}
+
+/// The input or output of one call.
+pub(super) struct CallBuffer {
+    pub start: *mut u8,
+    /// Up to the end of its last block.
+    pub bytes: usize,
+    pub is_written: bool,
+    /// The same memory, while it is lent to the transport.
+    pub span: transport::Span,
+}
+
+// SAFETY: the caller has lent the memory for the length of the call, and not to one thread.
+unsafe impl Send for CallBuffer {}
+
+impl CallBuffer {
+    pub const NONE: Self =
+        Self { start: std::ptr::null_mut(), bytes: 0, is_written: false, span: transport::Span::EMPTY };
 }
 
 impl Default for Binding {
@@ -47,7 +66,8 @@ impl Default for Binding {
             rank: 0,
             signature: Signature::zeroed(),
             sequence: 0,
-            persistent: false,
+            is_persistent: false,
+            is_lent: false,
             moves_to_start: None,
             scratch_offsets: Vec::new(),
             scratch_bytes: 0,
@@ -57,6 +77,26 @@ impl Default for Binding {
 }
 
 impl Binding {
+    /// Gives the transport the buffers, unless it has kept them since the call's last run.
+    #[inline(always)]
+    pub fn lend(&mut self, transport: &mut Transport) {
+        if !std::mem::replace(&mut self.is_lent, true) {
+            for CallBuffer { start, bytes, is_written, span } in [&mut self.input, &mut self.output] {
+                let loan = Loan { is_written: *is_written, is_persistent: self.is_persistent };
+                // SAFETY: the promise of `Engine::prepare`. The loan ends when the call does, or is released.
+                *span = unsafe { transport.lend(*start, *bytes, loan) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn take_back(&mut self, transport: &mut Transport) -> Result<()> {
+        if !std::mem::take(&mut self.is_lent) {
+            return Ok(());
+        }
+        transport.take_back(self.input.span).and(transport.take_back(self.output.span))
+    }
+
     /// Cuts the buffers as `program` wants them.
     pub fn fit(&mut self, program: &Program, element: usize) {
         (self.geometry.blocks, self.geometry.element, self.geometry.piece) =
@@ -73,17 +113,23 @@ impl Binding {
 
 /// Where a segment's contiguous bytes start, wherever the call's buffers are.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Spot {
-    pub area: Area,
+pub(super) struct Position {
+    pub buffer: BufferKind,
     pub offset: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Area {
+pub(super) enum BufferKind {
     Input,
     Output,
     /// The segment's one block that holds all scratch buffers.
     Scratch,
+}
+
+impl Position {
+    pub fn is_output(self) -> bool {
+        self.buffer == BufferKind::Output
+    }
 }
 
 /// One segment's view of a call's buffers.
@@ -101,31 +147,29 @@ impl View<'_> {
     }
 
     /// Where `spans` are, if they are contiguous.
-    pub fn locate(&self, spans: &[Span]) -> Option<Spot> {
+    pub fn locate(&self, spans: &[Span]) -> Option<Position> {
         let (mut first, mut end, mut contiguous) = (None, None, true);
         self.for_each_run(spans, |run, bytes| {
             contiguous &= end.is_none_or(|end| run == end);
             first.get_or_insert(run);
-            end = Some(Spot { offset: run.offset + bytes, ..run });
+            end = Some(Position { offset: run.offset + bytes, ..run });
         });
-        contiguous.then(|| first.unwrap_or(Spot { area: Area::Output, offset: 0 }))
+        contiguous.then(|| first.unwrap_or(Position { buffer: BufferKind::Output, offset: 0 }))
     }
 
     /// Visits the byte ranges of `spans` that are not empty.
     #[inline]
-    pub fn for_each_run(&self, spans: &[Span], mut visit: impl FnMut(Spot, usize)) {
-        let Binding { geometry, input, output, scratch_offsets, scratch_bytes, .. } = self.binding;
+    pub fn for_each_run(&self, spans: &[Span], mut visit: impl FnMut(Position, usize)) {
+        let Binding { geometry, scratch_offsets, .. } = self.binding;
         for span in spans {
-            let (area, base, room) = match span.buffer {
-                Buffer::Input => (Area::Input, 0, input.bytes),
-                Buffer::Output => (Area::Output, 0, output.bytes),
-                Buffer::Scratch(index) => (Area::Scratch, scratch_offsets[index as usize], *scratch_bytes),
+            let (buffer, base) = match span.buffer {
+                Buffer::Input => (BufferKind::Input, 0),
+                Buffer::Output => (BufferKind::Output, 0),
+                Buffer::Scratch(index) => (BufferKind::Scratch, scratch_offsets[index as usize]),
             };
             geometry.for_each_range(self.scratch, *span, self.segment, |range| {
                 if !range.is_empty() {
-                    // Whatever a plan says, memory outside the buffers is never touched.
-                    assert!(base + range.end <= room, "a plan names bytes outside its buffer");
-                    visit(Spot { area, offset: base + range.start }, range.len());
+                    visit(Position { buffer, offset: base + range.start }, range.len());
                 }
             });
         }

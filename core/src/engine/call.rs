@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use super::Links;
+use fabcoll_base::Result;
+use fabcoll_transport::Transport;
+
+use super::Tools;
 use super::binding::Binding;
+use super::calls::CallId;
 use super::fingerprint::Fingerprint;
 use super::frame::Frame;
 use super::group::GroupId;
 use super::plan_cache::Program;
 use super::stall::Watch;
-use super::step::Runner;
-use crate::Result;
+use super::step::{Runner, Series};
 use crate::observe::Stopwatch;
 
 /// A call whose frames hold more memory than this is large.
@@ -28,22 +31,36 @@ pub(super) struct OpenCall {
     pub is_running: bool,
     /// Whether the job failed while the call was running.
     pub has_failed: bool,
-    /// Grows whenever the call gets further.
+    /// Its index among the engine's active calls.
+    pub place: usize,
+    /// Grows whenever the call gets a turn.
     pub advances: u64,
-    pub watch: Watch,
+    pub watch: Option<Watch>,
     pub stopwatch: Stopwatch,
+    is_runnable: bool,
     phase: usize,
     next_segment: usize,
+    series: Series,
     /// A ring of at most a window, in which `in_flight` frames from `oldest` on are in use.
     frames: Vec<Frame>,
     oldest: usize,
     in_flight: usize,
 }
 
+/// How a call's turn ended.
+pub(super) enum Turn {
+    /// It has nothing to do until it is woken.
+    Waits,
+    /// It has room for more segments, but lets the transport and the other calls have their turn first.
+    GoesOn,
+    Ended,
+}
+
 impl OpenCall {
     /// For a call that gets other arguments.
     pub fn forget(&mut self) {
         self.fingerprint.forget();
+        self.series.forget();
         self.frames.iter_mut().for_each(Frame::forget);
     }
 
@@ -51,83 +68,85 @@ impl OpenCall {
         self.frames.first().is_some_and(|frame| frame.bytes() * self.frames.len() > LARGE_BYTES)
     }
 
-    #[inline]
-    pub fn rewind(&mut self) {
-        (self.phase, self.next_segment, self.oldest) = (0, 0, 0);
-        self.advances += 1;
-        self.is_running = true;
+    pub fn has_user_operator(&self) -> bool {
+        self.binding.reduction.as_ref().is_some_and(|reduction| reduction.is_user_defined())
     }
 
-    /// Gives each segment in flight a turn, oldest first, and says whether the call got further.
-    /// It clears `is_running` at the end.
+    /// Makes a call that has been admitted runnable.
     #[inline(always)]
-    pub fn advance(&mut self, links: &mut Links) -> Result<bool> {
-        let Some(program) = self.program.as_deref() else { return Ok(false) };
-        let (mut moved, mut turn) = (false, 0);
-        while let Some(phase) = program.plan.phases.get(self.phase) {
+    pub fn begin(&mut self, transport: &mut Transport, place: usize) {
+        (self.phase, self.next_segment, self.oldest) = (0, 0, 0);
+        (self.place, self.is_runnable) = (place, true);
+        self.binding.lend(transport);
+    }
+
+    /// Tells a step of one thing that it waits for. Returns true if the call has become runnable by that.
+    #[inline(always)]
+    pub fn wake(&mut self, frame: usize, step: u32) -> bool {
+        self.frames[frame].wake(step) && !std::mem::replace(&mut self.is_runnable, true)
+    }
+
+    /// Fills the window, runs the steps that are ready, oldest segment first, and retires what is done.
+    #[inline(always)]
+    pub fn advance(&mut self, id: CallId, tools: &mut Tools) -> Result<Turn> {
+        self.advances += 1;
+        let Some(program) = self.program.as_deref() else { return Ok(Turn::Ended) };
+        let Some(phase) = program.plan.phases.get(self.phase) else { return Ok(Turn::Ended) };
+        let binding = &self.binding;
+        let mut runner = Runner::new(binding, program, &phase.steps, tools, id);
+        while self.in_flight < program.window && self.next_segment < binding.segments {
+            let index = wrap(self.oldest + self.in_flight, program.window);
+            if index == self.frames.len() {
+                self.frames.push(Frame::default());
+            }
+            let (frame, bytes) = (&mut self.frames[index], binding.scratch_bytes);
+            frame.scratch = if bytes > 0 { Some(runner.tools.transport.scratch(bytes)?) } else { None };
+            frame.resolve(program, binding, (self.phase, self.next_segment), &mut self.series);
+            (self.next_segment, self.in_flight) = (self.next_segment + 1, self.in_flight + 1);
+            if let Some(recorder) = &runner.tools.recorder {
+                recorder.begin_segment(&mut self.stopwatch);
+            }
+            let widest = &mut runner.tools.transport.counters().widest_window;
+            *widest = (*widest).max(self.in_flight as u64);
+            frame.begin(runner.on(frame.scratch, index))?;
+        }
+        for turn in 0..self.in_flight {
             let index = wrap(self.oldest + turn, program.window);
-            let is_new = turn == self.in_flight;
-            if is_new {
-                // Having retired a segment, it stops here, so that the other calls get their turn.
-                if self.next_segment == self.binding.segments || turn == program.window || moved && turn == 0
-                {
-                    self.advances += u64::from(moved);
-                    return Ok(moved);
-                }
-                if index == self.frames.len() {
-                    self.frames.push(Frame::default());
-                }
-                let (frame, bytes) = (&mut self.frames[index], self.binding.scratch_bytes);
-                frame.scratch_block = if bytes > 0 { Some(links.memory.take_work(bytes)?) } else { None };
-                frame.begin(program, &self.binding, self.phase, self.next_segment);
-                if let Some(recorder) = &links.recorder {
-                    recorder.begin_segment(&mut self.stopwatch);
-                }
-                self.next_segment += 1;
-                self.in_flight += 1;
-                links.counters.widest_window = links.counters.widest_window.max(self.in_flight as u64);
-            }
             let frame = &mut self.frames[index];
-            let Frame { segment, scratch_block, .. } = *frame;
-            let mut runner = Runner { binding: &mut self.binding, program, links, segment, scratch_block };
-            if is_new && runner.makes_offers() {
-                frame.make_offers(&mut runner);
-            }
-            moved |= frame.advance(&phase.steps, &mut runner)?;
-            // Only the oldest retires, so the window also bounds how far ahead a rank can get.
-            if turn > 0 || !frame.is_done() {
-                turn += 1;
-                continue;
-            }
-            if let Some(block) = scratch_block {
-                links.memory.work.give_back(block);
-            }
-            if let Some(recorder) = &mut links.recorder {
-                recorder.end_segment(&mut self.stopwatch, self.phase, segment);
-            }
-            (self.oldest, self.in_flight, moved) =
-                (wrap(index + 1, program.window), self.in_flight - 1, true);
-            if self.in_flight == 0 && self.next_segment == self.binding.segments {
-                (self.phase, self.next_segment, self.oldest) = (self.phase + 1, 0, 0);
+            if frame.has_ready_steps() {
+                frame.advance(runner.on(frame.scratch, index))?;
             }
         }
+        // Only the oldest retires, so the window also bounds how far ahead a rank can get.
+        while self.in_flight > 0 && self.frames[self.oldest].is_done() {
+            let frame = &self.frames[self.oldest];
+            if let Some(block) = frame.scratch {
+                tools.transport.give_back(block);
+            }
+            if let Some(recorder) = &mut tools.recorder {
+                recorder.end_segment(&mut self.stopwatch, self.phase, frame.segment());
+            }
+            (self.oldest, self.in_flight) = (wrap(self.oldest + 1, program.window), self.in_flight - 1);
+        }
+        if self.in_flight == 0 && self.next_segment == binding.segments {
+            (self.phase, self.next_segment, self.oldest) = (self.phase + 1, 0, 0);
+            if self.phase == program.plan.phases.len() {
+                return Ok(Turn::Ended);
+            }
+        }
+        self.is_runnable = self.in_flight < program.window && self.next_segment < binding.segments;
+        Ok(if self.is_runnable { Turn::GoesOn } else { Turn::Waits })
+    }
+
+    /// Follows its last turn.
+    #[inline(always)]
+    pub fn end(&mut self, transport: &mut Transport) -> Result<()> {
         self.is_running = false;
-        Ok(true)
-    }
-
-    #[inline]
-    pub fn uses_network(&self) -> bool {
-        self.program.as_ref().is_some_and(|program| program.uses_network)
-    }
-
-    /// The members that the call is waiting for, by their rank in its group. A member may repeat.
-    pub fn awaited(&self) -> impl Iterator<Item = usize> {
-        let program = self.program.as_deref();
-        let phase = program.and_then(|program| Some((program.plan.phases.get(self.phase)?, program.window)));
-        phase.into_iter().flat_map(move |(phase, window)| {
-            let frames = (0..self.in_flight).map(move |turn| &self.frames[wrap(self.oldest + turn, window)]);
-            frames.flat_map(|frame| frame.awaited(&phase.steps)).map(|transfer| transfer.peer as usize)
-        })
+        if let Some(block) = &self.binding.moves_to_start {
+            let output = self.binding.output.span;
+            output.part(0, block.len()).copy_from(output.part(block.start, block.len()));
+        }
+        if self.binding.is_persistent { Ok(()) } else { self.binding.take_back(transport) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Recognises a call that differs from an earlier one only in where its buffers are.
 
-use crate::raw::{Buffer, Call, Counts};
+use super::description::{Buffer, Call, Counts};
 
 /// All of a call's arguments but its addresses.
 #[derive(Default)]

@@ -1,61 +1,67 @@
 //! One segment on its way through one phase of a plan.
 
-use fabcoll_algorithms::plan::{Step, Transfer};
+use fabcoll_base::Result;
+use fabcoll_transport::Block;
 
 use super::binding::{Binding, View};
 use super::plan_cache::Program;
-use super::pool::Block;
-use super::step::{End, Outcome, Runner, Task};
-use crate::Result;
+use super::step::{Operands, Runner, Series, Task};
+
+/// Where a step is this long, receives are posted before any step beside them runs. A CTS or an offer would
+/// otherwise queue behind that step's data, and the two directions of an exchange would take turns.
+const POSTS_EARLY: usize = 2 << 10;
 
 /// Reused from segment to segment and from call to call, so that it soon stops allocating.
 #[derive(Default)]
 pub(super) struct Frame {
-    pub segment: usize,
-    pub scratch_block: Option<Block>,
+    pub scratch: Option<Block>,
     /// The phase and segment that `tasks` were resolved for. A repeated call finds them as it needs them.
     resolved: Option<(usize, usize)>,
     /// One for each step.
     tasks: Vec<Task>,
-    ends: Vec<End>,
+    operands: Operands,
+    posts_early: bool,
     /// The steps that wait for no other.
     first: Vec<u32>,
-    /// The steps that nothing blocks and that are not complete.
-    active: Vec<u32>,
+    /// The steps that can get further.
+    ready: Vec<u32>,
+    incomplete: usize,
 }
 
 impl Frame {
-    #[inline]
-    pub fn begin(&mut self, program: &Program, binding: &Binding, phase: usize, segment: usize) {
-        if self.resolved != Some((phase, segment)) {
-            self.resolve(program, binding, phase, segment);
-        }
-        for &step in &self.first {
-            self.active.push(step);
-        }
-    }
-
-    /// Follows `begin`.
-    #[inline(never)]
-    pub fn make_offers(&mut self, runner: &mut Runner) {
-        for task in self.first.iter().map(|&step| &self.tasks[step as usize]) {
-            runner.offer_early(task, &mut self.ends[task.ends.clone()]);
+    /// Readies it for a phase and a segment.
+    #[inline(always)]
+    pub fn resolve(&mut self, program: &Program, binding: &Binding, at: (usize, usize), series: &mut Series) {
+        if self.resolved != Some(at) {
+            self.resolve_anew(program, binding, at, series);
         }
     }
 
     #[inline(never)]
-    fn resolve(&mut self, program: &Program, binding: &Binding, phase: usize, segment: usize) {
-        (self.segment, self.resolved) = (segment, Some((phase, segment)));
+    fn resolve_anew(
+        &mut self,
+        program: &Program,
+        binding: &Binding,
+        (phase, segment): (usize, usize),
+        series: &mut Series,
+    ) {
+        self.resolved = Some((phase, segment));
         self.tasks.clear();
-        self.ends.clear();
+        self.operands.clear();
         self.first.clear();
         let view = View { binding, scratch: &program.plan.scratch, segment };
+        series.measure(program, phase, view);
         for (index, step) in program.plan.phases[phase].steps.iter().enumerate() {
-            self.tasks.push(Task::new(step, view, program, &mut self.ends));
+            self.tasks.push(Task::new(step, view, program, series.of(index), &mut self.operands));
             if step.waits_for == 0 {
                 self.first.push(index as u32);
             }
         }
+        self.posts_early = self.tasks.iter().any(|task| task.bytes() >= POSTS_EARLY);
+    }
+
+    pub fn segment(&self) -> usize {
+        self.resolved.map_or(0, |(_, segment)| segment)
     }
 
     /// For a frame whose call gets other arguments.
@@ -65,47 +71,65 @@ impl Frame {
 
     /// About how much memory the frame holds.
     pub fn bytes(&self) -> usize {
-        self.ends.capacity() * size_of::<End>() + self.tasks.capacity() * size_of::<Task>()
+        self.operands.bytes() + self.tasks.capacity() * size_of::<Task>()
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self, runner: &mut Runner) -> Result<()> {
+        self.incomplete = self.tasks.len();
+        (0..self.first.len()).try_for_each(|turn| self.unblock(self.first[turn], runner))
+    }
+
+    #[inline(always)]
+    fn unblock(&mut self, step: u32, runner: &mut Runner) -> Result<()> {
+        if !(self.posts_early
+            && runner.post_early(step, &mut self.tasks[step as usize], &mut self.operands)?)
+        {
+            self.ready.push(step);
+        }
+        Ok(())
+    }
+
+    /// Says whether the step now has all that it waited for.
+    #[inline(always)]
+    pub fn wake(&mut self, step: u32) -> bool {
+        let is_ready = self.tasks[step as usize].wake();
+        if is_ready {
+            self.ready.push(step);
+        }
+        is_ready
+    }
+
+    #[inline]
+    pub fn has_ready_steps(&self) -> bool {
+        !self.ready.is_empty()
     }
 
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.active.is_empty()
+        self.incomplete == 0
     }
 
-    /// Gives each active step a turn, and says whether any got further.
+    /// Runs the steps that are ready, and those that they unblock.
     #[inline(always)]
-    pub fn advance(&mut self, steps: &[Step], runner: &mut Runner) -> Result<bool> {
-        let (mut turn, mut kept, mut moved) = (0, 0, false);
-        while let Some(&index) = self.active.get(turn) {
+    pub fn advance(&mut self, runner: &mut Runner) -> Result<()> {
+        let (mut turn, segment) = (0, self.segment());
+        while let Some(&index) = self.ready.get(turn) {
             turn += 1;
-            let (step, task) = (&steps[index as usize], &mut self.tasks[index as usize]);
-            let outcome = runner.advance(step, task, &mut self.ends[task.ends.clone()])?;
-            moved |= outcome != Outcome::Waiting;
-            if outcome != Outcome::Complete {
-                self.active[kept] = index;
-                kept += 1;
+            let (step, task) = (&runner.steps[index as usize], &mut self.tasks[index as usize]);
+            if !runner.advance(index, segment, task, &mut self.operands)? {
                 continue;
             }
             task.blockers = step.waits_for;
+            self.incomplete -= 1;
             for &next in &step.unblocks {
-                let task = &mut self.tasks[next as usize];
-                task.blockers -= 1;
-                if task.blockers == 0 {
-                    self.active.push(next);
+                self.tasks[next as usize].blockers -= 1;
+                if self.tasks[next as usize].blockers == 0 {
+                    self.unblock(next, runner)?;
                 }
             }
         }
-        self.active.truncate(kept);
-        Ok(moved)
-    }
-
-    /// The transfers that active steps are waiting for.
-    pub fn awaited<'a>(&'a self, steps: &'a [Step]) -> impl Iterator<Item = Transfer> + 'a {
-        self.active.iter().flat_map(|&index| {
-            let ends = &self.ends[self.tasks[index as usize].ends.clone()];
-            let awaited = steps[index as usize].operands().zip(ends).filter(|(_, end)| end.is_awaited());
-            awaited.filter_map(|(operand, _)| operand.transfer())
-        })
+        self.ready.clear();
+        Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! The engine's side of a communicator.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fabcoll_algorithms::Layout;
+use fabcoll_transport::{CALL_WINDOW, Member, Signature};
 use slab::Slab;
 
+use super::calls::CallId;
 use super::plan_cache::{CacheId, PlanCache, PlanCaches};
-use super::signature::Signature;
 use crate::{Error, ErrorKind, Result};
 
 /// How many calls back a rank can tell a stalled peer what it called.
@@ -26,16 +28,6 @@ pub(crate) fn later(a: u64, b: u64) -> u64 {
 /// Each rank picks its own id for a group, so making one needs no agreement, even among threads.
 pub(crate) type GroupId = u16;
 
-/// One rank of a group.
-#[derive(Clone, Copy)]
-pub(crate) struct Member {
-    pub job_rank: u32,
-    /// The id that this member gave the group.
-    pub group: GroupId,
-    /// Its index on this node, if it is here.
-    pub on_node: Option<u16>,
-}
-
 pub(crate) struct Group {
     pub members: Arc<[Member]>,
     pub rank: usize,
@@ -44,12 +36,71 @@ pub(crate) struct Group {
     pub(super) first_sequence: u64,
     next_sequence: u64,
     history: Vec<Signature>,
+    pub(super) running: Running,
+}
+
+/// A group's running calls with their sequence numbers, oldest first.
+///
+/// Only those within [`CALL_WINDOW`] of the oldest are admitted, and the others wait their turn. All ranks start
+/// the calls in one order, so none waits for a later one.
+#[derive(Default)]
+pub(super) struct Running {
+    calls: VecDeque<(u64, CallId)>,
+    admitted: usize,
+}
+
+impl Running {
+    #[inline]
+    pub fn push(&mut self, sequence: u64, id: CallId) {
+        self.calls.push_back((sequence, id));
+    }
+
+    /// The next call that may begin.
+    #[inline]
+    pub fn admit(&mut self) -> Option<CallId> {
+        let &(sequence, id) = self.calls.get(self.admitted)?;
+        let is_within = sequence.wrapping_sub(self.calls[0].0) < CALL_WINDOW;
+        self.admitted += usize::from(is_within);
+        is_within.then_some(id)
+    }
+
+    /// For an admitted call that has ended.
+    #[inline]
+    pub fn remove(&mut self, id: CallId) {
+        self.admitted -= 1;
+        if self.oldest() == Some(id) {
+            self.calls.pop_front();
+        } else if let Some(index) = self.calls.iter().position(|(_, other)| *other == id) {
+            self.calls.remove(index);
+        }
+        if self.calls.is_empty() && self.calls.capacity() > 4 * CALL_WINDOW as usize {
+            self.calls.shrink_to(4 * CALL_WINDOW as usize);
+        }
+    }
+
+    #[inline]
+    pub fn oldest(&self) -> Option<CallId> {
+        self.calls.front().map(|(_, id)| *id)
+    }
+
+    pub fn admitted(&self) -> impl Iterator<Item = CallId> {
+        self.calls.iter().take(self.admitted).map(|(_, id)| *id)
+    }
+
+    /// The call whose sequence number has these low bits.
+    fn find(&self, sequence: u32) -> Option<CallId> {
+        let age =
+            |sequence: u32| self.calls.front().map_or(0, |(oldest, _)| sequence.wrapping_sub(*oldest as u32));
+        let index = self.calls.binary_search_by_key(&age(sequence), |(other, _)| age(*other as u32)).ok()?;
+        Some(self.calls[index].1)
+    }
 }
 
 /// What a rank knows of one of a group's calls.
 pub(super) enum Standing {
     NotMade,
-    Made(Signature),
+    Running(CallId),
+    Ended(Signature),
     /// Made long ago, or the group has been freed.
     Forgotten,
 }
@@ -82,8 +133,15 @@ impl Groups {
         self.highest_sequence = later(self.highest_sequence, first_sequence);
         let id = members[rank].group as usize;
         let (plans, history) = (self.plans.join(layout, rank), Vec::new());
-        self.groups[id] =
-            Some(Group { members, rank, plans, first_sequence, next_sequence: first_sequence, history });
+        self.groups[id] = Some(Group {
+            members,
+            rank,
+            plans,
+            first_sequence,
+            next_sequence: first_sequence,
+            history,
+            running: Running::default(),
+        });
     }
 
     pub fn release(&mut self, id: GroupId) {
@@ -136,17 +194,22 @@ impl Groups {
         sequence.wrapping_sub(self.get(id).first_sequence).wrapping_add(1)
     }
 
-    pub(super) fn standing(&self, id: GroupId, sequence: u64) -> Standing {
+    /// `sequence` has the low bits of the call's number.
+    pub(super) fn standing(&self, id: GroupId, sequence: u32) -> Standing {
         let group = match self.groups.get(id as usize) {
             Some(Some(group)) => group,
             Some(None) => return Standing::NotMade,
             None => return Standing::Forgotten,
         };
-        let age = group.next_sequence.wrapping_sub(sequence) as i64;
-        if age <= 0 {
+        let age = (group.next_sequence as u32).wrapping_sub(sequence) as i32;
+        if let Some(call) = group.running.find(sequence) {
+            Standing::Running(call)
+        } else if age <= 0 {
             Standing::NotMade
         } else if age as usize <= group.history.len() {
-            Standing::Made(group.history[sequence.wrapping_sub(group.first_sequence) as usize % HISTORY])
+            Standing::Ended(
+                group.history[sequence.wrapping_sub(group.first_sequence as u32) as usize % HISTORY],
+            )
         } else {
             Standing::Forgotten
         }

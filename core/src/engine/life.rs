@@ -1,6 +1,7 @@
 //! How an engine ends: by failing, or by closing.
 
-use super::network::NetworkLink;
+use std::time::Instant;
+
 use super::{CallId, Engine};
 use crate::{Error, ErrorKind, Result};
 
@@ -11,6 +12,12 @@ pub(super) enum Life {
     /// It makes no more calls, and tells peers that wait for one so.
     Closing,
     Closed,
+    /// It has met an error that may only follow from a peer's failure, and waits a moment for news of that.
+    /// Nothing moves meanwhile.
+    Failing {
+        symptom: Error,
+        since: Instant,
+    },
     Failed {
         error: Error,
         /// Whether the program has been given the error.
@@ -28,10 +35,6 @@ impl Life {
         matches!(self, Self::Closing)
     }
 
-    pub fn has_failed(&self) -> bool {
-        matches!(self, Self::Failed { .. })
-    }
-
     #[cold]
     fn report(&mut self) -> Error {
         let Self::Failed { error, is_reported } = self else {
@@ -47,6 +50,24 @@ impl Engine {
         self.life.is_usable()
     }
 
+    pub fn is_closing(&self) -> bool {
+        self.life.is_closing()
+    }
+
+    #[inline]
+    pub fn is_failing(&self) -> bool {
+        matches!(self.life, Life::Failing { .. })
+    }
+
+    pub fn begin_failing(&mut self, symptom: Error) {
+        self.life = Life::Failing { symptom, since: Instant::now() };
+    }
+
+    /// What a failing engine has met, and when.
+    pub fn symptom(&self) -> Option<(&Error, Instant)> {
+        if let Life::Failing { symptom, since } = &self.life { Some((symptom, *since)) } else { None }
+    }
+
     /// Whether a new call may be made.
     #[inline]
     pub fn check_usable(&mut self) -> Result<()> {
@@ -56,7 +77,7 @@ impl Engine {
     /// The job's failure, if it ended the call.
     #[inline]
     pub fn outcome(&mut self, id: CallId) -> Result<()> {
-        if self.calls[id.0].has_failed { Err(self.life.report()) } else { Ok(()) }
+        if self.calls[id].has_failed { Err(self.life.report()) } else { Ok(()) }
     }
 
     /// The job's failure, unless the program has been given it before.
@@ -68,13 +89,11 @@ impl Engine {
     #[cold]
     pub fn fail(&mut self, error: Error) {
         self.life = Life::Failed { error, is_reported: false };
-        self.links.node.abort();
-        let mut taken_back = self.close_network();
-        for id in self.running.drain(..) {
-            let call = &mut self.calls[id.0];
+        for call in self.calls.iter_mut().filter(|call| call.is_running) {
             (call.is_running, call.has_failed) = (false, true);
-            taken_back = taken_back.and(self.links.withdraw(&call.binding.output));
         }
+        let outputs = self.active.drain(..).map(|id| self.calls[id].binding.output.span);
+        let taken_back = self.tools.transport.abort(outputs);
         if let Err(error) = taken_back {
             // Returning would hand the program memory that may still be written to.
             fabcoll_base::system::warn(error.within("cannot take back the buffers of a failed call"));
@@ -91,19 +110,19 @@ impl Engine {
         was_open
     }
 
-    /// Messages sent over the fabric less those received, wrapping. The job's sum is those in flight.
-    pub fn message_balance(&self) -> u64 {
-        self.links.network.as_ref().map_or(0, |network| network.message_balance)
+    /// Frees a shared buffer. After a failure it is left, since a peer may yet write to its pages of the file.
+    pub fn free(&mut self, start: *mut u8) -> Result<()> {
+        if matches!(self.life, Life::Failing { .. } | Life::Failed { .. }) {
+            Ok(())
+        } else {
+            self.tools.transport.deallocate(start)
+        }
     }
 
     /// Closes the endpoint, once no peer needs it any more.
     pub fn close(&mut self) -> Result<()> {
-        self.close_network()?;
+        self.tools.transport.close()?;
         self.life = Life::Closed;
         Ok(())
-    }
-
-    fn close_network(&mut self) -> Result<()> {
-        self.links.network.as_mut().map_or(Ok(()), NetworkLink::close)
     }
 }

@@ -1,219 +1,235 @@
-//! The one engine that runs every plan.
+//! The one executor that runs every plan.
 //!
-//! A call is checked and bound to a cached plan (`prepare`), and then advanced
-//! (`call`) a segment (`frame`) and a step (`step`) at a time. Steps reach their peers through `node` or
-//! `network`. Nothing here waits, sleeps or locks: that is left to `job`.
+//! A call is checked and bound to a cached plan (`prepare`), and then advanced (`call`) a segment (`frame`) and
+//! a step (`step`) at a time. A step runs only when the transport has woken it, so a turn costs what has
+//! happened and not what is open. Nothing here waits, sleeps or locks: that is left to `job`.
 //!
 //! A short call usually follows a computation that has emptied the caches, so its time goes into fetching
-//! code. What such a call runs on one node is therefore inlined into one function, and all else kept out.
+//! code. What such a call runs is therefore inlined into few functions, and all else kept out.
 
 mod arguments;
 mod binding;
-mod buffers;
-mod caches;
 mod call;
-mod counters;
+mod calls;
+mod description;
 mod fingerprint;
 mod frame;
 mod group;
-mod header;
 mod life;
-mod memory;
-pub(crate) mod network;
-mod node;
 mod observed;
 mod plan_cache;
-mod pool;
 mod prepare;
-mod signature;
 mod stall;
 mod step;
 
+use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use fabcoll_algorithms::Selector;
+use fabcoll_base::{Error, Result};
+use fabcoll_transport::{Pass, Transport};
 
-pub(crate) use caches::Caches;
-use call::OpenCall;
-pub use counters::Counters;
-pub(crate) use group::{GroupId, Groups, Member, later};
-pub(crate) use header::PROTOCOL_VERSION;
-use life::Life;
-use memory::Memory;
-use network::NetworkLink;
-pub(crate) use node::NodeLink;
-pub(crate) use stall::{Patience, Stall};
-
-use crate::Result;
+use self::call::Turn;
+pub(crate) use self::calls::CallId;
+use self::calls::{Calls, StepId};
+pub use self::description::{Buffer, Call, Counts};
+pub(crate) use self::group::{GroupId, Groups, later};
+use self::life::Life;
+pub(crate) use self::prepare::Prepared;
+use self::stall::Motion;
+pub(crate) use self::stall::{Patience, Stall};
 use crate::observe::Recorder;
-use crate::shm::Arena;
 
 /// How often, in calls, a rank looks for messages that no call will ever claim. That is soon enough
 /// to remember the call that they were meant for, and so to say what differed.
 const AUDIT_INTERVAL: u64 = group::HISTORY as u64 / 2;
 
-/// Names a prepared call until it is released.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct CallId(usize);
-
 pub(crate) struct Engine {
     /// In the job.
     rank: usize,
     pub groups: Groups,
-    pub selector: Selector,
-    links: Links,
-    calls: Vec<OpenCall>,
-    /// Latest last.
-    released: Vec<CallId>,
-    /// The call that was prepared last.
-    latest: Option<CallId>,
-    /// Oldest first.
-    running: Vec<CallId>,
+    pub selector: Arc<Selector>,
+    tools: Tools,
+    calls: Calls,
+    /// The running calls that their communicators' windows have admitted.
+    active: Vec<CallId>,
+    /// Those that have something to do, oldest first.
+    runnable: VecDeque<CallId>,
     spare_blocks: Vec<Vec<Range<usize>>>,
+    motion: Motion,
     life: Life,
 }
 
-// SAFETY: the pointers inside lead to mappings that the engine owns, and to buffers that callers have lent
-// it for the length of a call. Neither belongs to a thread.
-unsafe impl Send for Engine {}
-
 /// What steps work with, apart from their own call.
-struct Links {
-    node: NodeLink,
-    /// There is none in a job on one node.
-    network: Option<NetworkLink>,
-    memory: Memory,
-    counters: Counters,
+struct Tools {
+    transport: Transport,
+    pass: Pass,
     recorder: Option<Box<Recorder>>,
-    caches: Caches,
-    /// Whether a step has begun a long send in this turn. Its data leaves in an extra turn, when the steps
-    /// beside it have sent their grants. Those would otherwise queue behind the data, and the two
-    /// directions of an exchange would run one after the other.
-    holds_long_data: bool,
-    /// The addresses of the step that is firing.
-    sources: Vec<*const u8>,
-    targets: Vec<*mut u8>,
 }
 
-impl Links {
-    #[inline]
-    fn fabric(&mut self) -> (&mut NetworkLink, &mut Memory, &mut Counters) {
-        let network = self.network.as_mut().expect("a job on several nodes has a network");
-        (network, &mut self.memory, &mut self.counters)
-    }
+/// Which thread gives the calls their turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Driver {
+    Program,
+    /// It leaves alone the calls that would run the program's own operators.
+    Watchdog,
 }
 
 impl Engine {
-    pub fn new(
-        rank: usize,
-        arena: Arena,
-        node: NodeLink,
-        network: Option<NetworkLink>,
-        selector: Selector,
-        caches: Caches,
-    ) -> Self {
-        let (memory, counters) = (Memory::new(arena), Counters::default());
+    pub fn new(rank: usize, transport: Transport, selector: Selector) -> Self {
         Self {
             rank,
             groups: Groups::default(),
-            selector,
-            links: Links {
-                node,
-                network,
-                memory,
-                counters,
-                recorder: None,
-                caches,
-                holds_long_data: false,
-                sources: Vec::new(),
-                targets: Vec::new(),
-            },
-            calls: Vec::new(),
-            released: Vec::new(),
-            latest: None,
-            running: Vec::new(),
+            selector: Arc::new(selector),
+            tools: Tools { transport, pass: Pass::default(), recorder: None },
+            calls: Calls::default(),
+            active: Vec::new(),
+            runnable: VecDeque::new(),
             spare_blocks: Vec::new(),
+            motion: Motion::default(),
             life: Life::default(),
         }
+    }
+
+    #[inline]
+    pub fn transport(&mut self) -> &mut Transport {
+        &mut self.tools.transport
     }
 
     /// Numbers a call that is not running, and lets `progress` run it.
     #[inline(always)]
     pub fn start(&mut self, id: CallId) -> Result<()> {
-        let call = &mut self.calls[id.0];
-        let sequence = self.groups.number(call.group, call.binding.signature);
+        let call = &mut self.calls[id];
+        let group = call.group;
+        let sequence = self.groups.number(group, call.binding.signature);
         (call.binding.sequence, call.has_failed) = (sequence, false);
-        if let Some(recorder) = &mut self.links.recorder {
+        if let Some(recorder) = &mut self.tools.recorder {
             call.record_start(recorder);
         }
         if !call.is_empty {
-            call.rewind();
-            self.running.push(id);
+            call.is_running = true;
+            self.groups.get(group).running.push(sequence, id);
+            self.admit(group);
         }
         if sequence % AUDIT_INTERVAL == AUDIT_INTERVAL - 1 { self.audit() } else { Ok(()) }
     }
 
-    /// Gives every running call a turn, and says whether anything happened.
+    #[inline(always)]
+    fn admit(&mut self, group: GroupId) {
+        let running = &mut self.groups.get(group).running;
+        while let Some(id) = running.admit() {
+            self.calls[id].begin(&mut self.tools.transport, self.active.len());
+            self.active.push(id);
+            self.runnable.push_back(id);
+        }
+    }
+
+    /// Gives a turn to the calls that have something to do, and says whether anything happened.
     #[inline]
-    pub fn progress(&mut self) -> Result<bool> {
-        let (mut turn, mut moved, mut needs_network) = (0, false, false);
-        while let Some(&id) = self.running.get(turn) {
-            let call = &mut self.calls[id.0];
-            match call.advance(&mut self.links) {
-                Ok(advanced) => moved |= advanced,
-                Err(error) => return Err(error.within(self.describe(id))),
-            }
-            if call.is_running {
-                needs_network |= call.uses_network();
-                turn += usize::from(!std::mem::take(&mut self.links.holds_long_data));
-            } else {
-                if turn + 1 == self.running.len() {
-                    self.running.pop();
-                } else {
-                    self.running.remove(turn);
-                }
-                self.finish(id)?;
+    pub fn progress(&mut self, driver: Driver) -> Result<bool> {
+        if !self.life.is_usable() {
+            return Ok(false);
+        }
+        let mut moved = !self.runnable.is_empty() && self.run(driver)?;
+        let transport = &mut self.tools.transport;
+        if self.active.is_empty() {
+            return Ok(moved | (transport.needs_upkeep() && transport.poll_network()?));
+        }
+        if transport.woken().is_empty() || !self.runnable.is_empty() {
+            moved |= transport.poll().map_err(|error| self.explain(error))?;
+        }
+        if !self.tools.transport.woken().is_empty() {
+            self.wake();
+            self.run(driver)?;
+            moved = true;
+        }
+        self.motion.count(moved);
+        Ok(moved)
+    }
+
+    #[inline(always)]
+    fn wake(&mut self) {
+        for waker in self.tools.transport.woken().drain(..) {
+            let StepId { call, frame, step } = waker.into();
+            if self.calls[call].wake(frame, step) {
+                self.runnable.push_back(call);
             }
         }
-        Ok(moved | (needs_network && self.poll_network()?))
     }
 
     #[inline(never)]
-    pub fn poll_network(&mut self) -> Result<bool> {
-        let Links { network, memory, .. } = &mut self.links;
-        network.as_mut().filter(|_| self.life.is_usable()).map_or(Ok(false), |network| network.poll(memory))
+    fn run(&mut self, driver: Driver) -> Result<bool> {
+        let mut moved = false;
+        for _ in 0..self.runnable.len() {
+            let Some(id) = self.runnable.pop_front() else { break };
+            let call = &mut self.calls[id];
+            if driver == Driver::Watchdog && call.has_user_operator() {
+                self.runnable.push_back(id);
+                continue;
+            }
+            moved = true;
+            match call.advance(id, &mut self.tools) {
+                Ok(Turn::Waits) => {}
+                Ok(Turn::GoesOn) => self.runnable.push_back(id),
+                Ok(Turn::Ended) => self.finish(id)?,
+                Err(error) => return Err(error.within(self.describe(id))),
+            }
+        }
+        Ok(moved)
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, id: CallId) -> Result<()> {
-        if let Some(recorder) = &mut self.links.recorder {
-            self.calls[id.0].record_end(recorder);
+        let call = &mut self.calls[id];
+        if let Some(recorder) = &mut self.tools.recorder {
+            call.record_end(recorder);
         }
-        let binding = &mut self.calls[id.0].binding;
-        if let Some(block) = binding.moves_to_start.clone().filter(|block| !block.is_empty()) {
-            // SAFETY: the block is within the output, which is the call's until it ends.
-            unsafe { binding.output.start.copy_from(binding.output.start.add(block.start), block.len()) };
+        let (group, place) = (call.group, call.place);
+        let ended = call.end(&mut self.tools.transport);
+        self.active.swap_remove(place);
+        if let Some(&moved) = self.active.get(place) {
+            self.calls[moved].place = place;
         }
-        if binding.persistent { Ok(()) } else { self.links.unregister(binding) }
+        self.groups.get(group).running.remove(id);
+        self.admit(group);
+        self.motion.count(true);
+        ended
+    }
+
+    /// Drives the network although no call may be running, and says whether anything happened.
+    pub fn poll_network(&mut self) -> Result<bool> {
+        if self.life.is_usable() {
+            self.tools.transport.poll_network().map_err(|error| self.explain(error))
+        } else {
+            Ok(false)
+        }
     }
 
     #[inline]
     pub fn is_running(&self, id: CallId) -> bool {
-        self.calls[id.0].is_running
+        self.calls[id].is_running
     }
 
+    /// Whether no call is running, and no failure is being looked into.
+    #[inline]
     pub fn is_idle(&self) -> bool {
-        self.running.is_empty()
+        self.active.is_empty() && !self.is_failing()
     }
 
-    pub fn counters(&self) -> Counters {
-        self.links.counters
+    /// Says which call an error of the transport's is about, if that is known.
+    #[cold]
+    fn explain(&mut self, error: Error) -> Error {
+        match self.tools.transport.culprit() {
+            Some(waker) => error.within(self.describe(StepId::from(waker).call)),
+            None => error,
+        }
     }
 
     /// A running call, in words.
     #[cold]
     fn describe(&mut self, id: CallId) -> String {
-        let call = &self.calls[id.0];
+        let call = &self.calls[id];
         let ordinal = self.groups.ordinal(call.group, call.binding.sequence);
         format!("{} (call {ordinal} on its communicator)", call.binding.signature.name())
     }

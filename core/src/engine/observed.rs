@@ -4,26 +4,25 @@ use std::time::Instant;
 
 use super::Engine;
 use super::call::OpenCall;
+use super::calls::StepId;
 use crate::observe::{Recorder, Subject};
 
 impl Engine {
     pub fn set_recorder(&mut self, recorder: Option<Box<Recorder>>) {
-        self.links.recorder = recorder;
+        self.tools.recorder = recorder;
     }
 
     pub fn take_recorder(&mut self) -> Option<Box<Recorder>> {
-        self.links.recorder.take()
+        self.tools.recorder.take()
     }
 
     /// Notes whom the running calls wait for, having got no further from `since` until now.
     pub fn record_idle(&mut self, since: Instant) {
-        let Some(recorder) = &mut self.links.recorder else { return };
-        for call in self.running.iter().map(|id| &self.calls[id.0]) {
-            let Some(program) = &call.program else { continue };
-            let collective = program.choice.algorithm.collective();
-            let awaited = call.awaited().map(|rank| call.binding.members[rank].job_rank);
-            recorder.idle(since, awaited.map(|job_rank| (collective, job_rank)));
-        }
+        let Some(recorder) = &mut self.tools.recorder else { return };
+        let awaited = self.tools.transport.awaited().filter_map(|awaited| {
+            Some((self.calls[StepId::from(awaited.waker).call].binding.signature.collective()?, awaited.peer))
+        });
+        recorder.idle(since, awaited);
     }
 }
 
@@ -45,7 +44,7 @@ impl OpenCall {
         let bytes = if collective.has_private_counts() {
             binding.input.bytes.max(binding.output.bytes) as u64
         } else {
-            binding.signature.bytes
+            binding.signature.bytes() as u64
         };
         recorder.end_call(&mut self.stopwatch, Subject { collective, algorithm, bytes });
     }

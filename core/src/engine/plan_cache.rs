@@ -37,7 +37,7 @@ pub(super) struct Key {
 }
 
 /// A plan, with what it takes to run it.
-pub(super) struct Program {
+pub(crate) struct Program {
     pub plan: Plan,
     pub choice: Choice,
     pub piece: usize,
@@ -46,8 +46,16 @@ pub(super) struct Program {
     pub has_private_counts: bool,
 }
 
+/// All that it takes to build a plan. That can take long, so it is done without the engine.
+pub(crate) struct Order {
+    key: Key,
+    layout: Arc<Layout>,
+    rank: usize,
+    pub(super) selector: Arc<Selector>,
+}
+
 pub(super) struct PlanCache {
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     rank: usize,
     /// How many communicators it serves.
     users: usize,
@@ -68,9 +76,15 @@ pub(super) struct CacheId(usize);
 impl PlanCaches {
     /// The cache for a new communicator.
     pub fn join(&mut self, layout: Layout, rank: usize) -> CacheId {
-        let alike = self.caches.iter().find(|(_, cache)| cache.rank == rank && cache.layout == layout);
+        let alike = self.caches.iter().find(|(_, cache)| cache.rank == rank && *cache.layout == layout);
         let id = CacheId(alike.map(|(index, _)| index).unwrap_or_else(|| {
-            self.caches.insert(PlanCache { layout, rank, users: 0, programs: FxHashMap::default(), steps: 0 })
+            self.caches.insert(PlanCache {
+                layout: Arc::new(layout),
+                rank,
+                users: 0,
+                programs: FxHashMap::default(),
+                steps: 0,
+            })
         }));
         self.get(id).users += 1;
         self.spare.retain(|spare| *spare != id);
@@ -98,34 +112,35 @@ impl PlanCaches {
 }
 
 impl PlanCache {
-    /// The program for `key`. `built` counts the misses.
-    #[inline]
-    pub fn program(&mut self, key: &Key, selector: &Selector, built: &mut u64) -> Result<Arc<Program>> {
-        if let Some(program) = self.programs.get(key) {
-            return Ok(program.clone());
-        }
-        *built += 1;
-        let program = Arc::new(self.build(key, selector)?);
+    /// The program for `key`, or else the order for one.
+    pub fn program(&self, key: Key, selector: &Arc<Selector>) -> Result<Arc<Program>, Order> {
+        let order =
+            || Order { key, layout: self.layout.clone(), rank: self.rank, selector: selector.clone() };
+        self.programs.get(&key).cloned().ok_or_else(order)
+    }
+
+    pub fn insert(&mut self, order: &Order, program: Program) {
         let steps = steps_of(&program.plan).count();
         let room = MOST_STEPS.max(STEPS_PER_MEMBER * self.layout.ranks());
         if self.programs.len() >= MOST_PLANS * self.users || self.steps + steps > room * self.users {
             self.clear();
         }
         self.steps += steps;
-        self.programs.insert(*key, program.clone());
-        Ok(program)
+        self.programs.insert(order.key, Arc::new(program));
     }
 
     fn clear(&mut self) {
         (self.programs, self.steps) = Default::default();
     }
+}
 
+impl Order {
     #[cold]
-    fn build(&self, key: &Key, selector: &Selector) -> Result<Program> {
-        let Key { collective, operator, in_place, root, element, bytes, largest_block } = *key;
+    pub fn build(&self) -> Result<Program> {
+        let Key { collective, operator, in_place, root, element, bytes, largest_block } = self.key;
         let problem =
             Problem { collective, layout: &self.layout, root, operator, element, bytes, largest_block };
-        let choice = selector.select(&problem).map_err(|cause| match cause {
+        let choice = self.selector.select(&problem).map_err(|cause| match cause {
             SelectError::Unsuitable { .. } => Error::new(ErrorKind::Config, cause),
             _ => Error::new(ErrorKind::InvalidArgument, cause),
         })?;

@@ -3,103 +3,110 @@
 //! Programs make the same few calls over and over. So a released call keeps its checked shapes, its plan
 //! and its resolved steps, and a call that matches it only attaches its buffers.
 
-use fabcoll_algorithms::{Choice, Selector};
+use std::sync::Arc;
+
+use fabcoll_algorithms::{Choice, Collective, Selector};
+use fabcoll_base::Result;
 
 use super::arguments::{Checker, attach};
-use super::call::OpenCall;
+use super::description::Call;
 use super::fingerprint::Outline;
+use super::plan_cache::{Order, Program};
 use super::{CallId, Engine, GroupId};
-use crate::raw::Call;
-use crate::{Collective, Result};
 
-/// How many released calls a new one is compared with.
-const REMEMBERED: usize = 16;
+pub(crate) enum Prepared {
+    Ready(CallId),
+    /// The call has to be prepared again, once this plan has been built and [learnt](Engine::learn).
+    Unplanned(Box<Order>),
+}
 
 impl Engine {
     /// Checks a call and binds it to its plan.
     ///
     /// # Safety
-    /// As for [`raw::prepare`](crate::raw::prepare), until the call is released.
+    /// As for `raw::prepare`, until the call is released.
     #[inline(always)]
-    pub unsafe fn prepare(&mut self, group: GroupId, arguments: &Call, persistent: bool) -> Result<CallId> {
+    pub unsafe fn prepare(
+        &mut self,
+        group: GroupId,
+        arguments: &Call,
+        is_persistent: bool,
+    ) -> Result<Prepared> {
         let outline = Outline::of(arguments, (group, self.groups.get(group).first_sequence));
-        let is_same = |id: &CallId| self.calls[id.0].fingerprint.matches(&outline, arguments);
-        let id = match self.released.iter().rev().take(REMEMBERED).position(is_same) {
-            Some(0) => self.released.pop().expect("the list holds the call that matched"),
-            Some(age) => self.released.remove(self.released.len() - 1 - age),
-            None => self.bind_anew(group, arguments, outline)?,
+        let id = match self.calls.revive(|call| call.fingerprint.matches(&outline, arguments)) {
+            Some(id) => id,
+            None => match self.bind_anew(group, arguments, outline)? {
+                Prepared::Ready(id) => id,
+                unplanned => return Ok(unplanned),
+            },
         };
-        let call = &mut self.calls[id.0];
+        let call = &mut self.calls[id];
         if let Err(error) = attach(arguments, &mut call.binding) {
-            self.released.push(id);
+            self.calls.release(id);
             return Err(error.within(arguments.collective));
         }
-        (call.binding.persistent, call.has_failed) = (persistent, false);
-        if !self.links.memory.shared.is_empty() {
-            self.links.memory.recognise(&mut call.binding.input);
-            self.links.memory.recognise(&mut call.binding.output);
-        }
-        self.latest = Some(id);
-        Ok(id)
+        (call.binding.is_persistent, call.has_failed) = (is_persistent, false);
+        self.calls.latest = Some(id);
+        Ok(Prepared::Ready(id))
     }
 
     #[inline(never)]
-    fn bind_anew(&mut self, group: GroupId, arguments: &Call, outline: Outline) -> Result<CallId> {
-        // A large call's room is taken over first, so that only one such is kept.
-        let large = self.released.iter().rev().take(REMEMBERED).position(|id| self.calls[id.0].is_large());
-        let large = large.map(|age| self.released.len() - 1 - age);
-        let id = match large.or(self.released.len().checked_sub(REMEMBERED)) {
-            Some(index) => self.released.remove(index),
-            None => {
-                self.calls.push(OpenCall::default());
-                CallId(self.calls.len() - 1)
-            }
-        };
-        self.calls[id.0].forget();
-        if let Err(error) = self.bind(id, group, arguments) {
-            self.released.push(id);
-            return Err(error.within(arguments.collective));
+    fn bind_anew(&mut self, group: GroupId, arguments: &Call, outline: Outline) -> Result<Prepared> {
+        let id = self.calls.vacant();
+        self.calls[id].forget();
+        let bound = self.bind(id, group, arguments);
+        match bound {
+            Ok(Prepared::Ready(_)) => self.calls[id].fingerprint.record(outline, arguments),
+            _ => self.calls.discard(id),
         }
-        self.calls[id.0].fingerprint.record(outline, arguments);
-        Ok(id)
+        bound.map_err(|error| error.within(arguments.collective))
     }
 
-    fn bind(&mut self, id: CallId, group_id: GroupId, arguments: &Call) -> Result<()> {
-        let (call, group) = (&mut self.calls[id.0], self.groups.get(group_id));
+    fn bind(&mut self, id: CallId, group_id: GroupId, arguments: &Call) -> Result<Prepared> {
+        let (call, group) = (&mut self.calls[id], self.groups.get(group_id));
         let mut checker =
             Checker { rank: group.rank, size: group.members.len(), spare: &mut self.spare_blocks };
         let key = checker.bind(arguments, &mut call.binding)?;
         call.group = group_id;
         call.is_empty =
             key.bytes == 0 && key.collective != Collective::Barrier && !key.collective.has_private_counts();
-        if call.is_empty {
-            return Ok(());
+        if !call.is_empty {
+            (call.binding.members, call.binding.rank) = (group.members.clone(), group.rank);
+            match self.groups.plans(group_id).program(key, &self.selector) {
+                Ok(program) => call.binding.fit(call.program.insert(program), key.element),
+                Err(order) => return Ok(Prepared::Unplanned(Box::new(order))),
+            }
         }
-        (call.binding.members, call.binding.rank) = (group.members.clone(), group.rank);
-        let plans = self.groups.plans(group_id);
-        let program = plans.program(&key, &self.selector, &mut self.links.counters.plans_built)?;
-        call.binding.fit(call.program.insert(program), key.element);
-        Ok(())
+        Ok(Prepared::Ready(id))
+    }
+
+    /// Takes in the plan that `prepare` ordered for a group.
+    pub fn learn(&mut self, group: GroupId, order: &Order, program: Program) {
+        self.tools.transport.counters().plans_built += 1;
+        if Arc::ptr_eq(&order.selector, &self.selector) {
+            self.groups.plans(group).insert(order, program);
+        }
     }
 
     /// Forgets a call that is not running.
     #[inline(always)]
     pub fn release(&mut self, id: CallId) -> Result<()> {
-        self.released.push(id);
-        let binding = &mut self.calls[id.0].binding;
+        let binding = &mut self.calls[id].binding;
         binding.reduction = None;
-        self.links.unregister(binding)?;
-        if self.running.is_empty() { self.links.trim() } else { Ok(()) }
+        let taken_back = binding.take_back(&mut self.tools.transport);
+        self.calls.release(id);
+        taken_back?;
+        if self.active.is_empty() && self.life.is_usable() { self.tools.transport.trim() } else { Ok(()) }
     }
 
     /// What the call that was prepared last runs as, unless it moves no data.
     pub fn last_choice(&self) -> Option<Choice> {
-        let call = &self.calls[self.latest?.0];
+        let call = &self.calls[self.calls.latest?];
         call.program.as_ref().filter(|_| !call.is_empty).map(|program| program.choice)
     }
 
     pub fn set_selector(&mut self, selector: Selector) {
-        self.selector = selector;
+        self.selector = Arc::new(selector);
         self.groups.forget_plans();
         self.calls.iter_mut().for_each(|call| call.fingerprint.forget());
     }

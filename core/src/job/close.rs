@@ -1,14 +1,13 @@
 //! Leaving a job cleanly.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Job, catch_bug};
 use crate::engine::{Engine, GroupId};
 use crate::{Error, ErrorKind, Result};
 
-/// How often, and how far apart, the ranks count their messages before they take the rest as lost.
-const COUNTS: usize = 1000;
-const COUNT_INTERVAL: Duration = Duration::from_millis(2);
+/// Between two counts of the packets in flight, at first and at most.
+const COUNT_INTERVALS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(100));
 
 impl Job {
     /// Frees a communicator's group. The last one closes the job.
@@ -34,9 +33,7 @@ impl Job {
         if !self.process.is_current() {
             return Ok(());
         }
-        let mut engine = self.lock();
-        self.take_news(&mut engine);
-        engine.take_unreported().map_or(Ok(()), Err)
+        self.await_verdict(self.lock()).take_unreported().map_or(Ok(()), Err)
     }
 
     /// Waits until every rank is closing, and closes the endpoint and the control channel.
@@ -53,20 +50,12 @@ impl Job {
             engine = self.lock();
             self.settle(&mut engine, closed);
         }
-        engine.take_unreported().map_or(Ok(()), Err)
+        self.await_verdict(engine).take_unreported().map_or(Ok(()), Err)
     }
 
     fn say_goodbye(&self) -> Result<()> {
-        let have_arrived = self.await_all_messages()?;
-        let mut engine = self.lock();
-        // What is left over now was never wanted.
-        engine.audit()?;
-        if !have_arrived {
-            let message = "ranks differ in their calls: one sent data that no other took";
-            return Err(Error::new(ErrorKind::Mismatch, message));
-        }
-        let recorder = engine.take_recorder();
-        drop(engine);
+        self.await_all_packets()?;
+        let recorder = self.lock().take_recorder();
         recorder.map_or(Ok(()), |recorder| recorder.publish(&self.control))?;
         // After this barrier, no rank has found any such thing.
         self.control.barrier(&mut || self.serve_peers())?;
@@ -74,18 +63,38 @@ impl Job {
         self.control.close()
     }
 
-    /// Waits until every rank is closing, and says whether all that was ever sent has arrived.
-    fn await_all_messages(&self) -> Result<bool> {
-        for _ in 0..COUNTS {
-            let balance = self.lock().message_balance();
+    /// Waits until every rank is closing, and all that was ever sent has arrived.
+    fn await_all_packets(&self) -> Result<()> {
+        let (mut interval, mut since, mut has_warned) = (COUNT_INTERVALS.0, None, false);
+        loop {
+            let balance = self.lock().transport().packet_balance();
             let in_flight = self.control.sum(balance, &mut || self.serve_peers())?;
             while self.lock().poll_network()? {}
+            // What is left over now was never wanted.
+            self.lock().audit()?;
             if in_flight == 0 {
-                return Ok(true);
+                return Ok(());
             }
-            std::thread::sleep(COUNT_INTERVAL);
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            let report = || {
+                format!(
+                    "rank {} has waited {waited:.1?} in close for {in_flight} messages that are still in the fabric",
+                    self.rank
+                )
+            };
+            if self.patience.timeout.is_some_and(|timeout| waited >= timeout) {
+                return Err(Error::new(
+                    ErrorKind::Timeout,
+                    report() + "; raise FABCOLL_TIMEOUT if that is normal",
+                ));
+            }
+            if self.rank == 0 && waited >= self.patience.warning && !std::mem::replace(&mut has_warned, true)
+            {
+                fabcoll_base::system::warn(report());
+            }
+            std::thread::sleep(interval);
+            interval = (2 * interval).min(COUNT_INTERVALS.1);
         }
-        Ok(false)
     }
 
     /// Lets peers finish their transfers with this rank while it waits outside the fabric.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::engine::Engine;
+use crate::{Error, ErrorKind, Result};
 
 /// A thread that finds the lock taken yields this many times, and then naps between tries.
 const YIELDS: usize = 64;
@@ -33,11 +34,30 @@ impl EngineLock {
         self.engine.try_lock()
     }
 
+    /// # Panics
+    /// Inside a user's operator. That is caught, and fails the operator's call.
     #[inline]
     pub fn lock(&self) -> EngineGuard<'_> {
+        self.lock_outside_operator().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// A user's operator runs under the lock, so it would wait for itself.
+    #[inline]
+    pub fn lock_outside_operator(&self) -> Result<EngineGuard<'_>> {
+        self.try_lock().map_or_else(|| self.wait_for_lock(), Ok)
+    }
+
+    #[cold]
+    fn wait_for_lock(&self) -> Result<EngineGuard<'_>> {
+        if fabcoll_kernels::is_inside_operator() {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "a user-defined operator must not call fabcoll",
+            ));
+        }
         loop {
-            if let Some(engine) = self.try_lock().or_else(|| self.lock_soon()) {
-                return engine;
+            if let Some(engine) = self.lock_soon() {
+                return Ok(engine);
             }
         }
     }

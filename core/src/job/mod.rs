@@ -6,26 +6,30 @@
 mod close;
 mod lock;
 mod process;
-mod progress_thread;
+mod record;
 mod stalls;
 mod start;
 mod wait;
+mod watchdog;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fabcoll_algorithms::Place;
+use fabcoll_transport::Member;
 
 use lock::{EngineGuard, EngineLock};
 use process::Process;
-use progress_thread::ProgressThread;
-pub(crate) use start::{Network, start};
+pub(crate) use start::{Interconnect, start};
+use watchdog::Watchdog;
 
-use crate::engine::{CallId, Engine, GroupId, Patience};
-use crate::raw::Call;
+use crate::engine::{Call, CallId, Driver, Engine, GroupId, Patience, Prepared};
 use crate::{Error, ErrorKind, Result};
 use fabcoll_control::Control;
+
+/// How long the sign of a death waits for the news of who died.
+const NEWS_DELAY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Job {
     engine: Arc<EngineLock>,
@@ -42,7 +46,7 @@ pub(crate) struct Job {
     is_crowded: bool,
     process: Process,
     idle_hook: OnceLock<fn()>,
-    progress_thread: ProgressThread,
+    watchdog: Watchdog,
 }
 
 impl Job {
@@ -52,15 +56,16 @@ impl Job {
     /// As for [`raw::run`](crate::raw::run).
     pub unsafe fn run(&self, group: GroupId, call: &Call) -> Result<()> {
         self.shielded(|| {
-            let mut engine = self.enter()?;
             // SAFETY: the caller's promise, and the call is released before this returns.
-            let id = unsafe { self.prepare_in(&mut engine, group, call, false)? };
+            let (mut engine, id) = unsafe { self.enter_with(group, call, false)? };
             let started = engine.start(id);
             self.settle(&mut engine, started);
             let mut engine = self.wait_in(engine, id);
+            let outcome = engine.outcome(id);
             let released = engine.release(id);
             self.settle(&mut engine, released);
-            engine.outcome(id)
+            self.watchdog.mind(&mut engine);
+            outcome
         })
     }
 
@@ -68,21 +73,35 @@ impl Job {
     /// As for [`raw::prepare`](crate::raw::prepare), until the call is released.
     pub unsafe fn prepare(&self, group: GroupId, call: &Call, persistent: bool) -> Result<CallId> {
         // SAFETY: the caller's promise.
-        self.shielded(|| unsafe { self.prepare_in(&mut *self.enter()?, group, call, persistent) })
+        self.shielded(|| unsafe { self.enter_with(group, call, persistent) }.map(|(_, id)| id))
     }
 
+    /// Locks the engine and prepares a call. A plan that is not at hand is built without the lock.
+    ///
     /// # Safety
     /// As for `prepare`.
-    #[inline]
-    unsafe fn prepare_in(
+    #[inline(always)]
+    unsafe fn enter_with(
         &self,
-        engine: &mut Engine,
         group: GroupId,
         call: &Call,
         persistent: bool,
-    ) -> Result<CallId> {
-        // SAFETY: the caller's promise.
-        unsafe { engine.prepare(group, call, persistent) }.map_err(|error| self.refuse(engine, group, error))
+    ) -> Result<(EngineGuard<'_>, CallId)> {
+        let mut engine = self.enter()?;
+        loop {
+            // SAFETY: the caller's promise.
+            match unsafe { engine.prepare(group, call, persistent) } {
+                Ok(Prepared::Ready(id)) => return Ok((engine, id)),
+                Ok(Prepared::Unplanned(order)) => {
+                    drop(engine);
+                    let built =
+                        order.build().map_err(|error| self.reject(group, error.within(call.collective)))?;
+                    engine = self.enter()?;
+                    engine.learn(group, &order, built);
+                }
+                Err(error) => return Err(self.refuse(&mut engine, group, error)),
+            }
+        }
     }
 
     pub fn start(&self, id: CallId) -> Result<()> {
@@ -96,28 +115,29 @@ impl Job {
             }
             let started = engine.start(id);
             self.settle(&mut engine, started);
-            self.drive(&mut engine);
-            if engine.is_running(id) {
-                self.progress_thread.wake();
-            }
+            self.drive(&mut engine, Driver::Program);
+            self.watchdog.mind(&mut engine);
             engine.outcome(id)
         })
     }
 
     pub fn test(&self, id: CallId) -> Result<bool> {
-        self.process.check()?;
         self.shielded(|| {
-            let mut engine = self.lock();
-            if engine.is_running(id) && !self.drive(&mut engine) {
+            let mut engine = self.visit()?;
+            if engine.is_running(id) && !self.drive(&mut engine, Driver::Program) {
                 self.watch(&mut engine, Instant::now());
             }
+            self.watchdog.mind(&mut engine);
             engine.outcome(id).map(|()| !engine.is_running(id))
         })
     }
 
     pub fn wait(&self, id: CallId) -> Result<()> {
-        self.process.check()?;
-        self.shielded(|| self.wait_in(self.lock(), id).outcome(id))
+        self.shielded(|| {
+            let mut engine = self.wait_in(self.visit()?, id);
+            self.watchdog.mind(&mut engine);
+            engine.outcome(id)
+        })
     }
 
     /// Fails the job if `body` panics. Unwinding would free the caller's buffers while peers may still
@@ -134,9 +154,17 @@ impl Job {
                 let mut engine = self.wait_in(self.lock(), id);
                 let released = engine.release(id);
                 self.settle(&mut engine, released);
+                self.watchdog.mind(&mut engine);
                 Ok(())
             });
         }
+    }
+
+    /// Makes a zeroed shared buffer, and returns its start.
+    pub fn alloc(&self, bytes: usize) -> Result<*mut u8> {
+        let buffer = self.enter()?.transport().allocate(bytes)?;
+        buffer.fault_in();
+        Ok(buffer.start())
     }
 
     /// Frees a shared buffer. An error shows at the next call.
@@ -170,7 +198,7 @@ impl Job {
     pub fn abort(&self, error: Error) -> Error {
         if let Ok(mut engine) = self.enter() {
             self.fail(&mut engine, error.clone());
-            engine.take_unreported();
+            self.await_verdict(engine).take_unreported();
         }
         error
     }
@@ -185,21 +213,38 @@ impl Job {
         self.engine.lock()
     }
 
+    /// Locks the engine, unless this is no place to call the library from.
+    #[inline]
+    fn visit(&self) -> Result<EngineGuard<'_>> {
+        self.process.check()?;
+        self.engine.lock_outside_operator()
+    }
+
     /// Locks the engine, unless the job has failed.
     #[inline]
     pub fn enter(&self) -> Result<EngineGuard<'_>> {
-        self.process.check()?;
-        let mut engine = self.lock();
-        self.take_news(&mut engine);
+        let mut engine = self.visit()?;
+        if self.control.has_failed() || engine.is_failing() {
+            engine = self.await_verdict(engine);
+        }
         engine.check_usable().map(|()| engine)
     }
 
-    /// Gives every running call a turn, and says whether anything happened.
+    /// Returns when the engine has failed if it is going to.
+    #[cold]
+    fn await_verdict<'a>(&'a self, mut engine: EngineGuard<'a>) -> EngineGuard<'a> {
+        self.take_news(&mut engine);
+        self.wait_until(engine, |engine| !engine.is_failing())
+    }
+
+    /// Gives the calls a turn, and says whether anything happened.
     #[inline]
-    fn drive(&self, engine: &mut Engine) -> bool {
+    fn drive(&self, engine: &mut Engine, driver: Driver) -> bool {
         // Caught under the lock, so that no other thread drives a half-updated call.
-        match catch_bug(|| engine.progress()).flatten() {
-            Ok(moved) => moved || self.take_news(engine),
+        match catch_bug(|| engine.progress(driver)).flatten() {
+            Ok(moved) => {
+                moved || (self.control.has_failed() || engine.is_failing()) && self.take_news(engine)
+            }
             Err(error) => {
                 self.fail(engine, error);
                 true
@@ -207,11 +252,17 @@ impl Job {
         }
     }
 
-    /// Fails this rank if another has failed, and says whether one has.
-    #[inline]
+    /// Fails this rank if another has failed, or if no news has explained its own error in time. Says whether
+    /// it did.
+    #[cold]
     fn take_news(&self, engine: &mut Engine) -> bool {
-        let failure = self.control.has_failed().then(|| self.control.failure()).flatten();
-        failure.map(|error| self.fail(engine, error)).is_some()
+        let overdue = engine.symptom().filter(|(_, since)| since.elapsed() >= NEWS_DELAY);
+        let overdue = overdue.map(|(symptom, _)| symptom.clone());
+        let failure = self.control.failure().filter(|_| engine.is_usable() || engine.is_failing());
+        failure
+            .or_else(|| overdue.inspect(|error| self.control.abort(error)))
+            .map(|error| engine.fail(error))
+            .is_some()
     }
 
     #[inline]
@@ -227,12 +278,13 @@ impl Job {
             return;
         }
         // This rank waits for the cause before it closes its endpoint, which would break further connections.
-        let is_symptom = may_follow_from_a_peers_failure(&error);
-        let cause = if is_symptom { self.control.await_failure() } else { self.control.failure() };
-        if cause.is_none() {
+        if may_follow_from_a_peers_failure(&error) {
+            return engine.begin_failing(error);
+        }
+        if !self.control.has_failed() {
             self.control.abort(&error);
         }
-        engine.fail(cause.filter(|_| is_symptom).unwrap_or(error));
+        engine.fail(error);
     }
 
     #[inline]
@@ -244,9 +296,19 @@ impl Job {
         self.idle_hook.get_or_init(|| hook);
     }
 
+    /// The job's rank `job_rank`, as a member of a group to which it gave the id `group`.
+    pub fn member(&self, job_rank: usize, group: GroupId) -> Member {
+        member(&self.neighbours, job_rank, group)
+    }
+
     pub fn provider(&self) -> Option<&str> {
         self.provider.as_deref()
     }
+}
+
+fn member(neighbours: &[usize], job_rank: usize, group: GroupId) -> Member {
+    let on_node = neighbours.binary_search(&job_rank).ok().map(|index| index as u16);
+    Member { job_rank: job_rank as u32, group, on_node }
 }
 
 /// Turns a panic, whose message the panic hook has printed, into an error.

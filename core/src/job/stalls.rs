@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Job;
+use super::{Job, member};
 use crate::engine::{Engine, Stall};
 use crate::{Error, ErrorKind, Result};
 
@@ -13,15 +13,18 @@ impl Job {
     /// Has the control thread answer stalled peers, even while the program is busy elsewhere.
     pub(super) fn answer_questions(&self) {
         let engine = Arc::downgrade(&self.engine);
-        self.control.set_responder(Box::new(move |_, question| {
-            let answer = engine.upgrade().and_then(|engine| engine.lock_soon()?.answer(question));
+        let (neighbours, ranks) = (self.neighbours.clone(), self.places.len());
+        self.control.set_responder(Box::new(move |rank, question| {
+            let (engine, asker) = (engine.upgrade().filter(|_| rank < ranks), member(&neighbours, rank, 0));
+            let answer =
+                engine.and_then(|engine| engine.lock_soon()?.answer(asker, question, Instant::now()));
             answer.unwrap_or_default()
         }));
     }
 
     #[cold]
     pub(super) fn watch(&self, engine: &mut Engine, now: Instant) {
-        let watched = self.investigate(engine, now);
+        let watched = if engine.is_usable() { self.investigate(engine, now) } else { Ok(()) };
         self.settle(engine, watched);
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{EngineGuard, Job};
 use crate::Error;
-use crate::engine::{CallId, Engine};
+use crate::engine::{CallId, Driver, Engine};
 
 /// Idle turns between two looks at the clock.
 const SPINS: u32 = 64;
@@ -33,7 +33,7 @@ impl Job {
     ) -> EngineGuard<'a> {
         let (mut spins, mut idle_since) = (0, None);
         while !is_over(&engine) {
-            if self.drive(&mut engine) {
+            if self.drive(&mut engine, Driver::Program) {
                 (spins, idle_since) = (0, None);
             } else if spins < SPINS && !self.is_crowded {
                 spins += 1;

@@ -26,10 +26,10 @@ use fabcoll_algorithms::Layout;
 
 #[cfg(any(test, feature = "test-support"))]
 pub use self::processes::Processes;
-#[cfg(any(test, feature = "test-support"))]
-pub use crate::engine::network::memory_wire::LOWEST_REGION_LIMIT;
-use crate::job::Network;
+use crate::job::Interconnect;
 use crate::{Communicator, Config, Result};
+#[cfg(any(test, feature = "test-support"))]
+pub use fabcoll_transport::network::LOWEST_REGION_LIMIT;
 
 const MAX_RANKS: usize = 1024;
 
@@ -134,13 +134,13 @@ impl Ranks {
         Config { node: Some(self.nodes[rank].to_string()), stall_warning, ..self.config.clone() }
     }
 
-    fn networks(&self) -> Vec<Network> {
+    fn networks(&self) -> Vec<Interconnect> {
         #[cfg(any(test, feature = "test-support"))]
         if let Some(seed) = self.seed {
-            let medium = crate::engine::network::memory_wire::MemoryNetwork::new(self.size(), seed);
-            return (0..self.size()).map(|rank| Network::StandIn(medium.wire(rank))).collect();
+            let medium = fabcoll_transport::network::MemoryNetwork::new(self.size(), seed);
+            return (0..self.size()).map(|rank| Interconnect::StandIn(medium.wire(rank))).collect();
         }
-        self.nodes.iter().map(|_| Network::Libfabric).collect()
+        self.nodes.iter().map(|_| Interconnect::Libfabric).collect()
     }
 }
 

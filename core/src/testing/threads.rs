@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::table::Table;
 use super::{Ranks, live};
-use crate::job::{self, Job, Network};
+use crate::job::{self, Interconnect, Job};
 use crate::{Communicator, Error, ErrorKind, Result};
 use fabcoll_base::system::lock;
 use fabcoll_control::Source;
@@ -63,11 +63,11 @@ pub(super) fn run<T: Send>(ranks: &Ranks, body: Body<T>) -> Vec<Result<T>> {
 
 impl Run {
     /// Returns nothing if the rank panicked.
-    fn rank<T>(&self, ranks: &Ranks, rank: usize, network: Network, body: Body<T>) -> Option<Result<T>> {
+    fn rank<T>(&self, ranks: &Ranks, rank: usize, network: Interconnect, body: Body<T>) -> Option<Result<T>> {
         let result = self.catch(|| {
             let exchange = &mut |mine: &[u8], all: &mut [u8]| self.table.allgather(rank, mine, all);
             let source = Source::Allgather { rank, size: ranks.size(), exchange };
-            let world = job::start(&ranks.config_of(rank), source, network)?;
+            let world = job::start(&ranks.config_of(rank), source, network).map(Communicator::of_job)?;
             lock(&self.jobs).push(world.weak_job());
             // Caught here, so that the panic is on record before the other ranks hear of it.
             let panicked = || Err(Error::new(ErrorKind::System, "it panicked"));

@@ -4,13 +4,18 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
 use std::time::Duration;
 
-use fabcoll::{ErrorKind, Op, call};
+use fabcoll::{ErrorKind, Op, UserOp, call};
 
 use crate::ranks_with;
 
 /// Long enough for ranks on a busy machine to have answered each other's questions.
 const PATIENCE: Duration = Duration::from_secs(2);
 const NAP: Duration = Duration::from_millis(5);
+
+/// The watchdog leaves a call with such an operator alone, so it moves only while its rank is in the library.
+fn own_sum() -> UserOp<u8> {
+    UserOp::commutative(u8::wrapping_add)
+}
 
 #[test]
 fn every_waiting_rank_names_the_late_one_once() {
@@ -85,7 +90,7 @@ fn ranks_that_have_arrived_are_not_called_late() {
         (config.timeout, config.algorithm) = (Some(2 * PATIENCE), "allreduce=ring".parse().unwrap());
     });
     let results = ranks.try_run(|world| {
-        let request = world.start(call::allreduce_in_place(vec![1_u8; 16 << 20], Op::Sum))?;
+        let request = world.start(call::allreduce_in_place(vec![1_u8; 16 << 20], &own_sum()))?;
         while world.rank() == 4 && returned.load(SeqCst) < 4 {
             sleep(NAP);
         }
@@ -119,7 +124,7 @@ fn a_call_that_keeps_moving_outlasts_the_timeout() {
         (config.timeout, config.segment, config.window) = (Some(PATIENCE), Some(SEGMENT), Some(1));
     });
     ranks.run(|world| {
-        let mut request = world.start(call::allreduce_in_place(vec![1_u8; 60 * SEGMENT], Op::Sum))?;
+        let mut request = world.start(call::allreduce_in_place(vec![1_u8; 60 * SEGMENT], &own_sum()))?;
         // Neither rank can get far ahead, so the naps add up to more than the timeout.
         for _ in 0..25 {
             assert!(!request.test());

@@ -82,3 +82,12 @@ impl Bell {
         readable(&self.0)
     }
 }
+
+/// Has the C library give freed memory back to the system, which it seldom does for small blocks.
+pub fn trim_heap() {
+    // SAFETY: `malloc_trim` has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -1,164 +1,239 @@
-//! Runs one step on one segment. Once it is [resolved](resolve), it [gathers](gather) its peer sources,
-//! [computes](compute) its result and [delivers](deliver) it.
+//! Runs one step on one segment. Once it is [resolved](resolve), it receives its peer sources, computes its
+//! result in one pass, and sends it.
 
-mod compute;
-mod deliver;
-mod gather;
+mod pack;
 mod resolve;
+mod series;
 
 use std::ops::Range;
 
 use fabcoll_algorithms::plan::Step;
+use fabcoll_base::Result;
+use fabcoll_transport::{Block, Envelope, ReceiveId, Span, Waker};
 
-use self::compute::Sharing;
-use self::resolve::{Port, Work};
-use super::Links;
-use super::binding::{Area, Binding, Spot, View};
-use super::header::Envelope;
-use super::memory::{CallBuffer, Home, Place};
-use super::network::{Incoming, Outgoing, Reach};
-use super::node::{Letter, Pending};
+pub(super) use self::series::Series;
+use super::Tools;
+use super::binding::{Binding, Position};
+use super::calls::{CallId, StepId};
 use super::plan_cache::Program;
-use super::pool::Block;
-use crate::Result;
-
-/// Below this a copy through a slot is quicker than waiting for a peer to read a shared buffer.
-const WORTH_SHARING: usize = 2 << 10;
 
 /// One step in one segment. When it is complete it is ready to run again.
 pub(super) struct Task {
     /// Earlier steps that are not complete.
     pub blockers: u32,
-    /// Its operands, among the frame's.
-    pub ends: Range<usize>,
-    work: Work,
-    has_fired: bool,
-    /// The result, where it has no other lasting place.
+    stage: Stage,
+    /// How often the transport has yet to wake it in this stage.
+    waits: u32,
+    /// The length of every operand.
+    bytes: usize,
+    /// Its parts of the frame's [`Operands`].
+    sources: Range<usize>,
+    targets: Range<usize>,
+    peers: Range<usize>,
+    /// An operand that keeps the result until the step is complete.
+    lasting: Option<Position>,
+    /// Where a lone source can be delivered directly, and how far apart that is in the segments that are alike.
+    destination: Option<Position>,
+    stride: Option<u32>,
+    /// A later segment in which the step has no data.
+    is_void: bool,
+    receives: bool,
+    has_scattered_operand: bool,
+    /// Whether the first target is output that nothing in the call reads again.
+    is_final: bool,
+    /// Holds the result of a step with scattered operands, where it has no other place.
     held: Option<Block>,
 }
 
-/// One operand in one segment. It is idle again when its step is complete.
-pub(super) struct End {
-    port: Port,
-    state: State,
-    /// For a peer.
-    envelope: Envelope,
-    /// For a source on this node.
-    letter: Letter,
-}
-
-#[derive(Clone, Copy)]
-enum State {
-    Idle,
-    /// A source on this node whose letter has not come.
-    Expected,
-    /// Now it has.
-    Received,
-    Incoming(Incoming),
-    Arrived(Incoming),
-    /// A scattered source, packed.
-    Packed(Block),
-    /// A destination on this node, into whose shared buffer the result goes directly.
-    Offered,
-    Pending(Pending),
-    Outgoing(Outgoing),
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outcome {
-    Waiting,
-    /// It fired, and now waits for its sends.
-    Fired,
-    Complete,
+enum Stage {
+    Idle,
+    Receiving,
+    Sending,
+}
+
+/// The operands of all of a frame's steps.
+#[derive(Default)]
+pub(super) struct Operands {
+    sources: Vec<Source>,
+    /// The local destinations that are contiguous.
+    targets: Vec<Position>,
+    /// The destinations that are peers.
+    peers: Vec<Envelope>,
+}
+
+enum Source {
+    Contiguous(Position),
+    /// With its packed copy, while the step fires.
+    Scattered(Option<Block>),
+    Peer(Envelope, ReceiveId),
 }
 
 /// Everything that the steps of one segment work with.
 pub(super) struct Runner<'a> {
-    pub binding: &'a mut Binding,
-    pub program: &'a Program,
-    pub links: &'a mut Links,
-    pub segment: usize,
-    pub scratch_block: Option<Block>,
+    binding: &'a Binding,
+    program: &'a Program,
+    pub steps: &'a [Step],
+    pub tools: &'a mut Tools,
+    /// By [`Position::buffer`].
+    buffers: [Span; 3],
+    id: StepId,
 }
 
 impl Task {
-    /// Appends the step's operands to `ends`.
-    pub fn new(step: &Step, view: View, program: &Program, ends: &mut Vec<End>) -> Self {
-        let first = ends.len();
-        let work = resolve::resolve(step, view, program, ends);
-        Self { blockers: step.waits_for, ends: first..ends.len(), work, has_fired: false, held: None }
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Says whether that was the last thing that it waited for.
+    #[inline]
+    pub fn wake(&mut self) -> bool {
+        self.waits -= 1;
+        self.waits == 0
     }
 }
 
-impl End {
-    /// Whether the step waits for this operand's peer.
-    pub fn is_awaited(&self) -> bool {
-        matches!(self.state, State::Expected | State::Incoming(_) | State::Pending(_) | State::Outgoing(_))
+impl Operands {
+    pub fn clear(&mut self) {
+        self.sources.clear();
+        self.targets.clear();
+        self.peers.clear();
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.sources.capacity() * size_of::<Source>() + self.peers.capacity() * size_of::<Envelope>()
     }
 }
 
-impl Runner<'_> {
-    /// Takes a step that nothing blocks as far as it can go. `ends` has its sources, then its destinations.
+impl<'a> Runner<'a> {
     #[inline(always)]
-    pub fn advance(&mut self, step: &Step, task: &mut Task, ends: &mut [End]) -> Result<Outcome> {
-        if task.has_fired {
-            return Ok(if self.see_through(task, ends)? { Outcome::Complete } else { Outcome::Waiting });
-        }
-        if task.work.is_void {
-            return Ok(Outcome::Complete);
-        }
-        let (sources, destinations) = ends.split_at_mut(task.work.sources);
-        if task.work.receives && !self.gather(&task.work, sources)? {
-            return Ok(Outcome::Waiting);
-        }
-        let mut sharing = Sharing::Nothing;
-        if task.work.computes {
-            sharing = self.compute(step, task, sources, destinations)?;
-        }
-        let mut is_open = task.work.sends && self.send(task, destinations, sharing)?;
-        is_open |= task.work.receives && self.consume(sources)?;
-        // Open sends are first looked at in the next turn; see `Links::holds_long_data`.
-        task.has_fired = is_open;
-        let is_complete = !is_open && (task.held.is_none() || self.see_through(task, ends)?);
-        Ok(if is_complete { Outcome::Complete } else { Outcome::Fired })
+    pub fn new(
+        binding: &'a Binding,
+        program: &'a Program,
+        steps: &'a [Step],
+        tools: &'a mut Tools,
+        call: CallId,
+    ) -> Self {
+        let buffers = [binding.input.span, binding.output.span, Span::EMPTY];
+        Self { binding, program, steps, tools, buffers, id: StepId { call, frame: 0, step: 0 } }
     }
 
-    fn view(&self) -> View<'_> {
-        View { binding: self.binding, scratch: &self.program.plan.scratch, segment: self.segment }
+    /// Turns to the frame with this scratch and index.
+    #[inline(always)]
+    pub fn on(&mut self, scratch: Option<Block>, frame: usize) -> &mut Self {
+        (self.buffers[2], self.id.frame) = (scratch.map_or(Span::EMPTY, |block| block.span()), frame);
+        self
     }
 
-    #[inline]
-    fn place(&self, Spot { area, offset }: Spot) -> Place {
-        let (start, home) = match (area, self.scratch_block) {
-            (Area::Input, _) => (self.binding.input.start, Home::Input),
-            (Area::Scratch, Some(block)) => (block.start, Home::Work(block)),
-            // A segment with no scratch block names only empty scratch.
-            (Area::Output | Area::Scratch, _) => (self.binding.output.start, Home::Output),
-        };
-        Place { start: start.wrapping_add(offset), home }
+    #[inline(always)]
+    fn span(&self, position: Position, bytes: usize) -> Span {
+        self.buffers[position.buffer as usize].part(position.offset, bytes)
     }
 
-    /// Where the node's other ranks find `spot`, if it is in a shared buffer and long enough to matter.
-    #[inline]
-    fn shared_offset(&self, spot: Spot, bytes: usize) -> Option<u64> {
-        let buffer: &CallBuffer = match spot.area {
-            _ if bytes < WORTH_SHARING => return None,
-            Area::Input => &self.binding.input,
-            Area::Output => &self.binding.output,
-            Area::Scratch => return None,
-        };
-        Some(buffer.shared_at? + spot.offset as u64)
+    #[inline(always)]
+    fn waker(&self, step: u32) -> Waker {
+        StepId { step, ..self.id }.into()
     }
 
-    /// `place` as the fabric can use it, if it can.
-    fn reach(&mut self, place: Place, bytes: usize, to_receive: bool) -> Result<Option<Reach>> {
-        let (network, memory, _) = self.links.fabric();
-        let Binding { input, output, persistent, .. } = self.binding;
-        let buffer = match place.home {
-            Home::Input => input,
-            Home::Output => output,
-            Home::Work(block) => return network.reach_work(block, (place.start, bytes), to_receive, memory),
-        };
-        Ok(network.reach_buffer(buffer, (place.start, bytes), to_receive, *persistent))
+    /// Posts the receives of a step that nothing blocks, and says whether it has any.
+    #[inline(never)]
+    pub fn post_early(&mut self, step: u32, task: &mut Task, operands: &mut Operands) -> Result<bool> {
+        if task.receives { self.receive(step, task, operands).map(|()| true) } else { Ok(false) }
+    }
+
+    /// Takes a step that is ready as far as it can go, and says whether it is complete.
+    #[inline(always)]
+    pub fn advance(
+        &mut self,
+        step: u32,
+        segment: usize,
+        task: &mut Task,
+        operands: &mut Operands,
+    ) -> Result<bool> {
+        if task.stage == Stage::Idle && task.receives {
+            return self.receive(step, task, operands).map(|()| false);
+        }
+        if task.stage != Stage::Sending && !task.is_void {
+            task.waits = self.fire(step, segment, task, operands)?;
+            if task.waits > 0 {
+                task.stage = Stage::Sending;
+                return Ok(false);
+            }
+        }
+        if let Some(block) = task.held.take() {
+            self.tools.transport.give_back(block);
+        }
+        task.stage = Stage::Idle;
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, step: u32, task: &mut Task, operands: &mut Operands) -> Result<()> {
+        let (destination, waker) =
+            (task.destination.map(|position| self.span(position, task.bytes)), self.waker(step));
+        task.stage = Stage::Receiving;
+        for source in &mut operands.sources[task.sources.clone()] {
+            if let Source::Peer(envelope, id) = source {
+                envelope.label.key.sequence = self.binding.sequence as u32;
+                *id = self.tools.transport.receive(envelope, destination, task.stride, waker)?;
+                task.waits += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Computes and sends the result of a step whose sources have all arrived. Returns how often it will be woken.
+    #[inline(always)]
+    fn fire(&mut self, step: u32, segment: usize, task: &mut Task, operands: &mut Operands) -> Result<u32> {
+        let (bytes, waker) = (task.bytes, self.waker(step));
+        let (sources, peers) =
+            (&mut operands.sources[task.sources.clone()], &mut operands.peers[task.peers.clone()]);
+        if task.has_scattered_operand {
+            self.pack(step, segment, task, sources)?;
+        }
+        if !task.targets.is_empty() {
+            self.tools.transport.poll_before(bytes)?;
+        }
+
+        self.tools.pass.begin(bytes);
+        let mut result = Span::EMPTY;
+        for source in &*sources {
+            result = match *source {
+                Source::Contiguous(position) => self.span(position, bytes),
+                Source::Scattered(packed) => {
+                    packed.or(task.held).map_or(Span::EMPTY, |block| block.front(bytes))
+                }
+                Source::Peer(_, id) => self.tools.transport.data(id)?,
+            };
+            self.tools.pass.read(result);
+        }
+        // An output too large for the cache would only be fetched in order to be overwritten.
+        let mut streams = task.is_final && self.tools.transport.streams(self.binding.output.bytes);
+        for &position in &operands.targets[task.targets.clone()] {
+            let target = self.span(position, bytes);
+            if std::mem::take(&mut streams) {
+                self.tools.pass.stream(target)
+            } else {
+                self.tools.pass.write(target)
+            }
+        }
+        let held = task.held.map(|block| block.front(bytes)).inspect(|held| self.tools.pass.write(*held));
+        let lasting = held.or(task.lasting.map(|position| self.span(position, bytes)));
+
+        let Tools { transport, pass, .. } = &mut *self.tools;
+        peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.binding.sequence as u32);
+        let payload = if peers.is_empty() { None } else { Some(transport.reserve(pass, peers, lasting)?) };
+        pass.run(self.binding.reduction.as_ref())?;
+        if task.has_scattered_operand {
+            self.unpack(step, segment, lasting.unwrap_or(result), sources);
+        }
+
+        let mut waits = 0;
+        for source in &*sources {
+            if let Source::Peer(_, id) = *source {
+                waits += u32::from(self.tools.transport.release(id, waker)?);
+            }
+        }
+        Ok(waits + payload.map_or(Ok(0), |payload| self.tools.transport.send(peers, payload, waker))?)
     }
 }

@@ -1,0 +1,36 @@
+//! Looks for packets that no call will claim. That is how ranks that only sent learn of a disagreement.
+
+use fabcoll_base::{Error, ErrorKind, Result};
+use fabcoll_transport::Label;
+
+use crate::engine::Engine;
+use crate::engine::group::Standing;
+
+impl Engine {
+    #[cold]
+    pub fn audit(&mut self) -> Result<()> {
+        if self.life.is_closing() {
+            self.tools.transport.sweep()?;
+        }
+        for (peer, Label { key, signature }) in self.tools.transport.unclaimed() {
+            let (rank, peer) = (self.rank, peer as usize);
+            let (ours, is_running) = match self.groups.standing(key.group, key.sequence) {
+                Standing::NotMade if !self.life.is_closing() => continue,
+                Standing::Running(id) => (Some(self.calls[id].binding.signature), true),
+                Standing::Ended(ours) => (Some(ours), false),
+                Standing::NotMade | Standing::Forgotten => (None, false),
+            };
+            let unexpected = || {
+                let message = format!(
+                    "ranks differ in their calls: rank {peer} sent rank {rank} data that it never took"
+                );
+                Error::new(ErrorKind::Mismatch, message).blaming(peer)
+            };
+            let difference = ours.and_then(|ours| ours.difference(rank, &signature.shared(), peer));
+            if let Some(error) = difference.or_else(|| (!is_running).then(unexpected)) {
+                return Err(error.within(format_args!("a {} of rank {peer}'s", signature.name())));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Calls without types: the layer under the typed API, the C API, the MPI preload and the benchmark.
+//!
+//! It is outside the compatibility promise.
+
+pub use crate::engine::{Buffer, Call, Counts};
+pub use fabcoll_algorithms::{Choice, Layout, Selector};
+
+use crate::engine::CallId;
+pub use crate::observe::note_passed;
+use crate::{Communicator, Error, ErrorKind, Result};
+pub use fabcoll_kernels::{ElementType, Reduction};
+
+/// Makes a blocking call.
+///
+/// # Safety
+/// The call's buffers are valid for all the elements that its counts name, and until it returns nothing
+/// else writes the input or touches the output. Elements are valid for the reduction.
+#[inline]
+pub unsafe fn run(communicator: &Communicator, call: &Call) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { communicator.job().run(communicator.group(), call) }
+}
+
+/// Checks and plans a call without starting it. This is local, and copies the call's count arrays.
+///
+/// A `persistent` call keeps its buffers registered from one start to the next.
+///
+/// # Safety
+/// The buffers stay mapped until the request is dropped, and whenever it is running they are held as for
+/// [`run`].
+pub unsafe fn prepare(communicator: &Communicator, call: &Call, persistent: bool) -> Result<Request> {
+    // SAFETY: the caller's promise, and dropping the request releases the call.
+    let id = unsafe { communicator.job().prepare(communicator.group(), call, persistent)? };
+    Ok(Request { communicator: communicator.share(), id })
+}
+
+/// A prepared call, which may be started any number of times. Dropping it waits for it.
+///
+/// Once `test` or `wait` has reported the end or an error, nothing touches the buffers any more.
+pub struct Request {
+    communicator: Communicator,
+    id: CallId,
+}
+
+impl Request {
+    /// Starts the call. It is an error if it is still running.
+    pub fn start(&mut self) -> Result<()> {
+        self.communicator.job().start(self.id)
+    }
+
+    /// Advances every open call, and says whether this one is not running.
+    pub fn test(&mut self) -> Result<bool> {
+        self.communicator.job().test(self.id)
+    }
+
+    /// Advances every open call until this one is not running.
+    pub fn wait(&mut self) -> Result<()> {
+        self.communicator.job().wait(self.id)
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        self.communicator.job().release(self.id);
+    }
+}
+
+/// Reports an argument error that a layer above found. The peers fail too, instead of waiting for ever.
+pub fn reject(communicator: &Communicator, message: impl std::fmt::Display) -> Error {
+    communicator.job().reject(communicator.group(), Error::new(ErrorKind::InvalidArgument, message))
+}
+
+/// A second handle to the same communicator.
+pub fn share(communicator: &Communicator) -> Communicator {
+    communicator.share()
+}
+
+/// Makes a communicator of the job's ranks `members`, in that order, with no call on `any`, which only
+/// names the job. The members alone take part; `allgather` exchanges equal blocks among them.
+pub fn communicator_of(
+    any: &Communicator,
+    members: &[usize],
+    allgather: impl FnOnce(&[u8], &mut [u8]) -> Result<(), String>,
+) -> Result<Communicator> {
+    any.of_job_ranks(members, allgather)
+}
+
+/// Closes the job now, however many of its communicators remain. Collective over the whole job.
+pub fn end_job(any: Communicator) -> Result<()> {
+    any.job().close()
+}
+
+/// Has every wait of the job call `hook`, with no lock held, once it has been idle for some microseconds.
+/// Only the first hook counts.
+pub fn set_idle_hook(any: &Communicator, hook: fn()) {
+    any.job().set_idle_hook(hook);
+}
+
+/// Sets up now the shared memory whose page faults would otherwise delay early calls.
+pub fn warm_up(any: &Communicator) -> Result<()> {
+    any.job().enter()?.transport().warm_up()
+}
+
+/// What this rank's latest call ran as, if it moved any data.
+pub fn last_choice(any: &Communicator) -> Option<Choice> {
+    any.job().lock().last_choice()
+}
+
+/// How the communicator's ranks lie on nodes.
+pub fn layout(communicator: &Communicator) -> Layout {
+    communicator.job().lock().groups.layout(communicator.group()).clone()
+}
+
+/// The libfabric provider between the job's nodes, if it has several.
+pub fn provider(any: &Communicator) -> Option<&str> {
+    any.job().provider()
+}
+
+/// The address at which the other ranks reach this one.
+pub fn address(any: &Communicator) -> std::net::IpAddr {
+    any.job().address
+}
+
+/// Fails once a rank of the job has died or aborted. It is cheap enough to spin on.
+#[inline]
+pub fn check_peers(any: &Communicator) -> Result<()> {
+    any.job().check_peers()
+}
+
+/// What chooses the job's algorithms.
+pub fn selector(any: &Communicator) -> Selector {
+    (*any.job().lock().selector).clone()
+}
+
+/// Changes how the job chooses algorithms. Every rank must make the same change between the same calls.
+pub fn set_selector(any: &Communicator, selector: Selector) {
+    any.job().lock().set_selector(selector);
+}

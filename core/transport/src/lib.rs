@@ -1,0 +1,34 @@
+//! Moves bytes, under a key, to or from a peer: through shared memory inside a node, and through libfabric
+//! between nodes.
+//!
+//! The executor [`receive`](Transport::receive)s a step's peer sources, and is woken as each arrives. It
+//! [`reserve`](Transport::reserve)s the places from which the result will leave, fills them in one [`Pass`],
+//! [`send`](Transport::send)s, and [`release`](Transport::release)s the sources. [`poll`](Transport::poll)
+//! finds what has become ready. Nothing here waits, sleeps or locks.
+//!
+//! This crate is outside the compatibility promise, except for what `fabcoll` exports again.
+
+mod buffers;
+mod context;
+mod counters;
+mod credits;
+mod envelope;
+mod matching;
+mod memory;
+pub mod network;
+mod node;
+mod signature;
+mod span;
+mod transport;
+
+pub use context::{Awaited, Traffic};
+pub use counters::Counters;
+pub use envelope::{Envelope, Key, Label, Member, Waker};
+pub use memory::{Arena, ArenaName, Block, Loan, PAGE};
+pub use node::{Node, Policy};
+pub use signature::Signature;
+pub use span::{Pass, Span};
+pub use transport::{CALL_WINDOW, Payload, ReceiveId, Transport};
+
+/// Covers all that travels between ranks, the sweeps of closing included. Ranks compare it at start-up.
+pub const PROTOCOL_VERSION: u32 = 2;

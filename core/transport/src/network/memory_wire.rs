@@ -1,0 +1,255 @@
+//! A seeded wire among the threads of one process, as awkward as [`Wire`] allows.
+//!
+//! It refuses postings, delays and reorders everything, reads a buffer only at the moment it reports
+//! the operation done, and moves nothing into a rank that is not polling. Any broken duty is an error.
+
+mod port;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fabcoll_algorithms::Model;
+
+use self::port::{Arrival, Port, Receive, Source, Target, Transmit, broken};
+use super::wire::{Abilities, Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
+use fabcoll_base::{Error, ErrorKind, Result};
+use fastrand::Rng;
+
+/// The lowest locked-memory limit that the in-memory network pretends to have.
+pub const LOWEST_REGION_LIMIT: usize = 2 << 20;
+
+/// The ranks' common medium. The seed decides its abilities and all its choices.
+#[derive(Clone)]
+pub struct MemoryNetwork {
+    abilities: Abilities,
+    costs: Model,
+    /// A longer send waits for its receive.
+    longest_eager: usize,
+    /// Stands for the locked-memory limit.
+    longest_region: usize,
+    ports: Arc<Mutex<Vec<Port>>>,
+}
+
+impl MemoryNetwork {
+    /// Any six seeds in a row cover each kind of write, with and without local regions.
+    pub fn new(ranks: usize, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let abilities = Abilities {
+            needs_local_regions: seed % 2 == 1,
+            writes: [Writes::WithNotice, Writes::ThenSend, Writes::Unsupported][(seed % 3) as usize],
+            sends_follow_writes: rng.bool(),
+            blocks_on_unexpected: rng.bool(),
+            leaves_alone_up_to: pick(&mut rng, [0, 16 << 10]),
+            writes_leave_alone: rng.bool(),
+            max_inject: pick(&mut rng, [16, 64, 4096]),
+            max_message: pick(&mut rng, [100_000, 8 << 20, usize::MAX]),
+            max_receives: pick(&mut rng, [256, 4096]),
+            max_notices: pick(&mut rng, [64, 4096]),
+        };
+        let (eager_limit, medium_limit) =
+            pick(&mut rng, [(512, 8 << 10), (4096, 64 << 10), (16 << 10, 128 << 10), (128 << 10, 1)]);
+        let pin_bandwidth = pick(&mut rng, [1e9, 1e12]);
+        let kind = if rng.u8(..3) > 0 { Model::infiniband() } else { Model::tcp() };
+        Self {
+            abilities,
+            costs: Model { eager_limit, medium_limit, pin_bandwidth, one_sided: rng.bool(), ..kind },
+            longest_eager: pick(&mut rng, [8 << 10, usize::MAX]),
+            longest_region: pick(&mut rng, [LOWEST_REGION_LIMIT, usize::MAX, usize::MAX]),
+            ports: Arc::new(Mutex::new((0..ranks).map(|_| Port::new(ranks, rng.u64(..))).collect())),
+        }
+    }
+
+    /// The end of it that `rank` uses.
+    pub fn wire(&self, rank: usize) -> Box<dyn Wire> {
+        Box::new(MemoryWire { network: self.clone(), rank })
+    }
+}
+
+struct MemoryWire {
+    network: MemoryNetwork,
+    rank: usize,
+}
+
+impl MemoryWire {
+    fn ports(&self) -> MutexGuard<'_, Vec<Port>> {
+        self.network.ports.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn check(&self, port: &Port, local: Local, is_written: bool) -> Result<()> {
+        let abilities = self.network.abilities;
+        port.check_open()?;
+        if !is_written && local.bytes > abilities.max_message {
+            return Err(broken(format_args!("{} bytes exceed the longest message", local.bytes)));
+        }
+        match local.region {
+            Some(id) => port.check_covered(id, local, is_written),
+            None if abilities.needs_local_regions && local.bytes > 0 => {
+                Err(broken("a buffer names no region"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn transmit(&self, peer: usize, target: Target, source: Source) -> Result<Posting> {
+        let mut ports = self.ports();
+        match source {
+            Source::Posted { from, .. } => self.check(&ports[self.rank], from, false)?,
+            Source::Injected(_) => ports[self.rank].check_open()?,
+        }
+        if ports[self.rank].rng.u8(..5) == 0 {
+            return Ok(Posting::Later);
+        }
+        ports[self.rank].transmits_made += 1;
+        let (serial, peer_polls) = (ports[self.rank].transmits_made, ports[peer].polls);
+        if self.network.abilities.sends_follow_writes && matches!(target, Target::Memory { notice: None, .. })
+        {
+            ports[peer].writes_due[self.rank].insert(serial);
+        }
+        let transmit = Transmit { peer, target, source, serial, peer_polls };
+        // What is injected mostly leaves at once. The rest waits for a poll, which may be the watchdog's.
+        let leaves = ports[self.rank].rng.u8(..16) > 0;
+        match transmit.source {
+            Source::Injected(_) if leaves && self.advance(&transmit, &mut ports[peer])? => {}
+            _ => ports[self.rank].transmits.push(transmit),
+        }
+        Ok(Posting::Accepted)
+    }
+
+    /// Moves a transmit on if its peer is ready for it, and says whether it is done.
+    fn advance(&self, transmit: &Transmit, peer: &mut Port) -> Result<bool> {
+        let data = || transmit.data();
+        match transmit.target {
+            _ if peer.is_closed => {}
+            Target::Tag(_)
+                if peer.writes_due[self.rank].first().is_some_and(|first| *first < transmit.serial) =>
+            {
+                return Ok(false);
+            }
+            Target::Tag(tag)
+                if transmit.bytes() > self.network.longest_eager && !peer.expects(self.rank, tag) =>
+            {
+                return Ok(false);
+            }
+            Target::Tag(tag) => peer.arrivals.push(Arrival::Message { source: self.rank, tag, data: data() }),
+            Target::Memory { to, notice: Some(notice) } => {
+                if peer.notices_waiting() >= self.network.abilities.max_notices {
+                    return Err(broken("too many notices are on their way to one rank"));
+                }
+                peer.arrivals.push(Arrival::Write { to, data: data(), notice });
+            }
+            Target::Memory { .. } if peer.polls == transmit.peer_polls => return Ok(false),
+            Target::Memory { to, .. } => {
+                peer.writes_due[self.rank].remove(&transmit.serial);
+                peer.land(to, &data())?;
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Wire for MemoryWire {
+    fn provider(&self) -> &str {
+        "memory"
+    }
+
+    fn abilities(&self) -> Abilities {
+        self.network.abilities
+    }
+
+    fn costs(&self) -> Model {
+        self.network.costs.clone()
+    }
+
+    unsafe fn register(&mut self, start: *mut u8, bytes: usize, access: Access) -> Result<Registration> {
+        if bytes > self.network.longest_region {
+            let message =
+                format!("cannot register {bytes} bytes: the pretended locked-memory limit is lower");
+            return Err(Error::new(ErrorKind::Fabric, message));
+        }
+        self.ports()[self.rank].register(Local { start, bytes, region: None }, access)
+    }
+
+    fn deregister(&mut self, region: Registration) -> Result<()> {
+        self.ports()[self.rank].deregister(region.id)
+    }
+
+    fn inject(&mut self, peer: usize, tag: u64, data: &[u8]) -> Result<Posting> {
+        if data.len() > self.network.abilities.max_inject {
+            return Err(broken("too much is injected"));
+        }
+        self.transmit(peer, Target::Tag(checked(tag)?), Source::Injected(data.to_vec()))
+    }
+
+    unsafe fn send(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting> {
+        self.transmit(peer, Target::Tag(checked(tag)?), Source::Posted { from, token })
+    }
+
+    unsafe fn receive(
+        &mut self,
+        source: Option<usize>,
+        tag: u64,
+        into: Local,
+        token: u32,
+    ) -> Result<Posting> {
+        let port = &mut self.ports()[self.rank];
+        self.check(port, into, true)?;
+        if port.receives.len() >= self.network.abilities.max_receives || port.rng.u8(..8) == 0 {
+            return Ok(Posting::Later);
+        }
+        port.receives.push(Receive { source, tag: checked(tag)?, into, token });
+        Ok(Posting::Accepted)
+    }
+
+    unsafe fn write(
+        &mut self,
+        peer: usize,
+        from: Local,
+        to: Remote,
+        notice: Option<u32>,
+        token: u32,
+    ) -> Result<Posting> {
+        if self.network.abilities.writes
+            < if notice.is_some() { Writes::WithNotice } else { Writes::ThenSend }
+        {
+            return Err(broken("this wire has no such writes"));
+        }
+        self.transmit(peer, Target::Memory { to, notice }, Source::Posted { from, token })
+    }
+
+    fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
+        let mut ports = self.ports();
+        let port = &mut ports[self.rank];
+        port.take_arrivals(events)?;
+        let mut transmits = std::mem::take(&mut port.transmits);
+        port.rng.shuffle(&mut transmits);
+        for transmit in transmits {
+            if ports[self.rank].rng.u8(..2) == 0 && self.advance(&transmit, &mut ports[transmit.peer])? {
+                // A send's length is not meaningful, so nobody may come to rely on it.
+                if let Source::Posted { token, .. } = transmit.source {
+                    events.push(Event::Done { token, bytes: usize::MAX });
+                }
+            } else {
+                ports[self.rank].transmits.push(transmit);
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.ports()[self.rank].close();
+        Ok(())
+    }
+}
+
+impl Drop for MemoryWire {
+    fn drop(&mut self) {
+        self.ports()[self.rank].close();
+    }
+}
+
+fn checked(tag: u64) -> Result<u64> {
+    if tag >> 48 == 0 { Ok(tag) } else { Err(broken(format_args!("the tag {tag:#x} is wider than 48 bits"))) }
+}
+
+fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
+}

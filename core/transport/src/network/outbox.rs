@@ -1,0 +1,127 @@
+//! Puts packets on the wire.
+
+use fabcoll_base::Result;
+
+use super::Network;
+use super::operations::{Action, Operation, Owner, Token};
+use super::packet::{Body, Header, Kind, PACKET_TAG};
+use super::wire::Posting;
+use crate::context::Context;
+use crate::envelope::{Envelope, Label};
+use crate::memory::Pool;
+
+/// A packet that is yet to be sent.
+#[derive(Clone, Copy)]
+pub(super) struct Draft<'a> {
+    pub peer: u32,
+    pub kind: Kind,
+    pub label: Label,
+    /// What follows the header.
+    pub rest: &'a [u8],
+}
+
+impl Network {
+    /// Sends a packet. Unless it will now leave by itself, `owner` hears when it has, and this returns true.
+    #[inline(always)]
+    pub(super) fn post_packet(&mut self, context: &mut Context, draft: Draft, owner: Owner) -> Result<bool> {
+        let header = self.stamp(context, draft);
+        if let Some(packet) = self.injected.get_mut(..size_of::<Header>() + draft.rest.len())
+            && !self.operations.is_behind(Some(draft.peer))
+        {
+            let (start, rest) = packet.split_at_mut(size_of::<Header>());
+            start.copy_from_slice(bytemuck::bytes_of(&header));
+            rest.copy_from_slice(draft.rest);
+            if self.operations.wire.inject(draft.peer as usize, PACKET_TAG, packet)? == Posting::Accepted {
+                return Ok(false);
+            }
+        }
+        self.post_staged(context, header, draft, owner)
+    }
+
+    #[inline(never)]
+    fn post_staged(
+        &mut self,
+        context: &mut Context,
+        header: Header,
+        draft: Draft,
+        owner: Owner,
+    ) -> Result<bool> {
+        let token = self.stage_packet(context, header, draft, owner)?;
+        let leaves_alone = size_of::<Header>() + draft.rest.len() <= self.abilities.leaves_alone_up_to;
+        if self.operations.post(token)? && leaves_alone || matches!(owner, Owner::Nobody) {
+            self.operations.get(token).owner = Owner::Nobody;
+            self.unattended += 1;
+            return Ok(false);
+        }
+        context.counters.completions_awaited += 1;
+        Ok(true)
+    }
+
+    /// Counts a packet as sent, and makes its header.
+    #[inline(always)]
+    pub(super) fn stamp(&mut self, context: &mut Context, draft: Draft) -> Header {
+        let contact = self.contacts.of(draft.peer);
+        contact.reported = contact.consumed;
+        contact.count_sent();
+        self.packet_balance = self.packet_balance.wrapping_add(1);
+        self.has_unconfirmed = true;
+        context.counters.messages_sent += 1;
+        Header::new(context.rank, draft.kind, contact.consumed, draft.label)
+    }
+
+    /// Copies a packet into a block, and records its send.
+    pub(super) fn stage_packet(
+        &mut self,
+        context: &mut Context,
+        header: Header,
+        draft: Draft,
+        owner: Owner,
+    ) -> Result<Token> {
+        let bytes = size_of::<Header>() + draft.rest.len();
+        let block = context.memory.take(Pool::Work, bytes)?;
+        let mut packet = block.front(bytes);
+        let (start, rest) = packet.write().split_at_mut(size_of::<Header>());
+        start.copy_from_slice(bytemuck::bytes_of(&header));
+        rest.copy_from_slice(draft.rest);
+        let (from, is_answered) = (self.local(context, packet)?, matches!(owner, Owner::Nobody));
+        let action = Action::Send { peer: draft.peer, tag: PACKET_TAG, from, is_answered };
+        Ok(self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) }))
+    }
+
+    /// Completes the body of a packet about a transfer.
+    pub(super) fn fill(&mut self, envelope: &Envelope, body: Body) -> Body {
+        let freed_slots = std::mem::take(&mut self.contacts.of(envelope.peer.job_rank).freed_slots);
+        Body { length: envelope.length, freed_slots, ..body }
+    }
+
+    /// Like `post_packet`, for one about a transfer that carries no data.
+    pub(super) fn post_control(
+        &mut self,
+        context: &mut Context,
+        envelope: &Envelope,
+        kind: Kind,
+        body: Body,
+        owner: Owner,
+    ) -> Result<bool> {
+        let body = self.fill(envelope, body);
+        self.post_packet(context, Draft::about(envelope, kind, bytemuck::bytes_of(&body)), owner)
+    }
+
+    /// Sends a packet whose answer the transfer waits for instead, or that nothing depends on.
+    pub(super) fn post_request(
+        &mut self,
+        context: &mut Context,
+        envelope: &Envelope,
+        kind: Kind,
+        body: Body,
+    ) -> Result<()> {
+        self.post_control(context, envelope, kind, body, Owner::Nobody).map(drop)
+    }
+}
+
+impl<'a> Draft<'a> {
+    #[inline]
+    pub fn about(envelope: &Envelope, kind: Kind, rest: &'a [u8]) -> Self {
+        Self { peer: envelope.peer.job_rank, kind, label: envelope.outgoing(), rest }
+    }
+}

@@ -1,0 +1,176 @@
+//! What the transport needs from a network: libfabric in a job, a seeded stand-in in tests.
+
+use fabcoll_algorithms::Model;
+use fabcoll_base::Result;
+use serde::{Deserialize, Serialize};
+
+/// An endpoint whose peers are numbered by their rank in the job.
+///
+/// Nothing is ordered: operations match and complete in any order. Any error is final, and the
+/// transport answers it with [`close`](Self::close).
+pub trait Wire: Send {
+    /// What it can do and what it demands.
+    fn abilities(&self) -> Abilities;
+
+    /// The name of libfabric's provider.
+    fn provider(&self) -> &str;
+
+    /// The provider's costs and limits, for a job without a profile.
+    fn costs(&self) -> Model;
+
+    /// How many bytes the process may have registered, if that is limited.
+    fn pinning_limit(&self) -> Option<usize> {
+        None
+    }
+
+    /// Registers memory. A failure here is not final; its message names the limit that was hit.
+    ///
+    /// # Safety
+    /// The memory stays mapped until it is deregistered or the wire is closed.
+    unsafe fn register(&mut self, start: *mut u8, bytes: usize, access: Access) -> Result<Registration>;
+
+    /// Releases a region that no operation uses. Does nothing after `close`.
+    fn deregister(&mut self, region: Registration) -> Result<()>;
+
+    /// Sends a copy of at most `max_inject` bytes, with no [`Event`]. It may need later polls to leave.
+    fn inject(&mut self, peer: usize, tag: u64, data: &[u8]) -> Result<Posting>;
+
+    /// Posts a send under a tag of 48 bits. Once it is [`Event::Done`], the message reaches the peer
+    /// with no further call on this wire.
+    ///
+    /// # Safety
+    /// `from` stays readable until `token` is done or the wire is closed.
+    unsafe fn send(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting>;
+
+    /// Like [`send`](Self::send), for a caller that will go on polling until the peer has answered.
+    ///
+    /// # Safety
+    /// As for `send`.
+    unsafe fn request(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting> {
+        // SAFETY: the caller's promise.
+        unsafe { self.send(peer, tag, from, token) }
+    }
+
+    /// Posts a receive for a message with exactly this tag, from `source` or else from any peer.
+    ///
+    /// # Safety
+    /// `into` stays writable, and otherwise unused, until `token` is done or the wire is closed.
+    unsafe fn receive(&mut self, source: Option<usize>, tag: u64, into: Local, token: u32)
+    -> Result<Posting>;
+
+    /// Posts a one-sided write. A `notice` needs [`Writes::WithNotice`], and is the peer's `Event::Landed`.
+    ///
+    /// # Safety
+    /// As for `send`.
+    unsafe fn write(
+        &mut self,
+        peer: usize,
+        from: Local,
+        to: Remote,
+        notice: Option<u32>,
+        token: u32,
+    ) -> Result<Posting>;
+
+    /// Drives progress once and appends what happened. Allocates nothing.
+    fn poll(&mut self, events: &mut Vec<Event>) -> Result<()>;
+
+    /// Takes back every posted buffer and releases every region. May be called again.
+    fn close(&mut self) -> Result<()>;
+}
+
+/// What a wire can do and what it demands.
+#[derive(Clone, Copy, Debug)]
+pub struct Abilities {
+    /// Whether every [`Local`] must name its region.
+    pub needs_local_regions: bool,
+    pub writes: Writes,
+    /// Whether a message arrives after the data of the writes that were posted to its peer before it.
+    pub sends_follow_writes: bool,
+    /// Whether a long message that has no receive yet holds up those behind it.
+    pub blocks_on_unexpected: bool,
+    /// A message up to this long that has been accepted normally leaves without further polls.
+    pub leaves_alone_up_to: usize,
+    /// Whether a write of any length does.
+    pub writes_leave_alone: bool,
+    pub max_inject: usize,
+    /// The longest send or write.
+    pub max_message: usize,
+    /// How many receives may be posted at once. The wire answers more with [`Posting::Later`].
+    pub max_receives: usize,
+    /// How many [`Event::Landed`] may be on their way here at once without overrunning the queue.
+    pub max_notices: usize,
+}
+
+/// How a peer learns that a write has landed. Each way can stand in for those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Writes {
+    Unsupported,
+    /// A message that is sent once the write is done arrives after the data.
+    ThenSend,
+    /// The wire can tell it.
+    WithNotice,
+}
+
+/// Who may touch a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// This rank sends and writes from it. The memory may be read-only.
+    Source,
+    /// This rank also receives into it.
+    Local,
+    /// Peers may also write into it.
+    Remote,
+}
+
+/// Registered memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registration {
+    /// The wire's own handle.
+    pub id: u32,
+    /// What a peer writes to in order to reach the first byte.
+    pub remote: Remote,
+}
+
+/// A place in a peer's region.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Remote {
+    pub address: u64,
+    pub key: u64,
+}
+
+/// Memory of this rank that an operation uses.
+#[derive(Clone, Copy, Debug)]
+pub struct Local {
+    pub start: *mut u8,
+    pub bytes: usize,
+    /// The [`Registration::id`] that covers it.
+    pub region: Option<u32>,
+}
+
+// SAFETY: the memory belongs to the transport, or is lent to it, and not to a thread.
+unsafe impl Send for Local {}
+
+/// Whether an operation was posted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Posting {
+    Accepted,
+    /// Nothing happened; poll, then try again.
+    Later,
+}
+
+/// Something that [`Wire::poll`] saw.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// An operation ended. `bytes` is meaningful for receives only.
+    Done { token: u32, bytes: usize },
+    /// A peer's write is visible here.
+    Landed(u32),
+}
+
+impl Remote {
+    /// The place this many bytes further in.
+    pub fn skipping(self, bytes: usize) -> Self {
+        Self { address: self.address + bytes as u64, ..self }
+    }
+}

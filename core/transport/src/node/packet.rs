@@ -1,0 +1,76 @@
+//! What goes through a mailbox.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::mailbox::WORDS;
+use crate::envelope::{Envelope, Label};
+
+/// The most data that travels inside a packet. The first 32 bytes share the flag's cache line.
+pub(crate) const INLINE_BYTES: usize = WORDS * 8 - size_of::<Header>();
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Header {
+    /// Left to the mailbox.
+    stamp: u8,
+    pub kind: Kind,
+    /// If not 0, the sender wants an acknowledgement when the data has been read.
+    pub ticket: u16,
+    pub length: u32,
+    pub label: Label,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Kind(u8);
+
+impl Kind {
+    /// The data follows the header.
+    pub const INLINE: Self = Self(1);
+    /// The data is in a slot of the sender's arena.
+    pub const STAGED: Self = Self(2);
+    /// The data is in a shared buffer of the sender's.
+    pub const LENT: Self = Self(3);
+    /// The data is at an address of the sender's process.
+    pub const EXPOSED: Self = Self(4);
+    /// The data is already in its destination.
+    pub const PLACED: Self = Self(5);
+    /// From the receiver: the sender may, if it likes, write straight into this shared buffer.
+    pub const OFFER: Self = Self(6);
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(8))]
+pub(super) struct Packet {
+    pub header: Header,
+    /// The data, or where it is.
+    pub body: [u8; INLINE_BYTES],
+}
+
+impl Packet {
+    #[inline]
+    pub fn holding(envelope: &Envelope, kind: Kind, body: &[u8]) -> Self {
+        let header =
+            Header { stamp: 0, kind, ticket: 0, length: envelope.length, label: envelope.outgoing() };
+        let mut packet = Self { header, body: [0; INLINE_BYTES] };
+        packet.body[..body.len()].copy_from_slice(body);
+        packet
+    }
+
+    #[inline]
+    pub fn pointing(envelope: &Envelope, kind: Kind, position: u64) -> Self {
+        Self::holding(envelope, kind, &position.to_ne_bytes())
+    }
+
+    /// An offset in the sender's arena, or an address in its process.
+    #[inline]
+    pub fn position(&self) -> u64 {
+        bytemuck::pod_read_unaligned(&self.body[..8])
+    }
+
+    /// How much of the packet has to travel.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        size_of::<Header>() + if self.header.kind == Kind::INLINE { self.header.length as usize } else { 8 }
+    }
+}

@@ -1,0 +1,187 @@
+//! The receiver's side of a transfer inside a node.
+
+use bytemuck::Zeroable;
+use fabcoll_base::Result;
+
+use super::mailbox::Ack;
+use super::packet::{Kind, Packet};
+use super::{Neighbour, Node, WORTH_SHARING, single_copy};
+use crate::context::Context;
+use crate::envelope::{Envelope, Waker};
+use crate::matching::Match;
+use crate::memory::{Block, Origin, Pool};
+use crate::span::{AreaId, Span};
+
+pub(super) struct Receive {
+    envelope: Envelope,
+    peer: u16,
+    /// Until the data has arrived.
+    waker: Option<Waker>,
+    destination: Option<Span>,
+    /// Holds data that was read from the sender's process, and has no destination.
+    copy: Option<Block>,
+    packet: Packet,
+}
+
+impl Receive {
+    pub fn awaited(&self) -> Option<(Waker, u32)> {
+        Some((self.waker?, self.envelope.peer.job_rank))
+    }
+}
+
+impl Node {
+    #[inline(always)]
+    pub(crate) fn receive(
+        &mut self,
+        context: &mut Context,
+        peer: u16,
+        envelope: &Envelope,
+        destination: Option<Span>,
+        waker: Waker,
+    ) -> Result<u32> {
+        let (waker, packet) = (Some(waker), Packet::zeroed());
+        let id = self.receives.insert(Receive {
+            envelope: *envelope,
+            peer,
+            waker,
+            destination,
+            copy: None,
+            packet,
+        }) as u32;
+        if let Some(packet) = self.matcher.take_unexpected(Match::of(envelope)) {
+            return self.accept(context, id, &packet).map(|()| id);
+        }
+        self.expect(peer, Match::of(envelope), id);
+        if let Some(destination) = destination.filter(|span| span.bytes() >= WORTH_SHARING) {
+            self.offer(context, peer, envelope, destination);
+        }
+        Ok(id)
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, peer: u16, wanted: Match, id: u32) {
+        self.matcher.post(wanted, id);
+        self.neighbours[peer as usize].expected += 1;
+        self.watch(peer);
+    }
+
+    /// Lets the sender write into a shared buffer. Only one that computes the data gains by that.
+    #[inline(never)]
+    fn offer(&mut self, context: &Context, peer: u16, envelope: &Envelope, destination: Span) {
+        let is_computed =
+            envelope.label.signature.collective().is_some_and(|collective| collective.reduces());
+        if is_computed
+            && context.memory.origin(destination) == Some(Origin::Heap)
+            && let Some(offset) = context.memory.offset(destination)
+        {
+            let offer = Packet::pointing(envelope, Kind::OFFER, offset);
+            self.neighbours[peer as usize].outbox.post(self.postbox.mailbox(peer as usize), &offer);
+        }
+    }
+
+    /// Takes the next packet out of a neighbour's mailbox, if there is one.
+    #[inline(always)]
+    pub(super) fn take_packet(&mut self, context: &mut Context, peer: u16) -> Result<bool> {
+        let neighbour = &mut self.neighbours[peer as usize];
+        let mailbox = neighbour.postbox.mailbox(self.index);
+        if !neighbour.reader.has_packet(mailbox) {
+            return Ok(false);
+        }
+        let mut packet = Packet::zeroed();
+        neighbour.reader.take(mailbox, bytemuck::cast_mut(&mut packet));
+        if packet.header.kind == Kind::OFFER {
+            neighbour.offers.keep(&packet);
+            return Ok(true);
+        }
+        let arrived = Match { peer: neighbour.job_rank, key: packet.header.label.key };
+        match self.matcher.take_posted(arrived) {
+            Some(id) => {
+                neighbour.expected -= 1;
+                self.accept(context, id, &packet)?;
+            }
+            None => self.matcher.keep(arrived, packet),
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, context: &mut Context, id: u32, packet: &Packet) -> Result<()> {
+        let receive = &mut self.receives[id as usize];
+        context.check(
+            &receive.envelope,
+            receive.waker,
+            &packet.header.label.signature,
+            packet.header.length,
+        )?;
+        receive.packet = *packet;
+        if packet.header.kind == Kind::EXPOSED && !self.pull(context, id)? {
+            return Ok(());
+        }
+        context.counters.shared_memory_receives += 1;
+        context.woken.extend(self.receives[id as usize].waker.take());
+        Ok(())
+    }
+
+    /// Copies data out of the sender's process. If the system forbids that, the sender is asked for a slot.
+    #[inline(never)]
+    fn pull(&mut self, context: &mut Context, id: u32) -> Result<bool> {
+        let receive = &mut self.receives[id as usize];
+        let (peer, bytes) = (receive.peer, receive.envelope.bytes());
+        let into = match receive.destination {
+            Some(destination) => destination,
+            None => receive.copy.insert(context.memory.take(Pool::Work, bytes)?).front(bytes),
+        };
+        let neighbour = &mut self.neighbours[peer as usize];
+        neighbour.process = neighbour.process.or_else(|| single_copy::identify(neighbour.postbox.owner()));
+        let is_read = neighbour
+            .process
+            .is_some_and(|process| single_copy::read(process, receive.packet.position(), into));
+        neighbour.check_lender()?;
+        neighbour.acknowledge(self.index, &receive.packet, if is_read { Ack::Read } else { Ack::Refused });
+        if !is_read {
+            receive.copy.take().into_iter().for_each(|block| context.memory.give_back(block));
+            let wanted = Match::of(&receive.envelope);
+            self.expect(peer, wanted, id);
+        }
+        Ok(is_read)
+    }
+
+    #[inline(always)]
+    pub(crate) fn data(&mut self, id: u32) -> Result<Span> {
+        let Receive { envelope, peer, destination, copy, packet, .. } = &mut self.receives[id as usize];
+        match packet.header.kind {
+            Kind::INLINE => {
+                let body = &mut packet.body[..envelope.bytes()];
+                // SAFETY: the receive stays where it is until another is begun or released.
+                Ok(unsafe { Span::new(body.as_mut_ptr(), body.len(), AreaId::NONE) })
+            }
+            Kind::STAGED | Kind::LENT => self.neighbours[*peer as usize].locate(packet),
+            _ => Ok(copy.map(|block| block.front(envelope.bytes())).or(*destination).unwrap_or_default()),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn release(&mut self, context: &mut Context, id: u32) -> Result<()> {
+        let Receive { peer, copy, packet, .. } = &self.receives[id as usize];
+        let neighbour = &mut self.neighbours[*peer as usize];
+        match packet.header.kind {
+            Kind::EXPOSED => copy.iter().for_each(|block| context.memory.give_back(*block)),
+            kind => {
+                if kind == Kind::LENT {
+                    neighbour.check_lender()?;
+                }
+                neighbour.acknowledge(self.index, packet, Ack::Read);
+            }
+        }
+        self.receives.remove(id as usize);
+        Ok(())
+    }
+}
+
+impl Neighbour {
+    #[inline(always)]
+    fn acknowledge(&mut self, reader: usize, packet: &Packet, how: Ack) {
+        let ticket = Some(packet.header.ticket).filter(|ticket| *ticket != 0);
+        self.reader.consume(self.postbox.mailbox(reader), ticket, how);
+    }
+}

@@ -1,0 +1,80 @@
+//! Room for long slots, used in turn so that each has left its readers' own caches before it is written again.
+
+use fabcoll_base::Result;
+
+use crate::memory::{Memory, Origin, Pool};
+use crate::span::{CACHE_LINE, Span};
+
+const STRIPES: usize = 8;
+
+/// Slots are laid one after the other into a stripe, which is entered only when it holds none.
+pub(super) struct Ring {
+    whole: Option<Span>,
+    stripe_bytes: usize,
+    slots_in: [usize; STRIPES],
+    stripe: usize,
+    used: usize,
+}
+
+impl Ring {
+    pub fn new(bytes: usize) -> Self {
+        let stripe_bytes = bytes / STRIPES / CACHE_LINE * CACHE_LINE;
+        Self { whole: None, stripe_bytes, slots_in: [0; STRIPES], stripe: 0, used: 0 }
+    }
+
+    /// Room that starts on a cache line, and its stripe, unless `bytes` exceeds a stripe or the next stripe
+    /// is in use.
+    #[inline]
+    pub fn take(&mut self, bytes: usize, memory: &mut Memory) -> Result<Option<(Span, usize)>> {
+        if self.used + bytes > self.stripe_bytes {
+            let next = (self.stripe + 1) % STRIPES;
+            if bytes > self.stripe_bytes || self.slots_in[next] > 0 {
+                return Ok(None);
+            }
+            (self.stripe, self.used) = (next, 0);
+        }
+        self.warm_up(memory)?;
+        let at = self.stripe * self.stripe_bytes + self.used;
+        self.used += bytes.next_multiple_of(CACHE_LINE);
+        self.slots_in[self.stripe] += 1;
+        Ok(self.whole.map(|whole| (whole.part(at, bytes), self.stripe)))
+    }
+
+    /// Maps the ring, unless it is mapped.
+    #[inline]
+    pub fn warm_up(&mut self, memory: &mut Memory) -> Result<()> {
+        if self.whole.is_none() && self.stripe_bytes > 0 {
+            let whole = memory.map(self.stripe_bytes * STRIPES, Origin::Pool(Pool::Slots))?;
+            memory.touch(*self.whole.insert(whole));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, stripe: usize) {
+        self.slots_in[stripe] -= 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Arena;
+
+    #[test]
+    fn a_stripe_is_reused_only_once_it_is_empty() {
+        let mut memory = Memory::new(Arena::new(0).unwrap());
+        let mut ring = Ring::new(STRIPES * 256);
+        let mut take = |ring: &mut Ring, bytes| {
+            ring.take(bytes, &mut memory).unwrap().map(|(span, stripe)| (span.start().addr(), stripe))
+        };
+        assert!(take(&mut ring, 257).is_none());
+        let rooms: Vec<_> = std::iter::from_fn(|| take(&mut ring, 100)).collect();
+        assert_eq!(rooms.len(), 2 * STRIPES);
+        assert!(rooms.windows(2).all(|pair| pair[1].0 == pair[0].0 + 128));
+        ring.give_back(rooms[0].1);
+        assert!(take(&mut ring, 100).is_none());
+        ring.give_back(rooms[1].1);
+        assert_eq!(take(&mut ring, 100), Some(rooms[0]));
+    }
+}

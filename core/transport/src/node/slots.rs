@@ -1,0 +1,131 @@
+//! Pieces of this rank's arena that hold data until every reader has had it.
+
+use fabcoll_base::Result;
+use fabcoll_kernels::prefetch_for_writing;
+use slab::Slab;
+
+use super::ring::Ring;
+use crate::memory::{Block, Memory, Pool};
+use crate::span::{CACHE_LINE, Span};
+
+/// A slot below this length is short: all its lines can be fetched at once.
+pub(super) const SHORT_BYTES: usize = 2 << 10;
+/// Each short slot has a page to itself, or a reader's prefetcher would take the next one from the writer.
+const SHORT_ROOM: usize = 4 << 10;
+
+pub(super) struct Slots {
+    ring: Ring,
+    in_use: Slab<Use>,
+    bytes_in_use: usize,
+}
+
+struct Use {
+    home: Home,
+    /// Those that are not done.
+    readers: usize,
+}
+
+enum Home {
+    Pool(Block),
+    Stripe(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Slot {
+    pub(super) span: Span,
+    /// In the arena.
+    pub(super) offset: u64,
+    key: u32,
+}
+
+/// What a slot is wanted for.
+#[derive(Clone, Copy)]
+pub(super) struct SlotRequest {
+    pub bytes: usize,
+    pub readers: usize,
+    /// How far into a cache line it starts.
+    pub skew: usize,
+    pub is_streamed: bool,
+}
+
+impl SlotRequest {
+    #[inline]
+    pub fn is_short(self) -> bool {
+        self.bytes < SHORT_BYTES
+    }
+
+    #[inline]
+    fn room(self) -> usize {
+        (self.skew + self.bytes).max(SHORT_ROOM)
+    }
+}
+
+impl Slots {
+    pub fn new(ring_bytes: usize) -> Self {
+        Self { ring: Ring::new(ring_bytes), in_use: Slab::new(), bytes_in_use: 0 }
+    }
+
+    pub fn warm_up(&mut self, memory: &mut Memory) -> Result<()> {
+        let short = memory.take(Pool::Slots, SHORT_ROOM)?;
+        memory.touch(short.span());
+        memory.give_back(short);
+        self.ring.warm_up(memory)
+    }
+
+    pub fn bytes_in_use(&self) -> usize {
+        self.bytes_in_use
+    }
+
+    pub fn count_in_use(&self) -> usize {
+        self.in_use.len()
+    }
+
+    #[inline]
+    pub fn take_from_ring(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Option<Slot>> {
+        let room = self.ring.take(request.skew + request.bytes, memory)?;
+        Ok(room.map(|(room, stripe)| self.note(room, Home::Stripe(stripe), request, memory)))
+    }
+
+    #[inline]
+    pub fn has_free(&self, request: SlotRequest, memory: &Memory) -> bool {
+        memory.next_free(Pool::Slots, request.room()).is_some()
+    }
+
+    /// Takes the next short slot out of its last readers' caches, so that filling it need not wait for that.
+    #[inline]
+    pub fn warm_next(&self, bytes: usize, memory: &Memory) {
+        if let Some(block) = memory.next_free(Pool::Slots, SHORT_ROOM).filter(|_| bytes < SHORT_BYTES) {
+            let start = block.span().start();
+            (0..bytes).step_by(CACHE_LINE).for_each(|at| prefetch_for_writing(start.wrapping_add(at)));
+        }
+    }
+
+    #[inline]
+    pub fn take_from_pool(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Slot> {
+        let block = memory.take(Pool::Slots, request.room())?;
+        Ok(self.note(block.span(), Home::Pool(block), request, memory))
+    }
+
+    #[inline]
+    fn note(&mut self, room: Span, home: Home, request: SlotRequest, memory: &Memory) -> Slot {
+        let SlotRequest { bytes, readers, skew, .. } = request;
+        self.bytes_in_use += bytes;
+        let span = room.part(skew, bytes);
+        let offset = memory.offset(span).expect("slots are in the arena");
+        Slot { span, offset, key: self.in_use.insert(Use { home, readers }) as u32 }
+    }
+
+    /// Counts one reader as done.
+    #[inline]
+    pub fn release(&mut self, slot: Slot, memory: &mut Memory) {
+        let readers = &mut self.in_use[slot.key as usize].readers;
+        *readers -= 1;
+        if *readers == 0 {
+            self.bytes_in_use -= slot.span.bytes();
+            match self.in_use.remove(slot.key as usize).home {
+                Home::Pool(block) => memory.give_back(block),
+                Home::Stripe(stripe) => self.ring.give_back(stripe),
+            }
+        }
+    }
+}

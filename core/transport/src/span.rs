@@ -1,0 +1,199 @@
+//! Memory that steps and transfers work on.
+//!
+//! Only the transport makes a [`Span`], and only of memory that stays mapped until the span's owner gives
+//! it back. A step touches a span only while its plan gives it the right to, and the verifier shows that no
+//! two steps then conflict. Every access in this file rests on these two facts.
+
+use fabcoll_base::Result;
+use fabcoll_kernels::{Reduction, copy};
+
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// Names the mapping, or the lent buffer, that a span lies in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct AreaId(pub u32);
+
+impl AreaId {
+    /// For memory that no peer and no adapter will ever reach.
+    pub const NONE: Self = Self(u32::MAX);
+}
+
+/// Contiguous bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    start: *mut u8,
+    bytes: usize,
+    pub(crate) area: AreaId,
+}
+
+// SAFETY: the memory belongs to the transport, or is lent to it, and not to a thread.
+unsafe impl Send for Span {}
+
+impl Default for Span {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl Span {
+    /// No bytes.
+    pub const EMPTY: Self = Self { start: std::ptr::dangling_mut(), bytes: 0, area: AreaId::NONE };
+
+    /// # Safety
+    /// The memory is initialised, and stays mapped for as long as the span or a copy of it is used.
+    #[inline]
+    pub(crate) unsafe fn new(start: *mut u8, bytes: usize, area: AreaId) -> Self {
+        Self { start, bytes, area }
+    }
+
+    /// The first byte.
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.start
+    }
+
+    /// The length.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// # Panics
+    /// If the part is not inside the span: whatever a plan says, no other memory is touched.
+    #[inline]
+    pub fn part(self, offset: usize, bytes: usize) -> Self {
+        assert!(
+            offset <= self.bytes && bytes <= self.bytes - offset,
+            "a step names bytes outside its buffer"
+        );
+        Self { start: self.start.wrapping_add(offset), bytes, area: self.area }
+    }
+
+    /// Removes up to `most` bytes from the front, and returns them.
+    pub(crate) fn take_front(&mut self, most: usize) -> Self {
+        let front = self.part(0, self.bytes.min(most));
+        *self = self.part(front.bytes, self.bytes - front.bytes);
+        front
+    }
+
+    /// Copies a span of the same length, which may overlap this one.
+    #[inline]
+    pub fn copy_from(self, source: Self) {
+        assert_eq!(self.bytes, source.bytes);
+        // SAFETY: see the top of the file.
+        unsafe { self.start.copy_from(source.start, self.bytes) }
+    }
+
+    /// Faults in the pages of fresh memory, which places them in this thread's NUMA domain.
+    pub fn fault_in(self) {
+        // SAFETY: see the top of the file. Fresh memory holds zeros.
+        (0..self.bytes).step_by(4096).for_each(|at| unsafe { self.start.add(at).write_volatile(0) });
+    }
+
+    /// The bytes, for a caller that has the right to read them.
+    #[inline]
+    pub(crate) fn read(&self) -> &[u8] {
+        // SAFETY: see the top of the file.
+        unsafe { std::slice::from_raw_parts(self.start, self.bytes) }
+    }
+
+    /// The bytes, for a caller that has the right to write them.
+    #[inline]
+    pub(crate) fn write(&mut self) -> &mut [u8] {
+        // SAFETY: see the top of the file.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.bytes) }
+    }
+}
+
+/// One pass over memory, which reads a step's sources where they lie and writes the result to every place
+/// that needs it. A target is either exactly a source or apart from all of them.
+#[derive(Default)]
+pub struct Pass {
+    bytes: usize,
+    sources: Vec<*const u8>,
+    targets: Vec<*mut u8>,
+    /// How many of the first targets are written past the cache.
+    streamed: usize,
+}
+
+// SAFETY: as for `Span`.
+unsafe impl Send for Pass {}
+
+impl Pass {
+    /// Starts anew, for spans of this length.
+    #[inline]
+    pub fn begin(&mut self, bytes: usize) {
+        (self.bytes, self.streamed) = (bytes, 0);
+        self.sources.clear();
+        self.targets.clear();
+    }
+
+    /// Adds the next source.
+    #[inline]
+    pub fn read(&mut self, source: Span) {
+        assert_eq!(source.bytes, self.bytes);
+        self.sources.push(source.start);
+    }
+
+    /// Adds a target, after all sources.
+    #[inline]
+    pub fn write(&mut self, target: Span) {
+        assert_eq!(target.bytes, self.bytes);
+        self.targets.push(target.start);
+    }
+
+    /// Adds a target that is better written past the cache. It is, unless it is also a source or starts
+    /// elsewhere in a line than another such target: only whole lines can be streamed.
+    #[inline]
+    pub fn stream(&mut self, target: Span) {
+        self.write(target);
+        let fits = self.streamed == 0 || target.start.addr() % CACHE_LINE == self.skew();
+        if fits && !self.sources.contains(&target.start.cast_const()) {
+            self.targets[self.streamed..].rotate_right(1);
+            self.streamed += 1;
+        }
+    }
+
+    pub(crate) fn is_streaming(&self) -> bool {
+        self.streamed > 0
+    }
+
+    pub(crate) fn combines(&self) -> bool {
+        self.sources.len() > 1
+    }
+
+    /// How far into a cache line the streamed targets start.
+    pub(crate) fn skew(&self) -> usize {
+        if self.is_streaming() { self.targets[0].addr() % CACHE_LINE } else { 0 }
+    }
+
+    /// For a result that will be read from `span`.
+    #[inline]
+    pub(crate) fn keep_in_cache(&mut self, span: Span) {
+        if self.is_streaming() && self.targets[0] == span.start {
+            self.targets[..self.streamed].rotate_left(1);
+            self.streamed -= 1;
+        }
+    }
+
+    /// Combines the sources, or copies the only one. It fails only if a user's operator does.
+    #[inline(always)]
+    pub fn run(&self, reduction: Option<&Reduction>) -> Result<()> {
+        let Self { bytes, sources, targets, streamed } = self;
+        // SAFETY: see the top of the file. Every span has the pass's length.
+        unsafe {
+            match (&sources[..], reduction) {
+                _ if targets.is_empty() => {}
+                ([_, _, ..], Some(reduction)) => return reduction.apply(sources, targets, *bytes, *streamed),
+                _ => {
+                    for (index, &target) in targets.iter().enumerate() {
+                        if target.cast_const() != sources[0] {
+                            copy(sources[0], target, *bytes, index < *streamed);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
