@@ -144,7 +144,7 @@ impl Provider {
         if self.strict.is_some() {
             return true;
         }
-        self.row.blocks_on_unexpected
+        self.row().blocks_on_unexpected
     }
 
     /// What its endpoints can do and what they demand.
