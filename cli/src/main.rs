@@ -5,6 +5,7 @@ mod info;
 mod run;
 
 use std::error::Error;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -28,7 +29,8 @@ fn main() -> ExitCode {
         Command::Explain(explain) => explain.execute(),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("fabcoll: {error}");
+        // `eprintln` would panic if the error is that stderr is full.
+        let _ = writeln!(std::io::stderr(), "fabcoll: {error}");
         ExitCode::FAILURE
     })
 }

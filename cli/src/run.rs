@@ -8,7 +8,8 @@ use crate::Outcome;
 
 /// Start the ranks of a program on this machine
 ///
-/// Output and signals are passed on. The exit status is that of the first rank that fails.
+/// Output and signals are passed on. The exit status is that of the first rank that fails, or 1 if the
+/// output could not be written.
 #[derive(clap::Args)]
 pub struct Run {
     /// How many ranks to start

@@ -14,7 +14,7 @@ use std::time::Duration;
 use fabcoll_algorithms::Layout;
 
 use self::keeper::Keeper;
-use self::output::Relay;
+use self::output::{Loss, Relay};
 use self::rank::{Rank, Seat};
 use self::signals::Signals;
 use self::supervisor::Supervisor;
@@ -76,6 +76,7 @@ impl Launch {
     /// Runs the job to its end, passing on its output and the signals that reach this thread.
     ///
     /// Returns 0, or the status of the first rank that failed: its exit code, or 128 plus its signal.
+    /// Output that could not be written is an error.
     /// No process of the job outlives this call, or this process if it is killed.
     pub fn run(&self) -> Result<u8> {
         let (events, received) = mpsc::channel();
@@ -83,7 +84,7 @@ impl Launch {
         let keeper = Keeper::start(self.ranks)?;
         let store = Store::new(self.ranks, Duration::MAX);
         let mut shares = if self.pin { pinning::shares(self.ranks) } else { Vec::new() }.into_iter();
-        let mut pipes = Vec::new();
+        let (mut pipes, loss) = (Vec::new(), Loss::default());
         let mut ranks = Vec::new();
         for number in 0..self.ranks {
             let seat = Seat {
@@ -92,6 +93,7 @@ impl Launch {
                 mask: signals.earlier_mask(),
                 keeper: &keeper,
                 store: &store,
+                loss: &loss,
             };
             ranks.push(Rank::start(self, seat, events.clone(), &mut pipes)?);
         }
@@ -102,6 +104,7 @@ impl Launch {
         drop(keeper);
         drop(ranks);
         relay.finish();
-        Ok(verdict.announce())
+        let status = verdict.announce();
+        loss.get().cloned().map_or(Ok(status), Err)
     }
 }

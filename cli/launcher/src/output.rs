@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ChildStdin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags};
 
-use fabcoll_base::Result;
 use fabcoll_base::system::{self, Bell, JoinHandle, readable, sleep_on};
+use fabcoll_base::{Error, Result};
 
 /// An unfinished line is passed on once it is this old or this long, so that a prompt shows.
 const LINE_PATIENCE: Duration = Duration::from_millis(500);
@@ -23,16 +23,20 @@ pub(super) enum Sink {
     Stderr,
 }
 
+/// The first failure to write, other than a reader's leaving. The job's output is incomplete then.
+pub(super) type Loss = Arc<OnceLock<Error>>;
+
 pub(super) struct Pipe {
     source: File,
     sink: Sink,
+    loss: Loss,
     held: Vec<u8>,
     held_since: Instant,
 }
 
 impl Pipe {
-    pub fn new(source: OwnedFd, sink: Sink) -> Self {
-        Self { source: source.into(), sink, held: Vec::new(), held_since: Instant::now() }
+    pub fn new(source: OwnedFd, sink: Sink, loss: &Loss) -> Self {
+        Self { source: source.into(), sink, loss: loss.clone(), held: Vec::new(), held_since: Instant::now() }
     }
 
     /// Reads if `is_ready`, and passes on what is due. Fails once either end is closed.
@@ -57,24 +61,27 @@ impl Pipe {
             return Ok(());
         }
         let bytes = self.held.drain(..count);
-        match self.sink {
-            Sink::Stdout => write_patiently(io::stdout().lock(), bytes.as_slice())?,
-            Sink::Stderr => write_patiently(io::stderr().lock(), bytes.as_slice())?,
+        let written = match self.sink {
+            Sink::Stdout => write_patiently(io::stdout().lock(), bytes.as_slice()),
+            Sink::Stderr => write_patiently(io::stderr().lock(), bytes.as_slice()),
+        };
+        if let Some(cause) = written.err().filter(|&cause| cause != Errno::EPIPE) {
+            self.loss.get_or_init(|| Error::system("pass on the ranks' output", cause.into()));
         }
         self.held_since = Instant::now();
-        Ok(())
+        Ok(written?)
     }
 }
 
 /// Another program may have made the stream non-blocking, and then a slow reader must not cost output.
-fn write_patiently(stream: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+fn write_patiently(stream: impl AsFd, mut bytes: &[u8]) -> nix::Result<()> {
     while !bytes.is_empty() {
         match nix::unistd::write(&stream, bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(Errno::EAGAIN | Errno::EINTR) => {
                 sleep_on(&mut [PollFd::new(stream.as_fd(), PollFlags::POLLOUT)], None);
             }
-            Err(cause) => return Err(cause.into()),
+            Err(cause) => return Err(cause),
         }
     }
     Ok(())

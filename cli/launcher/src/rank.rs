@@ -16,7 +16,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::Launch;
 use super::keeper::Keeper;
-use super::output::{Pipe, Sink, relay_input};
+use super::output::{Loss, Pipe, Sink, relay_input};
 use super::supervisor::{Ending, Event};
 use fabcoll_base::system::{self, host_name};
 use fabcoll_base::{Error, Result};
@@ -29,6 +29,7 @@ pub(super) struct Seat<'a> {
     pub mask: SigSet,
     pub keeper: &'a Keeper,
     pub store: &'a Arc<Store>,
+    pub loss: &'a Loss,
 }
 
 /// The process is reaped only when this is dropped, so until then its id cannot mean another.
@@ -37,7 +38,7 @@ pub(super) struct Rank(Child);
 impl Rank {
     /// Starts the rank, and adds its output to `pipes`. Its end is reported to `events`.
     pub fn start(job: &Launch, seat: Seat, events: Sender<Event>, pipes: &mut Vec<Pipe>) -> Result<Self> {
-        let Seat { number, store, .. } = seat;
+        let Seat { number, store, loss, .. } = seat;
         let start = || -> io::Result<_> {
             let (served, inherited) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
             let kept = served.try_clone()?;
@@ -47,8 +48,8 @@ impl Rank {
             Error::system(format_args!("start {:?} as rank {number}", job.program), cause)
         })?;
         store.serve(number, host_name(), served)?;
-        pipes.extend(rank.0.stdout.take().map(|pipe| Pipe::new(pipe.into(), Sink::Stdout)));
-        pipes.extend(rank.0.stderr.take().map(|pipe| Pipe::new(pipe.into(), Sink::Stderr)));
+        pipes.extend(rank.0.stdout.take().map(|pipe| Pipe::new(pipe.into(), Sink::Stdout, loss)));
+        pipes.extend(rank.0.stderr.take().map(|pipe| Pipe::new(pipe.into(), Sink::Stderr, loss)));
         rank.0.stdin.take().map(relay_input).transpose()?;
         let process = rank.0.id();
         system::spawn("fabcoll-wait", move || {

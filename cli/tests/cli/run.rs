@@ -62,6 +62,24 @@ fn all_output_arrives_in_whole_lines() {
 }
 
 #[test]
+fn output_that_cannot_be_written_fails_the_job() {
+    let full = || std::fs::File::create("/dev/full").unwrap();
+    for script in ["echo hi", "printf unfinished", "yes"] {
+        let output = job("-n 2", script).stdout(full()).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert!(stderr(&output).contains("cannot pass on the ranks' output: No space left"));
+    }
+    assert_eq!(job("-n 2", "echo hi >&2").stderr(full()).output().unwrap().status.code(), Some(1));
+}
+
+#[test]
+fn a_reader_may_leave_early() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert!(job("-n 2", "echo hi").stdout(writer).output().unwrap().status.success());
+}
+
+#[test]
 fn only_rank_0_gets_the_input() {
     let mut launcher = job("-n 2", "echo $PMI_RANK:$(cat)").spawn().unwrap();
     launcher.stdin.take().unwrap().write_all(b"hello").unwrap();
