@@ -12,7 +12,7 @@ use fabcoll_base::{Error, ErrorKind, Result};
 /// An address and its interface's name.
 pub(crate) type Address = (IpAddr, String);
 
-/// The addresses of the interfaces that are up, fastest hardware first and loopback last.
+/// The addresses of the interfaces that are up, with the fastest hardware first, and bridges and loopback last.
 pub(crate) fn all() -> Result<Vec<Address>> {
     let interfaces =
         nix::ifaddrs::getifaddrs().map_err(|cause| Error::system("list network interfaces", cause.into()))?;
@@ -31,7 +31,8 @@ pub(crate) fn all() -> Result<Vec<Address>> {
         let is_virtual = !folder.join("device").exists() && !folder.join("bonding").exists();
         let speed =
             fs::read_to_string(folder.join("speed")).ok().and_then(|mbit| mbit.trim().parse::<u32>().ok());
-        (ip.is_loopback(), ip.is_ipv6(), is_virtual, Reverse(speed), *ip)
+        let is_bridge = folder.join("bridge").exists();
+        (ip.is_loopback(), ip.is_ipv6(), is_virtual, is_bridge, Reverse(speed), *ip)
     });
     Ok(addresses)
 }

@@ -10,19 +10,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::interfaces::{self, Address};
-use super::launcher::Launcher;
+use super::launcher::{Launcher, VALUE_LIMIT};
 use super::startup_error;
 use super::whereabouts::{Label, Whereabouts};
 use crate::Settings;
-use crate::overlay::{Control, Credentials, Destination, Door, Secret, Topology, decode, encode};
+use crate::overlay::{Control, Credentials, Destination, Door, Secret, Topology, decode, describe, encode};
 use fabcoll_base::{Error, ErrorKind, Result};
 
 /// The version of everything that start-up and the control channel send.
 const FORMAT: u8 = 1;
 
-/// With these limits a card fits the smallest value that a launcher carries.
-const ADDRESS_LIMIT: usize = 8;
-const EXCUSE_LIMIT: usize = 360;
+/// The most bytes of a card or an excuse, which leaves room for what wraps them.
+const CARD_LIMIT: usize = VALUE_LIMIT - 8;
 
 #[derive(Serialize, Deserialize)]
 struct Announcement {
@@ -36,6 +35,20 @@ struct Card {
     network: Label,
     port: u16,
     addresses: Vec<Address>,
+}
+
+impl Card {
+    /// Names serve only in messages, so the last addresses lose theirs before any address is left out.
+    fn shortened(mut self) -> Self {
+        self.addresses.truncate(CARD_LIMIT / size_of::<Ipv4Addr>());
+        while encode(&self).len() > CARD_LIMIT {
+            match self.addresses.iter_mut().rfind(|(_, name)| !name.is_empty()) {
+                Some((_, name)) => name.clear(),
+                None => drop(self.addresses.pop()),
+            }
+        }
+        self
+    }
 }
 
 /// Where a rank listens.
@@ -136,18 +149,17 @@ fn open_door(
     let mut addresses = vec![(Ipv4Addr::LOCALHOST.into(), "lo".to_owned())];
     if spans_hosts {
         addresses = interfaces::offered(settings.iface.as_deref())?;
-        addresses.truncate(ADDRESS_LIMIT);
     }
     let address = interfaces::covering(&addresses);
     let door = Door::open(SocketAddr::new(address, 0), me)
         .map_err(|cause| Error::system(format_args!("listen on {address}"), cause))?;
     let card = Card { host: here.host.clone(), network: here.network, port: door.port(), addresses };
-    Ok((door, card))
+    Ok((door, card.shortened()))
 }
 
 fn excuse(rank: usize, here: &Whereabouts, error: &Error) -> String {
     let mut excuse = format!("rank {rank} on {} failed: {error}", here.host);
-    while excuse.len() > EXCUSE_LIMIT {
+    while excuse.len() > CARD_LIMIT {
         excuse.pop();
     }
     excuse
@@ -187,8 +199,7 @@ fn destination(rank: usize, card: Card, mine: &Card) -> Result<Destination> {
     if network != mine.network {
         // An address that this host has too, like Docker's bridge, would lead back here.
         let own = interfaces::all()?;
-        let offered =
-            addresses.iter().map(|(ip, name)| format!("{name} {ip}")).collect::<Vec<_>>().join(", ");
+        let offered = addresses.iter().map(describe).collect::<Vec<_>>().join(", ");
         addresses.retain(|(ip, _)| own.iter().all(|(own, _)| own != ip));
         if addresses.is_empty() {
             return Err(startup_error(format_args!(
@@ -211,5 +222,23 @@ fn read<T: DeserializeOwned>(launcher: &mut dyn Launcher, rank: usize) -> Result
         _ => Err(startup_error(format_args!(
             "rank {rank}'s start-up data cannot be read; all ranks must run the same version of fabcoll"
         ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_holds_forty_addresses_and_fits_a_launcher() {
+        for (count, least) in [(3, 3), (40, 40), (5000, 45)] {
+            let address = |index: u32| (Ipv4Addr::from(index).into(), format!("br-{index:012}"));
+            let addresses: Vec<Address> = (0..count).map(address).collect();
+            let card = Card { host: "h".repeat(64), network: [0; 16], port: u16::MAX, addresses };
+            let card = card.shortened();
+            assert!(encode(&(FORMAT, Ok::<_, String>(&card))).len() <= VALUE_LIMIT);
+            assert!((0..least).all(|index| card.addresses[index as usize].0 == address(index).0));
+            assert_eq!(card.addresses[0] == address(0), count <= 40);
+        }
     }
 }

@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 
+use fabcoll_base::system::descriptors;
 use fabcoll_base::system::fork::Uninherited;
 
 /// A host that answers no probe for 12 s is gone. Its kernel answers even while the rank is stopped.
@@ -69,6 +70,7 @@ impl Connection {
 
     /// Starts to connect. A failure shows when the connection is read.
     pub fn begin(address: SocketAddr) -> io::Result<Self> {
+        descriptors::reserve_standard();
         let connection = Self::new(Socket::new(Domain::for_address(address), Type::STREAM, None)?)?;
         match connection.socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),

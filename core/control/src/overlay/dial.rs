@@ -42,6 +42,10 @@ pub(super) fn dial(
                 .and_then(|connection| introduce(connection, peer.rank, purpose, credentials, keep_waiting));
             match attempt {
                 Ok(connection) => return Ok(connection),
+                Err(failure) if failure.raw_os_error() == Some(libc::EMFILE) => {
+                    let action = format_args!("connect rank {} to rank {}", credentials.rank, peer.rank);
+                    return Err(Error::system(action, failure));
+                }
                 Err(failure) => failures.push(failure),
             }
         }
@@ -70,6 +74,11 @@ pub(crate) fn introduce(
     Ok(connection)
 }
 
+/// An address after its interface's name, if that is known.
+pub(crate) fn describe((ip, name): &(IpAddr, String)) -> String {
+    format!("{name} {ip}").trim_start().to_owned()
+}
+
 fn is_refusal(failure: &io::Error) -> bool {
     failure.kind() == ErrorKind::ConnectionRefused
 }
@@ -77,7 +86,8 @@ fn is_refusal(failure: &io::Error) -> bool {
 fn unreachable_error(peer: &Destination, me: &Credentials, failures: &[io::Error]) -> Error {
     let Destination { rank, host, addresses, .. } = peer;
     let attempts = addresses.iter().zip(failures);
-    let attempts: Vec<_> = attempts.map(|((ip, name), failure)| format!("{name} {ip}: {failure}")).collect();
+    let attempts: Vec<_> =
+        attempts.map(|(address, failure)| format!("{}: {failure}", describe(address))).collect();
     let attempts = attempts.join("; ");
     let remedy = "set FABCOLL_IFACE to an interface that joins the hosts, and let TCP through on it";
     let error = if failures.iter().any(is_refusal) {

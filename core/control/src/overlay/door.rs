@@ -10,7 +10,7 @@ use socket2::{Domain, Socket, Type};
 use super::connection::Connection;
 use super::handshake::{Credentials, HANDSHAKE_LIMIT, Hello, Purpose, Welcome};
 use fabcoll_base::system::fork::Uninherited;
-use fabcoll_base::system::readable;
+use fabcoll_base::system::{descriptors, readable};
 
 /// How many connections may wait without having introduced themselves. One more ends the oldest,
 /// so idle connections cannot lock a rank out.
@@ -28,14 +28,20 @@ pub(crate) struct Door {
 
 impl Door {
     pub fn open(address: SocketAddr, credentials: Credentials) -> io::Result<Self> {
-        let listener = Uninherited::new(Socket::new(Domain::for_address(address), Type::STREAM, None)?);
+        let listener = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         if address.is_ipv6() {
             listener.set_only_v6(false)?;
         }
         // A fixed port may still have the closing connections of the job before.
         listener.set_reuse_address(address.port() != 0)?;
-        listener.set_nonblocking(true)?;
         listener.bind(&address.into())?;
+        Self::at(listener, credentials)
+    }
+
+    /// Listens on a socket that is bound already.
+    pub fn at(listener: Socket, credentials: Credentials) -> io::Result<Self> {
+        let listener = Uninherited::new(listener);
+        listener.set_nonblocking(true)?;
         listener.listen(BACKLOG)?;
         let port = listener.local_addr()?.as_socket().map_or(0, |address| address.port());
         Ok(Self { listener, strangers: VecDeque::new(), credentials, port })
@@ -55,6 +61,7 @@ impl Door {
         for stranger in std::mem::take(&mut self.strangers) {
             self.examine(stranger, &mut admit);
         }
+        descriptors::reserve_standard();
         // Bounded, so that a flood of connections leaves time for the caller's other work.
         for _ in 0..STRANGERS {
             match self.listener.accept().and_then(|(socket, _)| Connection::new(socket)) {

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use connection::Connection;
 pub use connection::{decode, encode};
-pub(crate) use dial::{Destination, introduce};
+pub(crate) use dial::{Destination, describe, introduce};
 pub(crate) use door::Door;
 pub(crate) use handshake::{Credentials, Purpose, Secret};
 pub(crate) use topology::Topology;

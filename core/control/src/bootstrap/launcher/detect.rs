@@ -4,9 +4,11 @@ use std::fmt;
 use std::os::fd::RawFd;
 use std::str::FromStr;
 
-use super::rendezvous::Master;
+use super::master::Master;
+use super::pals::Application;
 use crate::bootstrap::startup_error;
 use fabcoll_base::Result;
+use fabcoll_base::system::descriptors::{is_inherited, is_socket};
 
 /// Variables in which launchers give the number of tasks, the most specific first.
 const TASK_COUNTS: &[&str] = &[
@@ -30,27 +32,47 @@ pub(crate) enum Detected {
     Nothing,
     Pmi { descriptor: RawFd, rank: usize, size: usize },
     Pmix,
+    Torchrun { master: Master, rank: usize, size: usize },
     Rendezvous { master: Master, rank: usize, size: usize },
 }
 
 /// The innermost launcher, as far as can be told: `fabcoll run` inside a Slurm step, say, gives PMI-1.
 pub(crate) fn detect(lookup: &dyn Fn(&str) -> Option<String>) -> Result<Detected> {
     let environment = Environment(lookup);
-    if environment.has("PMI_FD") {
+    if !environment.has("PMI_FD") {
+        return without_pmi(&environment).unwrap_or_else(|| check_alone(&environment));
+    }
+    let descriptor = environment.required("PMI_FD", "PMI_FD")?;
+    let pmi = || {
         let number = |name| environment.required(name, "PMI_FD");
-        let descriptor = environment.required("PMI_FD", "PMI_FD")?;
-        return Ok(Detected::Pmi { descriptor, rank: number("PMI_RANK")?, size: number("PMI_SIZE")? });
+        Ok(Detected::Pmi { descriptor, rank: number("PMI_RANK")?, size: number("PMI_SIZE")? })
+    };
+    if is_socket(descriptor) && is_inherited(descriptor) {
+        return pmi();
     }
-    if environment.has("PMIX_RANK") && environment.has("PMIX_NAMESPACE") {
-        return check_not_nested(&environment).map(|()| Detected::Pmix);
-    }
-    if environment.has("WORLD_SIZE") {
-        return rendezvous(&environment);
-    }
-    check_alone(&environment).map(|()| Detected::Nothing)
+    // An inner launcher closes the outer one's socket and leaves its variables, as in `srun --pty bash`.
+    without_pmi(&environment).unwrap_or_else(|| match pmi()? {
+        pmi if is_socket(descriptor) => Ok(pmi),
+        Detected::Pmi { size: 1, .. } => check_alone(&environment),
+        _ => Err(startup_error(format_args!(
+            "PMI_FD={descriptor} is not an open socket; a program between the launcher and this one must keep \
+             it open (in Python, pass close_fds=False)"
+        ))),
+    })
 }
 
-fn rendezvous(environment: &Environment) -> Result<Detected> {
+fn without_pmi(environment: &Environment) -> Option<Result<Detected>> {
+    let is_torchrun = environment.has("TORCHELASTIC_RUN_ID") && environment.has("WORLD_SIZE");
+    if !is_torchrun && environment.has("PMIX_RANK") && environment.has("PMIX_NAMESPACE") {
+        Some(check_not_nested(environment).map(|()| Detected::Pmix))
+    } else if environment.has("WORLD_SIZE") {
+        Some(at_master_address(environment))
+    } else {
+        environment.has("PALS_APINFO").then(|| pals(environment))
+    }
+}
+
+fn at_master_address(environment: &Environment) -> Result<Detected> {
     let size = environment.required("WORLD_SIZE", "WORLD_SIZE")?;
     if size == 1 && environment.number("RANK").unwrap_or(0) == 0 {
         return Ok(Detected::Nothing);
@@ -62,33 +84,70 @@ fn rendezvous(environment: &Environment) -> Result<Detected> {
         let remedy = "give only a host's name or address, and the port in MASTER_PORT";
         return Err(startup_error(format_args!("MASTER_ADDR={host:?} is not a host; {remedy}")));
     }
-    let master = Master {
-        host: host.trim_matches(['[', ']']).to_owned(),
-        port: environment.required("MASTER_PORT", "WORLD_SIZE")?,
-        hosts_all_ranks: environment.number("LOCAL_WORLD_SIZE") == Some(size),
-    };
-    Ok(Detected::Rendezvous { master, rank, size })
+    let master =
+        Master::new(host.trim_matches(['[', ']']), environment.required("MASTER_PORT", "WORLD_SIZE")?);
+    if environment.text("TORCHELASTIC_USE_AGENT_STORE").is_some_and(|text| text.eq_ignore_ascii_case("true"))
+    {
+        return Ok(Detected::Torchrun { master, rank, size });
+    }
+    let hosts_all_ranks = environment.number("LOCAL_WORLD_SIZE") == Some(size);
+    Ok(Detected::Rendezvous { master: Master { hosts_all_ranks, ..master }, rank, size })
 }
 
-/// Ranks that a PMIx task has started, as `srun torchrun` does, would all take that task's number.
+/// PALS serves nothing. It reserves a port on every host, at which the job's ranks may meet.
+fn pals(environment: &Environment) -> Result<Detected> {
+    let path: String = environment.required("PALS_APINFO", "PALS_APINFO")?;
+    let Application { ranks, nodes, first_host } = Application::read(&path)
+        .map_err(|cause| startup_error(format_args!("cannot read PALS_APINFO={path:?}: {cause}")))?;
+    if ranks == 1 {
+        return check_alone(environment);
+    }
+    let port = environment.first_of("PMI_CONTROL_PORT").ok_or_else(|| {
+        startup_error(
+            "PALS_APINFO is set, but PMI_CONTROL_PORT names no port; start the job with `srun --resv-ports=1`, \
+             `srun --mpi=pmix` or `mpiexec --pmi=pmix`",
+        )
+    })?;
+    let master = Master {
+        hosts_all_ranks: nodes == 1,
+        variables: ["PALS_APINFO", "PMI_CONTROL_PORT"],
+        listener: environment.first_of("PMI_CONTROL_FD"),
+        secret: environment.text("PMI_SHARED_SECRET").or(environment.text("PALS_APID")),
+        ..Master::new(&first_host, port)
+    };
+    Ok(Detected::Rendezvous {
+        master,
+        rank: environment.required("PALS_RANKID", "PALS_APINFO")?,
+        size: ranks,
+    })
+}
+
+/// Ranks that a PMIx task has started would all take that task's number.
 fn check_not_nested(environment: &Environment) -> Result<()> {
     let value = |name| Some((name, environment.number(name)?));
-    let tasks = value("OMPI_COMM_WORLD_SIZE").or(value("SLURM_STEP_NUM_TASKS"));
-    let ranks = environment.number("WORLD_SIZE").filter(|_| environment.has("MASTER_ADDR"));
-    match tasks.zip(ranks) {
-        Some(((name, tasks), ranks)) if tasks != ranks => Err(startup_error(format_args!(
-            "two launchers disagree: PMIx has {name}={tasks}, but WORLD_SIZE={ranks}; unset PMIX_RANK to \
-             meet at MASTER_ADDR, or WORLD_SIZE to use PMIx"
+    let mpirun = value("OMPI_COMM_WORLD_SIZE");
+    let Some((name, tasks)) = mpirun.or(value("SLURM_STEP_NUM_TASKS")) else { return Ok(()) };
+    let by_address = value("WORLD_SIZE").filter(|_| environment.has("MASTER_ADDR"));
+    // Hydra starts its proxies with `srun`, so there PMI-1 is the inner launcher even if its socket is lost.
+    let by_pmi =
+        value("PMI_SIZE").filter(|&(_, ranks)| ranks > 1 && mpirun.is_none() && environment.has("PMI_FD"));
+    let remedies = [
+        (by_address, "unset PMIX_RANK to meet at MASTER_ADDR, or WORLD_SIZE to use PMIx"),
+        (by_pmi, "keep PMI_FD open to use PMI-1, or unset it to use PMIx"),
+    ];
+    remedies.into_iter().try_for_each(|(count, remedy)| match count {
+        Some((other, ranks)) if ranks != tasks => Err(startup_error(format_args!(
+            "two launchers disagree: PMIx has {name}={tasks}, but {other}={ranks}; {remedy}"
         ))),
         _ => Ok(()),
-    }
+    })
 }
 
-fn check_alone(environment: &Environment) -> Result<()> {
+fn check_alone(environment: &Environment) -> Result<Detected> {
     let value = |&name| Some((name, environment.number(name)?));
     let count = TASK_COUNTS.iter().find_map(value).filter(|&(_, tasks)| tasks > 1);
     let number = TASK_NUMBERS.iter().filter_map(value).find(|&(_, task)| task > 0);
-    let Some((name, value)) = count.or(number) else { return Ok(()) };
+    let Some((name, value)) = count.or(number) else { return Ok(Detected::Nothing) };
     Err(startup_error(format_args!(
         "{name}={value} says that the job has several tasks, but no launcher offers PMI-1 or PMIx; start it \
          with `srun --mpi=pmix`, `srun --mpi=pmi2` or `mpiexec`, or set RANK, WORLD_SIZE, MASTER_ADDR and \
@@ -111,6 +170,11 @@ impl Environment<'_> {
         self.text(name)?.parse().ok()
     }
 
+    /// The first number of a list with commas.
+    fn first_of<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.text(name)?.split(',').next()?.trim().parse().ok()
+    }
+
     /// The value of `name`, which must be there because `cause` is.
     fn required<T: FromStr<Err: fmt::Display>>(&self, name: &str, cause: &str) -> Result<T> {
         let missing = || startup_error(format_args!("{cause} is set but {name} is not; set both or neither"));
@@ -126,6 +190,9 @@ impl fmt::Display for Detected {
             Self::Nothing => write!(f, "none, so a program is rank 0 of 1"),
             Self::Pmi { rank, size, .. } => write!(f, "PMI-1, as rank {rank} of {size}"),
             Self::Pmix => write!(f, "PMIx"),
+            Self::Torchrun { master, rank, size } => {
+                write!(f, "torchrun's store at {master}, as rank {rank} of {size}")
+            }
             Self::Rendezvous { master, rank, size } => {
                 write!(f, "rendezvous at {master}, as rank {rank} of {size}")
             }

@@ -2,15 +2,19 @@
 
 mod caller;
 mod detect;
+mod master;
+mod pals;
 mod pmi;
 mod pmix;
 mod rendezvous;
 mod store;
 #[cfg(test)]
 mod tests;
+mod torchrun;
 mod words;
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 pub(super) use caller::CallersAllgather;
 pub(crate) use detect::{Detected, detect};
@@ -19,7 +23,7 @@ pub use store::Store;
 use super::{checked_topology, startup_error};
 use crate::Settings;
 use crate::overlay::{Farewell, Topology};
-use fabcoll_base::{ErrorKind, Result};
+use fabcoll_base::{Error, ErrorKind, Result};
 
 /// The longest value that may be shared. In hexadecimal it fits Slurm's lines of 1024 bytes.
 pub(super) const VALUE_LIMIT: usize = 384;
@@ -66,11 +70,22 @@ pub(super) fn from_environment(settings: &Settings) -> Result<(Topology, Box<dyn
             let client = pmix::Client::connect(patience)?;
             (checked_topology(client.rank(), client.size()?, ErrorKind::Startup)?, Box::new(client))
         }
+        Detected::Torchrun { master, rank, size } => {
+            let topology = checked_topology(rank, size, ErrorKind::Startup)?;
+            (topology, Box::new(torchrun::Client::connect(&master, topology, patience)?))
+        }
         Detected::Rendezvous { master, rank, size } => {
             let topology = checked_topology(rank, size, ErrorKind::Startup)?;
             (topology, Box::new(rendezvous::Rendezvous::attend(&master, topology, settings)?))
         }
     })
+}
+
+fn no_reply(server: &str, patience: Duration) -> Error {
+    startup_error(format_args!(
+        "no reply from {server} within FABCOLL_STARTUP_TIMEOUT ({patience:?}); probably a rank died or never \
+         called `init`"
+    ))
 }
 
 /// Launchers serve each process once.

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::fs::FileTypeExt;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use socket2::Socket;
@@ -17,7 +17,7 @@ use fabcoll_base::{Error, ErrorKind, Result};
 const SLACK: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
-    channel: Channel,
+    channel: Arc<Channel>,
     /// Who is at the other end, for messages.
     server: String,
     patience: Duration,
@@ -29,25 +29,20 @@ pub(super) struct Client {
 impl Client {
     /// Takes over the socket that the launcher left at `descriptor`. To be called once per process.
     pub fn inherit(descriptor: RawFd, rank: usize, patience: Duration) -> Result<Self> {
-        let file = std::fs::metadata(format!("/proc/self/fd/{descriptor}"));
-        if !file.is_ok_and(|file| file.file_type().is_socket()) {
-            return Err(startup_error(format_args!(
-                "PMI_FD={descriptor} is not an open socket; a program between the launcher and this one \
-                 must keep it open (in Python, pass close_fds=False)"
-            )));
-        }
-        // SAFETY: the descriptor is open, the launcher made it for us, and it is taken only once.
+        /// Hydra kills the job as soon as this closes, and the program has yet to print why it failed.
+        static OPEN_UNTIL_EXIT: OnceLock<Arc<Channel>> = OnceLock::new();
+        // SAFETY: detection found the socket open, the launcher made it for us, and it is taken only once.
         let socket = unsafe { Socket::from_raw_fd(descriptor) };
-        Self::new(socket, "the launcher".into(), rank, patience)
+        let client = Self::new(socket, "the launcher".into(), rank, patience)?;
+        OPEN_UNTIL_EXIT.get_or_init(|| client.channel.clone());
+        Ok(client)
     }
 
     pub fn new(socket: Socket, server: String, rank: usize, patience: Duration) -> Result<Self> {
-        (socket.set_cloexec(true))
-            .and_then(|()| socket.set_nonblocking(false))
-            .and_then(|()| socket.set_read_timeout(Some(patience + SLACK)))
+        let channel = Channel::with_timeout(socket, patience + SLACK)
             .map_err(|cause| Error::system(format_args!("use the connection to {server}"), cause))?;
-        let channel = Channel::new(socket);
-        let mut client = Self { channel, server, patience, space: String::new(), rank, round: 0 };
+        let mut client =
+            Self { channel: channel.into(), server, patience, space: String::new(), rank, round: 0 };
         client.request("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init")?;
         let reply = client.request("cmd=get_my_kvsname", "my_kvsname")?;
         client.space = reply.get("kvsname").ok_or_else(|| client.refusal(&reply))?.to_owned();
@@ -64,14 +59,10 @@ impl Client {
     }
 
     fn breakdown(&self, cause: &io::Error) -> Error {
-        let Self { server, patience, .. } = self;
         if cause.kind() == io::ErrorKind::WouldBlock {
-            return startup_error(format_args!(
-                "no reply from {server} within FABCOLL_STARTUP_TIMEOUT ({patience:?}); \
-                 probably a rank died or never called `init`"
-            ));
+            return super::no_reply(&self.server, self.patience);
         }
-        Error::new(ErrorKind::PeerFailed, format_args!("lost the connection to {server}: {cause}"))
+        Error::new(ErrorKind::PeerFailed, format_args!("lost the connection to {}: {cause}", self.server))
     }
 
     /// Our own server adds the words `why` and `dead`.

@@ -3,10 +3,10 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::ManuallyDrop;
-use std::ptr;
 use std::time::Duration;
+use std::{fs, ptr};
 
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL};
 
 use super::Launcher;
 use crate::bootstrap::startup_error;
@@ -14,6 +14,9 @@ use crate::overlay::Farewell;
 use fabcoll_base::Result;
 
 const LIBRARY: &str = "libpmix.so.2";
+/// Open MPI 4 builds PMIx into a plug-in by default. Up to 4.0 it renames the functions too.
+const EMBEDDED: &str = "mca_pmix_pmix3x.so";
+const EMBEDDED_PREFIX: &str = "OPAL_MCA_PMIX3X_";
 
 const SUCCESS: c_int = 0;
 const TIMED_OUT: c_int = -24;
@@ -73,20 +76,44 @@ struct Functions {
 
 impl Functions {
     fn load() -> Result<Self, libloading::Error> {
+        Self::load_from(LIBRARY, RTLD_LOCAL).or_else(|error| {
+            // An embedded PMIx has plug-ins of its own, which look for its functions in the whole process.
+            launchers_library().map_or(Err(error), |path| Self::load_from(&path, RTLD_GLOBAL))
+        })
+    }
+
+    fn load_from(path: &str, scope: c_int) -> Result<Self, libloading::Error> {
         // SAFETY: the signatures are the standard's. The library is never unloaded, so they stay valid.
         unsafe {
-            let library = ManuallyDrop::new(Library::new(LIBRARY)?);
+            let library = ManuallyDrop::new(Library::open(Some(path), RTLD_LAZY | scope)?);
+            let is_renamed =
+                library.get::<*const ()>(format!("{EMBEDDED_PREFIX}PMIx_Init").as_bytes()).is_ok();
+            let name =
+                |name| format!("{}PMIx_{name}", if is_renamed { EMBEDDED_PREFIX } else { "" }).into_bytes();
             Ok(Self {
-                init: *library.get(b"PMIx_Init")?,
-                put: *library.get(b"PMIx_Put")?,
-                commit: *library.get(b"PMIx_Commit")?,
-                fence: *library.get(b"PMIx_Fence")?,
-                get: *library.get(b"PMIx_Get")?,
-                finalize: *library.get(b"PMIx_Finalize")?,
-                error_string: *library.get(b"PMIx_Error_string")?,
+                init: *library.get(&name("Init"))?,
+                put: *library.get(&name("Put"))?,
+                commit: *library.get(&name("Commit"))?,
+                fence: *library.get(&name("Fence"))?,
+                get: *library.get(&name("Get"))?,
+                finalize: *library.get(&name("Finalize"))?,
+                error_string: *library.get(&name("Error_string"))?,
             })
         }
     }
+}
+
+/// The PMIx that the nearest of this process's ancestors has loaded, which is the server's own.
+fn launchers_library() -> Option<String> {
+    let parent_of = |process: &String| {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        Some(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned())
+    };
+    std::iter::successors(parent_of(&"self".into()), parent_of).find_map(|process| {
+        let mappings = fs::read_to_string(format!("/proc/{process}/maps")).ok()?;
+        let mut paths = mappings.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+        paths.find(|path| [LIBRARY, EMBEDDED].iter().any(|name| path.contains(name))).map(String::from)
+    })
 }
 
 /// What a lookup found, of the kinds that we ask for.
@@ -107,8 +134,8 @@ impl Client {
     pub fn connect(patience: Duration) -> Result<Self> {
         let pmix = Functions::load().map_err(|cause| {
             startup_error(format_args!(
-                "the launcher offers PMIx, but {LIBRARY} cannot be loaded: {cause}; add the launcher's \
-                 PMIx to LD_LIBRARY_PATH, or use `srun --mpi=pmi2`"
+                "the launcher offers PMIx, but neither {LIBRARY} nor the launcher's own copy can be loaded: \
+                 {cause}; install PMIx or add its folder to LD_LIBRARY_PATH, or use `srun --mpi=pmi2`"
             ))
         })?;
         let mut client = Self { pmix, me: Process { namespace: [0; 256], rank: 0 }, patience, round: 0 };

@@ -42,7 +42,16 @@ impl Store {
 
     /// Answers `rank` on a thread of its own, until `socket` is closed.
     pub fn serve(self: &Arc<Self>, rank: usize, host: String, socket: Socket) -> Result<JoinHandle> {
-        let (store, channel) = (self.clone(), Channel::new(socket));
+        self.serve_channel(rank, host, Arc::new(Channel::new(socket)))
+    }
+
+    pub(super) fn serve_channel(
+        self: &Arc<Self>,
+        rank: usize,
+        host: String,
+        channel: Arc<Channel>,
+    ) -> Result<JoinHandle> {
+        let store = self.clone();
         system::spawn("fabcoll-pmi", move || {
             while channel.receive().and_then(|request| channel.send(&store.reply(rank, &request))).is_ok() {}
             let why = format!("rank {rank} on {host} died or exited during start-up");

@@ -1,13 +1,17 @@
 //! Launcher detection, PMI-1 and the rendezvous.
 
-use std::net::TcpListener;
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use proptest::prelude::*;
 use socket2::{Domain, Socket, Type};
 
+use super::master::Master;
 use super::pmi::Client;
-use super::rendezvous::{Master, Rendezvous};
+use super::rendezvous::Rendezvous;
 use super::words::{Channel, Line};
 use super::*;
 use crate::bootstrap::join_through;
@@ -25,8 +29,69 @@ fn the_innermost_launcher_is_found() {
     assert_eq!(detected("SLURM_NTASKS=8 SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0").unwrap(), Detected::Nothing);
     assert_eq!(detected("WORLD_SIZE=1 RANK=0").unwrap(), Detected::Nothing);
     assert_eq!(detected("PMIX_RANK=1 PMIX_NAMESPACE=a SLURM_NTASKS=2").unwrap(), Detected::Pmix);
-    let nested = detected("PMIX_RANK=1 PMIX_NAMESPACE=a PMI_FD=5 PMI_RANK=2 PMI_SIZE=3");
-    assert_eq!(nested.unwrap(), Detected::Pmi { descriptor: 5, rank: 2, size: 3 });
+    let socket = inherited_socket();
+    let descriptor = socket.as_raw_fd();
+    let nested = detected(&format!("PMIX_RANK=1 PMIX_NAMESPACE=a PMI_FD={descriptor} PMI_RANK=2 PMI_SIZE=3"));
+    assert_eq!(nested.unwrap(), Detected::Pmi { descriptor, rank: 2, size: 3 });
+}
+
+fn inherited_socket() -> Socket {
+    let (socket, _) = socket_pair();
+    socket.set_cloexec(false).unwrap();
+    socket
+}
+
+#[test]
+fn a_stale_pmi_descriptor_gives_way() {
+    let (file, (own_socket, _)) = (std::fs::File::open("/dev/null").unwrap(), socket_pair());
+    for descriptor in [1 << 24, file.as_raw_fd(), own_socket.as_raw_fd()] {
+        let with = |others| detected(&format!("PMI_FD={descriptor} PMI_RANK=0 PMI_SIZE=4 {others}"));
+        let mpirun = "PMIX_RANK=1 PMIX_NAMESPACE=a OMPI_COMM_WORLD_SIZE=2 SLURM_STEP_NUM_TASKS=4";
+        assert_eq!(with(mpirun).unwrap(), Detected::Pmix);
+        let by_hand = with("RANK=1 WORLD_SIZE=2 MASTER_ADDR=node0 MASTER_PORT=1").unwrap();
+        assert!(matches!(by_hand, Detected::Rendezvous { rank: 1, size: 2, .. }));
+        let hydra_in_srun = with("PMIX_RANK=0 PMIX_NAMESPACE=a SLURM_STEP_NUM_TASKS=2").unwrap_err();
+        assert!(hydra_in_srun.to_string().contains("but PMI_SIZE=4; keep PMI_FD open"));
+    }
+    let with = |size| detected(&format!("PMI_FD=16777216 PMI_RANK=0 PMI_SIZE={size}"));
+    assert_eq!(with(1).unwrap(), Detected::Nothing);
+    assert!(with(2).unwrap_err().to_string().contains("is not an open socket"));
+}
+
+#[test]
+fn torchrun_is_inside_whatever_started_it() {
+    let srun = "PMIX_RANK=0 PMIX_NAMESPACE=a SLURM_STEP_NUM_TASKS=2 PALS_APINFO=/nowhere";
+    let torchrun = "TORCHELASTIC_RUN_ID=none RANK=5 WORLD_SIZE=8 MASTER_ADDR=node0 MASTER_PORT=1";
+    let with = |store| detected(&format!("{srun} {torchrun} TORCHELASTIC_USE_AGENT_STORE={store}")).unwrap();
+    assert!(matches!(with("True"), Detected::Torchrun { rank: 5, size: 8, .. }));
+    assert!(matches!(with("False"), Detected::Rendezvous { rank: 5, size: 8, .. }));
+}
+
+/// A file of version 5 for three ranks, of which rank 0 is on the second of two nodes.
+fn apinfo() -> Vec<u8> {
+    let header: [u64; 20] = [5, 332, 0, 0, 0, 0, 0, 0, 12, 160, 3, 68, 196, 2, 0, 0, 0, 0, 0, 0];
+    let ranks: [u32; 9] = [0, 0, 1, 0, 0, 0, 1, 0, 0];
+    let node = |name: &str| format!("\0\0\0\0{name:\0<64}").into_bytes();
+    [header.map(u64::to_ne_bytes).concat(), ranks.map(u32::to_ne_bytes).concat(), node("nid7"), node("nid9")]
+        .concat()
+}
+
+fn detected_under_pals(apinfo: &[u8], others: &str) -> Result<Detected> {
+    let mut file = std::fs::File::from(memfd_create("apinfo", MFdFlags::MFD_CLOEXEC).unwrap());
+    file.write_all(apinfo).unwrap();
+    detected(&format!("PALS_APINFO=/proc/self/fd/{} PALS_RANKID=2 PMI_RANK=2 {others}", file.as_raw_fd()))
+}
+
+#[test]
+fn pals_names_a_place_to_meet() {
+    let found = detected_under_pals(
+        &apinfo(),
+        "PMI_CONTROL_PORT=63001,63002 PMI_CONTROL_FD=7,8 PMI_SHARED_SECRET=42",
+    );
+    let Ok(Detected::Rendezvous { master, rank: 2, size: 3 }) = found else { panic!("{found:?}") };
+    assert_eq!(master.to_string(), "nid9 port 63001");
+    assert_eq!((master.listener, master.secret.as_deref()), (Some(7), Some("42")));
+    assert!(detected_under_pals(&apinfo(), "").unwrap_err().to_string().contains("--resv-ports"));
 }
 
 #[test]
@@ -116,14 +181,60 @@ fn the_store_names_late_ranks() {
     assert!(error.to_string().starts_with("ranks 1, 2 did not arrive"), "{error}");
 }
 
-fn local_master() -> Master {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    Master { host: "localhost".into(), port: port.try_into().unwrap(), hosts_all_ranks: false }
+fn free_port() -> TcpListener {
+    TcpListener::bind("127.0.0.1:0").unwrap()
+}
+
+fn master_at(listener: &TcpListener) -> Master {
+    Master::new("localhost", listener.local_addr().unwrap().port().try_into().unwrap())
+}
+
+fn join_at(master: &Master, rank: usize, size: usize) -> Result<crate::Joined> {
+    let (topology, settings) =
+        (Topology { rank, size }, Settings { patience: PATIENCE, ..Settings::default() });
+    join_through(Box::new(Rendezvous::attend(master, topology, &settings)?), topology, &settings)
+}
+
+#[test]
+fn rank_0_listens_on_the_socket_that_its_launcher_has_bound() {
+    let reserved = free_port();
+    let master = Master { listener: Some(reserved.as_raw_fd()), ..master_at(&reserved) };
+    let members = each(0..3, |rank| join_at(&master, rank, 3).unwrap());
+    assert!(members.iter().all(|member| member.job_secret == members[0].job_secret));
+}
+
+#[test]
+fn a_proxy_may_hang_up_until_rank_0_listens() {
+    let (proxy, reserved) = (free_port(), free_port());
+    let (front, back) =
+        (master_at(&proxy), Master { listener: Some(reserved.as_raw_fd()), ..master_at(&reserved) });
+    std::thread::scope(|scope| {
+        let second = scope.spawn(|| join_at(&front, 1, 2).unwrap());
+        proxy.set_nonblocking(true).unwrap();
+        let accept = || loop {
+            assert!(!second.is_finished(), "rank 1 has given up");
+            match proxy.accept() {
+                Ok((caller, _)) => break caller,
+                Err(_) => std::thread::sleep(Duration::from_millis(5)),
+            }
+        };
+        (0..=rendezvous::REJECTIONS).for_each(|_| drop(accept()));
+        let (caller, callee) = (accept(), TcpStream::connect(reserved.local_addr().unwrap()).unwrap());
+        for (mut from, mut to) in
+            [(caller.try_clone().unwrap(), callee.try_clone().unwrap()), (callee, caller)]
+        {
+            scope.spawn(move || {
+                let _ = std::io::copy(&mut from, &mut to);
+                let _ = to.shutdown(std::net::Shutdown::Both);
+            });
+        }
+        assert_eq!(join_at(&back, 0, 2).unwrap().job_secret, second.join().unwrap().job_secret);
+    });
 }
 
 #[test]
 fn a_rendezvous_admits_only_those_who_know_the_secret() {
-    let master = local_master();
+    let master = master_at(&free_port());
     let attend = |rank, secret: &str| {
         let settings = Settings { secret: Some(secret.into()), patience: PATIENCE, ..Settings::default() };
         Rendezvous::attend(&master, Topology { rank, size: 4 }, &settings)
@@ -153,6 +264,17 @@ proptest! {
     ) {
         if let Err(error) = detected(&environment) {
             prop_assert!(["PMI_", "RANK", "WORLD_SIZE", "MASTER_"].iter().any(|name| error.to_string().contains(name)));
+        }
+    }
+
+    #[test]
+    fn a_damaged_apinfo_is_read_or_refused_by_name(place in 0..332_usize, byte: u8, length in 0..400_usize) {
+        let mut bytes = apinfo();
+        bytes[place] = byte;
+        bytes.truncate(length);
+        match detected_under_pals(&bytes, "PMI_CONTROL_PORT=1") {
+            Ok(found) => prop_assert!(length >= 264 && matches!(found, Detected::Rendezvous { rank: 2, .. }), "{:?}", found),
+            Err(error) => prop_assert!(error.to_string().contains("PALS_")),
         }
     }
 

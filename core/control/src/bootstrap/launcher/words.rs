@@ -1,6 +1,7 @@
 //! PMI-1's wire format: lines of `key=value` words.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::time::Duration;
 
 use socket2::Socket;
 
@@ -29,9 +30,19 @@ impl Channel {
         Self(Uninherited::new(socket))
     }
 
+    /// A client's end, whose reads fail with `WouldBlock` after `timeout`.
+    pub fn with_timeout(socket: Socket, timeout: Duration) -> io::Result<Self> {
+        socket.set_cloexec(true)?;
+        socket.set_nonblocking(false)?;
+        socket.set_read_timeout(Some(timeout))?;
+        Ok(Self::new(socket))
+    }
+
     pub fn send(&self, line: &str) -> io::Result<()> {
-        let line = format!("{line}\n");
-        let mut rest = line.as_bytes();
+        self.send_bytes(format!("{line}\n").as_bytes())
+    }
+
+    pub fn send_bytes(&self, mut rest: &[u8]) -> io::Result<()> {
         while !rest.is_empty() {
             match self.0.send_with_flags(rest, libc::MSG_NOSIGNAL) {
                 Ok(sent) => rest = &rest[sent..],
