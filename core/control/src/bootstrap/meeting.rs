@@ -14,7 +14,9 @@ use super::launcher::{Launcher, VALUE_LIMIT};
 use super::startup_error;
 use super::whereabouts::{Label, Whereabouts};
 use crate::Settings;
-use crate::overlay::{Control, Credentials, Destination, Door, Secret, Topology, decode, describe, encode};
+use crate::overlay::{
+    Control, Credentials, Destination, Door, Identity, Secret, Topology, decode, describe, encode,
+};
 use fabcoll_base::{Error, ErrorKind, Result};
 
 /// The version of everything that start-up and the control channel send.
@@ -73,7 +75,8 @@ pub(super) fn meet(
     settings: &Settings,
     here: &Whereabouts,
 ) -> Result<Meeting> {
-    let credentials = |secret| Credentials { rank: topology.rank, host: here.host.clone(), secret };
+    let credentials =
+        |secret| Credentials { me: Identity { rank: topology.rank, host: here.host.clone() }, secret };
     if topology.size == 1 {
         check_settings(settings)?;
         let secret = Secret::random()?;
@@ -209,7 +212,7 @@ fn destination(rank: usize, card: Card, mine: &Card) -> Result<Destination> {
             )));
         }
     }
-    Ok(Destination { rank, host, port, addresses })
+    Ok(Destination { listener: Identity { rank, host }, port, addresses })
 }
 
 fn share(launcher: &mut dyn Launcher, value: &impl Serialize) -> Result<()> {

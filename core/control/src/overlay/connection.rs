@@ -15,11 +15,15 @@ use socket2::{Domain, Socket, TcpKeepalive, Type};
 use fabcoll_base::system::descriptors;
 use fabcoll_base::system::fork::Uninherited;
 
-/// A host that answers no probe for 12 s is gone. Its kernel answers even while the rank is stopped.
+/// An outage shorter than this is survived.
+pub(super) const OUTAGE_LIMIT: Duration = Duration::from_secs(12);
+
+/// The other host's kernel answers the probes, even while the rank is stopped. An outage may begin just
+/// before the first probe, so the probes alone must outlast it, with a second to find the route again.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
-    .with_time(Duration::from_secs(4))
+    .with_time(Duration::from_secs(3))
     .with_interval(Duration::from_secs(1))
-    .with_retries(8);
+    .with_retries(OUTAGE_LIMIT.as_secs() as u32 + 2);
 
 const PREFIX: usize = size_of::<u32>();
 

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use super::connection::Connection;
-use super::handshake::{Credentials, Purpose};
+use super::handshake::{Credentials, Identity, Purpose};
 use fabcoll_base::system::sleep_on;
 use fabcoll_base::{Error, ErrorKind as Kind, Result};
 
@@ -18,8 +18,7 @@ const TICK: Duration = Duration::from_millis(20);
 
 /// A rank's listener.
 pub(crate) struct Destination {
-    pub rank: usize,
-    pub host: String,
+    pub listener: Identity,
     pub port: u16,
     /// Addresses, each with its interface's name, best first.
     pub addresses: Vec<(IpAddr, String)>,
@@ -38,12 +37,14 @@ pub(super) fn dial(
         failures.clear();
         for &(address, _) in &peer.addresses {
             let timeout = allowance / peer.addresses.len() as u32;
-            let attempt = Connection::open(SocketAddr::new(address, peer.port), timeout)
-                .and_then(|connection| introduce(connection, peer.rank, purpose, credentials, keep_waiting));
+            let attempt =
+                Connection::open(SocketAddr::new(address, peer.port), timeout).and_then(|connection| {
+                    introduce(connection, peer.listener.rank, purpose, credentials, keep_waiting)
+                });
             match attempt {
                 Ok(connection) => return Ok(connection),
                 Err(failure) if failure.raw_os_error() == Some(libc::EMFILE) => {
-                    let action = format_args!("connect rank {} to rank {}", credentials.rank, peer.rank);
+                    let action = format_args!("connect to {}", peer.listener);
                     return Err(Error::system(action, failure));
                 }
                 Err(failure) => failures.push(failure),
@@ -53,7 +54,7 @@ pub(super) fn dial(
             break;
         }
     }
-    Err(unreachable_error(peer, credentials, &failures))
+    Err(unreachable_error(peer, &credentials.me, &failures))
 }
 
 /// Greets `peer` and waits for its welcome.
@@ -83,20 +84,20 @@ fn is_refusal(failure: &io::Error) -> bool {
     failure.kind() == ErrorKind::ConnectionRefused
 }
 
-fn unreachable_error(peer: &Destination, me: &Credentials, failures: &[io::Error]) -> Error {
-    let Destination { rank, host, addresses, .. } = peer;
+fn unreachable_error(peer: &Destination, me: &Identity, failures: &[io::Error]) -> Error {
+    let Destination { listener, addresses, .. } = peer;
     let attempts = addresses.iter().zip(failures);
     let attempts: Vec<_> =
         attempts.map(|(address, failure)| format!("{}: {failure}", describe(address))).collect();
     let attempts = attempts.join("; ");
     let remedy = "set FABCOLL_IFACE to an interface that joins the hosts, and let TCP through on it";
     let error = if failures.iter().any(is_refusal) {
-        let doubt = if *host == me.host { String::new() } else { format!("; if it is alive, {remedy}") };
-        let message = format!("rank {rank} on {host} died during start-up ({attempts}){doubt}");
+        let doubt =
+            if listener.host == me.host { String::new() } else { format!("; if it is alive, {remedy}") };
+        let message = format!("{listener} died during start-up ({attempts}){doubt}");
         Error::new(Kind::PeerFailed, message)
     } else {
-        let me = format!("rank {} on {}", me.rank, me.host);
-        Error::new(Kind::Startup, format!("{me} cannot reach rank {rank} on {host} ({attempts}); {remedy}"))
+        Error::new(Kind::Startup, format!("{me} cannot reach {listener} ({attempts}); {remedy}"))
     };
-    error.blaming(*rank)
+    error.blaming(listener.rank)
 }

@@ -3,7 +3,7 @@
 //! The caller sends a [`Hello`] and the listener a [`Welcome`]. Each holds a keyed hash of the two
 //! ranks, so a call to a wrong address does not give the job's secret away.
 
-use std::io;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher24;
@@ -43,10 +43,22 @@ pub(crate) enum Purpose {
     Rendezvous,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Hello {
+/// A rank, as messages name it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Identity {
     pub rank: usize,
     pub host: String,
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} on {}", self.rank, self.host)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub caller: Identity,
     pub purpose: Purpose,
     proof: u128,
 }
@@ -57,22 +69,21 @@ pub(crate) struct Welcome(u128);
 /// Who this rank is, and its means to prove it.
 #[derive(Clone)]
 pub(crate) struct Credentials {
-    pub rank: usize,
-    pub host: String,
+    pub me: Identity,
     pub secret: Secret,
 }
 
 impl Credentials {
     /// Introduces this rank to `peer`, and returns the answer that only `peer` can give.
     pub fn greet(&self, connection: &mut Connection, peer: usize, purpose: Purpose) -> Welcome {
-        let proof = self.secret.sign(&(self.rank, &self.host, peer, purpose));
-        connection.send(&Hello { rank: self.rank, host: self.host.clone(), purpose, proof });
+        let proof = self.secret.sign(&(&self.me, peer, purpose));
+        connection.send(&Hello { caller: self.me.clone(), purpose, proof });
         Welcome(self.secret.sign(&proof))
     }
 
     /// The answer to `hello`, if it comes from the job and is meant for this rank.
     pub(super) fn welcome(&self, hello: &Hello) -> Option<Welcome> {
-        let proof = self.secret.sign(&(hello.rank, &hello.host, self.rank, hello.purpose));
+        let proof = self.secret.sign(&(&hello.caller, self.me.rank, hello.purpose));
         (hello.proof == proof).then(|| Welcome(self.secret.sign(&proof)))
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::connection::{Connection, Interest};
-use super::handshake::{Hello, Purpose};
+use super::handshake::{Hello, Identity, Purpose};
 use super::notice::Notice;
 use super::topology::Topology;
 use fabcoll_base::{Error, ErrorKind, Result};
@@ -25,8 +25,7 @@ pub(super) enum Message {
 }
 
 struct Link {
-    peer: usize,
-    host: String,
+    peer: Identity,
     purpose: Purpose,
     /// `None` once the peer has gone, with a goodbye or without.
     connection: Option<Connection>,
@@ -35,6 +34,7 @@ struct Link {
 }
 
 pub(super) struct Links {
+    me: Identity,
     links: Vec<Link>,
     /// Links that other ranks have yet to open.
     awaited: Vec<(usize, Purpose)>,
@@ -45,8 +45,9 @@ pub(super) struct Links {
 }
 
 impl Links {
-    pub fn new(topology: Topology) -> Self {
+    pub fn new(me: Identity, topology: Topology) -> Self {
         Self {
+            me,
             links: Vec::new(),
             awaited: topology.incoming().collect(),
             failure: None,
@@ -54,14 +55,13 @@ impl Links {
         }
     }
 
-    pub fn add(&mut self, peer: usize, host: String, purpose: Purpose, mut connection: Connection) {
+    pub fn add(&mut self, peer: Identity, purpose: Purpose, mut connection: Connection) {
         if let Some((_, notice)) = &self.failure {
             connection.send(&Message::Failure(notice.clone()));
         }
         let connection = Some(connection);
         self.links.push(Link {
             peer,
-            host,
             purpose,
             connection,
             parcels: VecDeque::new(),
@@ -71,9 +71,10 @@ impl Links {
 
     /// Adds a link that a neighbour opened. One that is not awaited is closed.
     pub fn accept(&mut self, hello: Hello, connection: Connection) {
-        if let Some(index) = self.awaited.iter().position(|&link| link == (hello.rank, hello.purpose)) {
+        if let Some(index) = self.awaited.iter().position(|&link| link == (hello.caller.rank, hello.purpose))
+        {
             self.awaited.remove(index);
-            self.add(hello.rank, hello.host, hello.purpose, connection);
+            self.add(hello.caller, hello.purpose, connection);
         }
     }
 
@@ -113,7 +114,7 @@ impl Links {
     }
 
     fn tree_link(&mut self, peer: usize) -> &mut Link {
-        let link = self.links.iter_mut().find(|link| link.peer == peer && link.purpose == Purpose::Tree);
+        let link = self.links.iter_mut().find(|link| link.peer.rank == peer && link.purpose == Purpose::Tree);
         link.expect("start-up ends only when every link is open")
     }
 
@@ -128,7 +129,7 @@ impl Links {
         let failure = self.failure().cloned();
         let link = self.tree_link(peer);
         let left = || {
-            let message = format!("rank {peer} on {} has already left the job", link.host);
+            let message = format!("{} has already left the job", link.peer);
             link.connection.is_none().then(|| Error::new(ErrorKind::PeerFailed, message).blaming(peer))
         };
         link.parcels.pop_front().map(Ok).or_else(|| failure.or_else(left).map(Err))
@@ -141,12 +142,12 @@ impl Links {
         for link in &mut self.links {
             if let Err(cause) = link.read(&mut told) {
                 link.connection = None;
-                seen.get_or_insert_with(|| Notice::from(&link.loss(&cause)));
+                seen.get_or_insert_with(|| Notice::of_loss(&self.me, &link.peer, &cause));
             }
         }
         // A neighbour that vanished may only have left because of what the others tell.
         if let Some(notice) = told.or(seen).filter(|_| !self.has_said_goodbye) {
-            self.fail(notice.to_error(), notice);
+            self.fail(notice.to_error(&self.me), notice);
         }
     }
 
@@ -158,7 +159,7 @@ impl Links {
         };
         let is_lost = |peer| failure.kind() == ErrorKind::PeerFailed && failure.rank() == Some(peer);
         self.awaited.iter().all(|&(peer, _)| is_lost(peer))
-            && open.all(|(link, _)| link.knows_of_failure || is_lost(link.peer))
+            && open.all(|(link, _)| link.knows_of_failure || is_lost(link.peer.rank))
     }
 }
 
@@ -176,16 +177,5 @@ impl Link {
             }
         }
         Ok(())
-    }
-
-    fn loss(&self, cause: &io::Error) -> Error {
-        use io::ErrorKind::{ConnectionReset, InvalidData, UnexpectedEof};
-        let fate = match cause.kind() {
-            UnexpectedEof | ConnectionReset => "died, or exited without closing its communicator".to_owned(),
-            InvalidData => format!("sent what cannot be read: {cause}"),
-            _ => format!("is unreachable: {cause}; check that host and its network link"),
-        };
-        Error::new(ErrorKind::PeerFailed, format!("rank {} on {} {fate}", self.peer, self.host))
-            .blaming(self.peer)
     }
 }

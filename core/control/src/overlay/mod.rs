@@ -10,6 +10,8 @@ mod door;
 mod handshake;
 mod links;
 mod notice;
+#[cfg(test)]
+mod outage_tests;
 mod questions;
 mod sweep;
 #[cfg(test)]
@@ -26,7 +28,7 @@ pub(crate) use connection::Connection;
 pub use connection::{decode, encode};
 pub(crate) use dial::{Destination, describe, introduce};
 pub(crate) use door::Door;
-pub(crate) use handshake::{Credentials, Purpose, Secret};
+pub(crate) use handshake::{Credentials, Identity, Purpose, Secret};
 pub(crate) use topology::Topology;
 
 use self::links::Links;
@@ -90,7 +92,7 @@ impl Control {
         let keep_waiting = || Instant::now() < if self.has_failed() { hasty_deadline } else { deadline };
         let connection = dial::dial(peer, purpose, &self.shared.credentials, &keep_waiting)?;
         let local = connection.socket().local_addr().ok().and_then(|local| local.as_socket());
-        self.shared.update(|links| links.add(peer.rank, peer.host.clone(), purpose, connection));
+        self.shared.update(|links| links.add(peer.listener.clone(), purpose, connection));
         Ok(local.map(|local| local.ip()))
     }
 

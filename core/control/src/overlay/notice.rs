@@ -1,7 +1,11 @@
 //! News of a failure, in the form in which it travels.
 
+use std::io;
+
 use serde::{Deserialize, Serialize};
 
+use super::connection::OUTAGE_LIMIT;
+use super::handshake::Identity;
 use fabcoll_base::{Error, ErrorKind};
 
 /// Characters of a message that travel.
@@ -12,6 +16,15 @@ pub(super) struct Notice {
     kind: Kind,
     rank: Option<usize>,
     message: String,
+    /// Set if the news is that a host does not answer.
+    silence: Option<Silence>,
+}
+
+/// Who has lost contact with which host. The news may yet reach that host, by another way or later.
+#[derive(Clone, Serialize, Deserialize)]
+struct Silence {
+    witness: Identity,
+    host: String,
 }
 
 /// The kinds of error that can be true of a whole job.
@@ -31,12 +44,40 @@ impl From<&Error> for Notice {
             ErrorKind::Startup => Kind::Startup,
             _ => Kind::PeerFailed,
         };
-        Self { kind, rank: error.rank(), message: error.to_string().chars().take(MESSAGE_LIMIT).collect() }
+        let message = error.to_string().chars().take(MESSAGE_LIMIT).collect();
+        Self { kind, rank: error.rank(), message, silence: None }
     }
 }
 
 impl Notice {
-    pub fn to_error(&self) -> Error {
+    /// What `me` can tell from the end of its connection to `peer`.
+    pub fn of_loss(me: &Identity, peer: &Identity, cause: &io::Error) -> Self {
+        use io::ErrorKind::{ConnectionReset, InvalidData, UnexpectedEof};
+        let mut silence = None;
+        let fate = match cause.kind() {
+            // A kernel that has given a connection up resets it when the network is back.
+            ConnectionReset if peer.host != me.host => format!("died, or lost contact with {}", me.host),
+            UnexpectedEof | ConnectionReset => "died, or exited without closing its communicator".to_owned(),
+            InvalidData => format!("sent what cannot be read: {cause}"),
+            _ => {
+                silence = Some(Silence { witness: me.clone(), host: peer.host.clone() });
+                format!("is unreachable: {cause}; check that host and its network link")
+            }
+        };
+        Self { kind: Kind::PeerFailed, rank: Some(peer.rank), message: format!("{peer} {fate}"), silence }
+    }
+
+    /// The news as it looks from `me`.
+    pub fn to_error(&self, me: &Identity) -> Error {
+        if let Some(Silence { witness, host }) = &self.silence
+            && (self.rank == Some(me.rank) || *host == me.host && witness.host != me.host)
+        {
+            let message = format!(
+                "{witness} lost contact with {host} for over {} s; check the network between them",
+                OUTAGE_LIMIT.as_secs()
+            );
+            return Error::new(ErrorKind::PeerFailed, message).blaming(witness.rank);
+        }
         let kind = match self.kind {
             Kind::PeerFailed => ErrorKind::PeerFailed,
             Kind::Mismatch => ErrorKind::Mismatch,

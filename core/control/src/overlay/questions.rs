@@ -13,11 +13,12 @@ use super::handshake::{Credentials, Purpose, Welcome};
 
 /// The longest question or answer, with room for its length.
 const MESSAGE_LIMIT: usize = 4096 + 8;
-const ASKING_AT_ONCE: usize = 8;
+pub(super) const ASKING_AT_ONCE: usize = 8;
 const ANSWERING_AT_ONCE: usize = 32;
 /// Questions not yet sent, and answers not yet taken. One more displaces the oldest.
 const BACKLOG: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A question that is not answered by then is dropped. That proves nothing, and the asker may repeat it.
+pub(super) const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) type Responder = Arc<dyn Fn(usize, &[u8]) -> Vec<u8> + Send + Sync>;
 
@@ -62,8 +63,8 @@ struct Conversation {
 }
 
 impl Conversation {
-    fn new(peer: usize, connection: Connection, pending: Option<Welcome>) -> Self {
-        Self { peer, connection, pending, deadline: Instant::now() + PATIENCE }
+    fn new(peer: usize, connection: Connection, pending: Option<Welcome>, now: Instant) -> Self {
+        Self { peer, connection, pending, deadline: now + PATIENCE }
     }
 
     fn listen(&mut self) -> io::Result<Option<Vec<u8>>> {
@@ -77,9 +78,9 @@ impl Conversation {
     }
 
     /// Hands the peer's message, if it is there, to `hear`. Returns whether to go on waiting.
-    fn advance(&mut self, hear: impl FnOnce(&mut Self, Vec<u8>)) -> bool {
+    fn advance(&mut self, now: Instant, hear: impl FnOnce(&mut Self, Vec<u8>)) -> bool {
         match self.listen() {
-            Ok(None) => return Instant::now() < self.deadline,
+            Ok(None) => return now < self.deadline,
             Ok(Some(message)) => hear(self, message),
             Err(_) => {}
         }
@@ -95,13 +96,13 @@ pub(super) struct Conversations {
 }
 
 impl Conversations {
-    pub fn accept(&mut self, peer: usize, connection: Connection) {
-        push_bounded(&mut self.answering, Conversation::new(peer, connection, None), ANSWERING_AT_ONCE);
+    pub fn accept(&mut self, peer: usize, connection: Connection, now: Instant) {
+        push_bounded(&mut self.answering, Conversation::new(peer, connection, None, now), ANSWERING_AT_ONCE);
     }
 
-    pub fn answer(&mut self, responder: Option<&Responder>) {
+    pub fn answer(&mut self, responder: Option<&Responder>, now: Instant) {
         self.answering.retain_mut(|conversation| {
-            conversation.advance(|conversation, question| {
+            conversation.advance(now, |conversation, question| {
                 if let Some(responder) = responder {
                     conversation.connection.send(&responder(conversation.peer, &question));
                 }
@@ -109,9 +110,9 @@ impl Conversations {
         });
     }
 
-    pub fn ask(&mut self, desk: &mut Desk, credentials: &Credentials) {
+    pub fn ask(&mut self, desk: &mut Desk, credentials: &Credentials, now: Instant) {
         self.asking.retain_mut(|conversation| {
-            conversation.advance(|conversation, answer| desk.leave_answer(conversation.peer, answer))
+            conversation.advance(now, |conversation, answer| desk.leave_answer(conversation.peer, answer))
         });
         while self.asking.len() < ASKING_AT_ONCE
             && let Some(Question { peer, address, text }) = desk.unsent.pop_front()
@@ -119,7 +120,7 @@ impl Conversations {
             if let Ok(mut connection) = Connection::begin(address) {
                 let welcome = credentials.greet(&mut connection, peer, Purpose::Question);
                 connection.send(&text);
-                self.asking.push(Conversation::new(peer, connection, Some(welcome)));
+                self.asking.push(Conversation::new(peer, connection, Some(welcome), now));
             }
         }
     }

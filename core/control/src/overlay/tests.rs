@@ -18,11 +18,15 @@ use crate::bootstrap::tests::{each, members};
 /// Far longer than anything here takes. It only keeps a failing test from hanging.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-fn controls(size: usize) -> Vec<Control> {
+pub(super) fn controls(size: usize) -> Vec<Control> {
     members(size).into_iter().map(|member| member.control).collect()
 }
 
-fn eventually<T>(mut find: impl FnMut() -> Option<T>) -> T {
+pub(super) fn credentials(rank: usize, host: &str) -> Credentials {
+    Credentials { me: Identity { rank, host: host.into() }, secret: Secret([1; 16]) }
+}
+
+pub(super) fn eventually<T>(mut find: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
         match find() {
@@ -183,7 +187,7 @@ fn outsiders_are_turned_away_and_do_no_harm() {
         stream.write_all(garbage).unwrap();
         assert!(is_hung_up_on(stream));
     }
-    let other_job = Credentials { rank: 1, host: "elsewhere".into(), secret: Secret::random().unwrap() };
+    let other_job = credentials(1, "elsewhere");
     let connection = Connection::open(address, PATIENCE).unwrap();
     assert!(introduce(connection, 0, Purpose::Question, &other_job, &|| true).is_err());
 
@@ -210,7 +214,7 @@ proptest! {
             if let Ok(message) = decode::<Message>(&bytes) {
                 prop_assert!(encode(&message).len() <= bytes.len());
             }
-            let me = Credentials { rank: 0, host: String::new(), secret: Secret([1; 16]) };
+            let me = credentials(0, "");
             prop_assert!(decode::<Hello>(&bytes).ok().and_then(|hello| me.welcome(&hello)).is_none());
         }
     }
@@ -221,7 +225,7 @@ proptest! {
 
     #[test]
     fn the_door_admits_no_stream_of_bytes(length in 0..600u32, body in vec(any::<u8>(), 0..600), pause: usize) {
-        let me = Credentials { rank: 0, host: String::new(), secret: Secret([1; 16]) };
+        let me = credentials(0, "");
         let mut door = Door::open(([127, 0, 0, 1], 0).into(), me).unwrap();
         let mut stream = TcpStream::connect(("127.0.0.1", door.port())).unwrap();
         let bytes = [&length.to_le_bytes()[..], &body].concat();

@@ -30,8 +30,8 @@ pub(super) struct Shared {
 impl Shared {
     pub fn new(credentials: Credentials, topology: Topology) -> Result<Self> {
         Ok(Self {
+            links: Mutex::new(Links::new(credentials.me.clone(), topology)),
             credentials,
-            links: Mutex::new(Links::new(topology)),
             desk: Mutex::default(),
             failed: AtomicBool::new(false),
             leave_by: OnceLock::new(),
@@ -65,12 +65,12 @@ impl Shared {
 
     /// Fails the job because of something that went wrong on this rank.
     pub fn abort(&self, error: &Error) {
-        let Credentials { rank, host, .. } = &self.credentials;
+        let me = &self.credentials.me;
         let notice = match error.kind() {
             ErrorKind::Mismatch => Notice::from(error),
             _ => {
-                let message = format!("rank {rank} on {host} failed: {error}");
-                Notice::from(&Error::new(ErrorKind::PeerFailed, message).blaming(*rank))
+                let message = format!("{me} failed: {error}");
+                Notice::from(&Error::new(ErrorKind::PeerFailed, message).blaming(me.rank))
             }
         };
         self.update(|links| links.fail(error.clone(), notice));
@@ -91,13 +91,14 @@ impl Watcher {
     pub fn run(mut self) {
         loop {
             self.shared.bell.take();
-            self.admit();
+            let now = Instant::now();
+            self.admit(now);
             self.shared.change_links(Links::serve);
             // The responder takes the engine's locks, so it runs under none of ours.
             let responder = lock(&self.shared.desk).responder.clone();
-            self.conversations.answer(responder.as_ref());
+            self.conversations.answer(responder.as_ref(), now);
             drop(responder);
-            self.conversations.ask(&mut lock(&self.shared.desk), &self.shared.credentials);
+            self.conversations.ask(&mut lock(&self.shared.desk), &self.shared.credentials, now);
             if self.is_finished() {
                 return;
             }
@@ -105,9 +106,9 @@ impl Watcher {
         }
     }
 
-    fn admit(&mut self) {
+    fn admit(&mut self, now: Instant) {
         let admitted = self.door.admit(|hello, connection| match hello.purpose {
-            Purpose::Question => self.conversations.accept(hello.rank, connection),
+            Purpose::Question => self.conversations.accept(hello.caller.rank, connection, now),
             _ => lock(&self.shared.links).accept(hello, connection),
         });
         if let Err(cause) = admitted {

@@ -15,7 +15,7 @@ use super::words::Channel;
 use super::{Launcher, Store};
 use crate::Settings;
 use crate::bootstrap::startup_error;
-use crate::overlay::{Credentials, Door, Purpose, Secret, Topology, introduce};
+use crate::overlay::{Credentials, Door, Identity, Purpose, Secret, Topology, introduce};
 use fabcoll_base::system::descriptors::is_socket;
 use fabcoll_base::system::{self, Bell, JoinHandle, host_name, sleep_on};
 use fabcoll_base::{Error, ErrorKind, Result};
@@ -34,13 +34,13 @@ pub(super) struct Rendezvous {
 impl Rendezvous {
     pub fn attend(master: &Master, topology: Topology, settings: &Settings) -> Result<Self> {
         let secret = Secret::derived_from(&(&settings.secret, &master.secret, topology.size));
-        let me = Credentials { rank: topology.rank, host: host_name(), secret };
+        let credentials = Credentials { me: Identity { rank: topology.rank, host: host_name() }, secret };
         let patience = settings.patience;
         let (socket, server) = if topology.rank == 0 {
-            Server::start(master, topology.size, me, patience)
+            Server::start(master, topology.size, credentials, patience)
                 .map(|(socket, server)| (socket, Some(server)))?
         } else {
-            (call(master, &me, patience)?, None)
+            (call(master, &credentials, patience)?, None)
         };
         let client = Client::new(socket, format!("rank 0 on {master}"), topology.rank, patience);
         Ok(Self { client: client.map_err(blame_master)?, _server: server })
@@ -62,10 +62,10 @@ fn blame_master(error: Error) -> Error {
     if error.kind() == ErrorKind::PeerFailed && error.rank().is_none() { error.blaming(0) } else { error }
 }
 
-fn call(master: &Master, me: &Credentials, patience: Duration) -> Result<Socket> {
+fn call(master: &Master, credentials: &Credentials, patience: Duration) -> Result<Socket> {
     let mut rejections = 0;
     master.call(patience, |connection, deadline| {
-        let greeted = introduce(connection, 0, Purpose::Rendezvous, me, &|| Instant::now() < deadline);
+        let greeted = introduce(connection, 0, Purpose::Rendezvous, credentials, &|| Instant::now() < deadline);
         // A proxy accepts and hangs up until rank 0 listens, so only a wrong answer counts.
         rejections += usize::from(greeted.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::InvalidData));
         match greeted {
@@ -79,7 +79,7 @@ fn call(master: &Master, me: &Credentials, patience: Duration) -> Result<Socket>
     })
 }
 
-fn open_door(master: &Master, me: Credentials) -> Result<Door> {
+fn open_door(master: &Master, credentials: Credentials) -> Result<Door> {
     let port_of = |socket: &Socket| Some(socket.local_addr().ok()?.as_socket()?.port());
     let reserved = master.listener.filter(|&number| is_socket(number)).and_then(|number| {
         // SAFETY: the descriptor is open, and is only copied.
@@ -87,8 +87,8 @@ fn open_door(master: &Master, me: Credentials) -> Result<Door> {
         (port_of(&copy) == Some(master.port.get())).then_some(copy)
     });
     let door = match reserved {
-        Some(listener) => Door::at(listener, me),
-        None => Door::open(master.listening_address()?, me),
+        Some(listener) => Door::at(listener, credentials),
+        None => Door::open(master.listening_address()?, credentials),
     };
     door.map_err(|cause| match cause.raw_os_error() {
         Some(libc::EMFILE) => Error::system(format_args!("listen on {master}"), cause),
@@ -106,13 +106,18 @@ struct Server {
 
 impl Server {
     /// Starts to serve, and returns rank 0's own connection.
-    fn start(master: &Master, size: usize, me: Credentials, patience: Duration) -> Result<(Socket, Self)> {
-        let door = open_door(master, me.clone())?;
+    fn start(
+        master: &Master,
+        size: usize,
+        credentials: Credentials,
+        patience: Duration,
+    ) -> Result<(Socket, Self)> {
+        let door = open_door(master, credentials.clone())?;
         let (mine, served) = Socket::pair(Domain::UNIX, Type::STREAM, None)
             .map_err(|cause| Error::system("create a socket pair", cause))?;
         let mut guests =
             Guests { store: Store::new(size, patience), seats: (0..size).map(|_| None).collect() };
-        guests.seat(0, me.host, &served);
+        guests.seat(credentials.me, &served);
         let stop = Arc::new(Bell::new()?);
         let bell = stop.clone();
         let thread = system::spawn("fabcoll-master", move || guests.serve(door, &bell))?;
@@ -135,7 +140,7 @@ struct Guests {
 
 impl Guests {
     /// A rank that has no seat, such as a second one with the same number, is hung up on.
-    fn seat(&mut self, rank: usize, host: String, socket: &Socket) {
+    fn seat(&mut self, Identity { rank, host }: Identity, socket: &Socket) {
         let Some(seat @ None) = self.seats.get_mut(rank) else { return };
         let channel = socket.set_nonblocking(false).and_then(|()| socket.try_clone());
         let channel = channel.map(|socket| Arc::new(Channel::new(socket))).map_err(cannot_accept);
@@ -152,7 +157,7 @@ impl Guests {
     }
 
     fn admit(&mut self, door: &mut Door) {
-        let admitted = door.admit(|hello, connection| self.seat(hello.rank, hello.host, connection.socket()));
+        let admitted = door.admit(|hello, connection| self.seat(hello.caller, connection.socket()));
         if let Err(cause) = admitted {
             self.give_up(&cannot_accept(cause));
             sleep(RETRY_INTERVAL);
