@@ -2,7 +2,7 @@
 ! 32 or 64 bits. `request=` makes a call non-blocking, and `persistent=` prepares it instead.
 module fabcoll_collectives
   use, intrinsic :: iso_c_binding
-  use, intrinsic :: iso_fortran_env, only: int32, int64
+  use, intrinsic :: iso_fortran_env, only: compiler_version, int32, int64
   use fabcoll_base
   implicit none
   private
@@ -21,6 +21,8 @@ module fabcoll_collectives
 
   integer(c_int), parameter :: BLOCKING_MODE = 0, NONBLOCKING_MODE = 1, PERSISTENT_MODE = 2
   integer, parameter :: FAULT_LENGTH = 80
+  !> The standard leaves it to the compiler where a descriptor has the type.
+  logical(c_bool), parameter :: IS_GFORTRAN = index(compiler_version(), 'GCC') == 1
 
   type, bind(c) :: c_buffer
     type(c_ptr) :: data = c_null_ptr
@@ -33,17 +35,33 @@ module fabcoll_collectives
     type(c_buffer) :: send, recv
   end type
 
+  !> As in interop/c/src/arrays.rs.
+  type, bind(c) :: c_array
+    integer(c_intptr_t) :: bytes = 0
+    integer(c_int) :: code = 0
+  end type
+
   !> A buffer with its counts converted.
   type :: side
-    type(c_buffer) :: buffer
+    type(c_buffer) :: buffer = c_buffer()
+    type(c_array) :: array = c_array()
     integer(c_size_t), allocatable :: counts(:), displacements(:)
     logical :: is_contiguous = .true., is_in_place = .false.
   end type
 
   interface
-    integer(c_int) function c_submit(description, comm, mode, request) bind(c, name='fabcoll_submit')
+    subroutine c_describe(data, elements, is_gfortran, array) bind(c, name='fabcoll_fortran_describe')
+      import
+      type(*), dimension(..), intent(in) :: data
+      integer(c_intptr_t), value :: elements
+      logical(c_bool), value :: is_gfortran
+      type(c_array), intent(out) :: array
+    end subroutine
+    integer(c_int) function c_submit(description, send, recv, comm, mode, request) &
+        bind(c, name='fabcoll_fortran_submit')
       import
       type(c_call), intent(in) :: description
+      type(c_array), intent(in) :: send, recv
       type(c_ptr), value :: comm
       integer(c_int), value :: mode
       type(c_ptr), intent(out) :: request
@@ -271,12 +289,20 @@ contains
     else if (present(request) .and. present(persistent)) then
       call fabcoll_fail(comm, 'give request= or persistent=, not both', stat)
     else if (present(request)) then
-      call conclude(c_submit(description, comm%handle, NONBLOCKING_MODE, request%handle), stat)
+      call make(NONBLOCKING_MODE, request%handle)
     else if (present(persistent)) then
-      call conclude(c_submit(description, comm%handle, PERSISTENT_MODE, persistent%handle), stat)
+      call make(PERSISTENT_MODE, persistent%handle)
     else
-      call conclude(c_submit(description, comm%handle, BLOCKING_MODE, unused), stat)
+      call make(BLOCKING_MODE, unused)
     end if
+
+  contains
+
+    subroutine make(mode, handle)
+      integer(c_int), intent(in) :: mode
+      type(c_ptr), intent(out) :: handle
+      call conclude(c_submit(description, send%array, recv%array, comm%handle, mode, handle), stat)
+    end subroutine
   end subroutine
 
   !> Blank if there is none.
@@ -321,6 +347,9 @@ contains
     if (size(data, kind=c_size_t) == 0) return
     equal%is_contiguous = is_contiguous(data)
     if (.not. equal%is_contiguous) return
+    ! The size of an assumed-size array is negative.
+    call c_describe(data, merge(-1_c_intptr_t, size(data, kind=c_intptr_t), rank(data) == 0), IS_GFORTRAN, &
+                    equal%array)
     equal%is_in_place = c_associated(c_loc(data), c_loc(FABCOLL_IN_PLACE))
     equal%buffer%data = merge(transfer(1_c_intptr_t, c_null_ptr), c_loc(data), equal%is_in_place)
   end function

@@ -65,6 +65,19 @@ pub unsafe extern "C" fn fabcoll_submit(
     mode: fabcoll_mode,
     request: *mut *mut fabcoll_request,
 ) -> fabcoll_status {
+    // SAFETY: the caller's promises.
+    unsafe { submit(call, comm, mode, request, |_, _| Ok(())) }
+}
+
+/// Makes the call, unless `check` refuses it. That is also given the number of ranks.
+#[inline(always)]
+pub(crate) unsafe fn submit(
+    call: *const fabcoll_call,
+    comm: *mut fabcoll_comm,
+    mode: fabcoll_mode,
+    request: *mut *mut fabcoll_request,
+    check: impl FnOnce(&Call, usize) -> Result<(), String>,
+) -> fabcoll_status {
     // SAFETY: the caller's pointers are null or valid, and its buffers are held as the header asks.
     guard(|| unsafe {
         let mut request = request.as_mut();
@@ -74,6 +87,7 @@ pub unsafe extern "C" fn fabcoll_submit(
         let arguments = call.as_ref().ok_or_else(|| reject(is_null("call")))?;
         let mut reduction = None;
         let call = arguments.translate(comm.rank(), comm.size(), &mut reduction).map_err(reject)?;
+        check(&call, comm.size()).map_err(reject)?;
         match (mode, request) {
             (FABCOLL_BLOCKING, _) => raw::run(comm, &call)?,
             (FABCOLL_NONBLOCKING | FABCOLL_PERSISTENT, Some(request)) => {
@@ -107,7 +121,7 @@ impl fabcoll_call {
         Self { root, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn translate<'a>(
         &self,
         rank: usize,
@@ -139,7 +153,7 @@ impl fabcoll_call {
     }
 
     /// Returns the size of an element.
-    #[inline]
+    #[inline(always)]
     fn bind_operator(&self, reduction: &mut Option<Reduction>) -> Result<usize, String> {
         if let Some(op) = builtin_op(self.op) {
             let element = self.element_type()?;
@@ -159,7 +173,7 @@ impl fabcoll_call {
     }
 
     /// The input, or `None` in place, and the output.
-    #[inline]
+    #[inline(always)]
     unsafe fn buffers<'a>(
         &self,
         collective: Collective,
@@ -204,7 +218,7 @@ impl fabcoll_buffer {
         Self { data: data.cast_mut(), count: 0, counts, displacements }
     }
 
-    fn is_in_place(&self) -> bool {
+    pub(crate) fn is_in_place(&self) -> bool {
         self.data.addr() == 1
     }
 

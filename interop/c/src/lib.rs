@@ -3,6 +3,8 @@
 // The names are C's, and the header states once what every function asks of its pointers.
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
+/// cbindgen:ignore
+mod arrays;
 mod call;
 mod collectives;
 mod communicator;
