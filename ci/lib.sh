@@ -110,6 +110,9 @@ need_libfabric() {
   [[ $(PATH=$PATH:/sbin ldconfig -p) == *libfabric.so.1* ]] || need_debian libfabric1
 }
 
+# libfabric 2, in $PEERS/libfabric2.
+need_libfabric_2() { need_conda libfabric2 'libfabric>=2,<3'; }
+
 # What ci/testbed needs; skips the calling check where namespaces cannot be made.
 need_testbed() {
   need_debian iproute2

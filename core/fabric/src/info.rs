@@ -31,6 +31,25 @@ pub(super) struct Attributes<'a> {
     pub domain: &'a mut sys::fi_domain_attr,
 }
 
+impl Attributes<'_> {
+    /// # Safety
+    /// `info` came from libfabric, and nothing else uses it meanwhile.
+    pub unsafe fn of(info: *mut sys::fi_info) -> Self {
+        // SAFETY: the caller's promise. The parts all exist, apart from each other.
+        unsafe {
+            let info = &mut *info;
+            Self {
+                transmit: &mut *info.tx_attr,
+                receive: &mut *info.rx_attr,
+                endpoint: &mut *info.ep_attr,
+                domain: &mut *info.domain_attr,
+                caps: &mut info.caps,
+                mode: &mut info.mode,
+            }
+        }
+    }
+}
+
 impl Info {
     /// Lists the reliable, connectionless endpoints with `caps` whose duties the wrapper meets.
     pub fn query(library: &'static Library, caps: u64) -> Result<Vec<Self>> {
@@ -79,18 +98,8 @@ impl Info {
     }
 
     pub fn attributes(&mut self) -> Attributes<'_> {
-        // SAFETY: they all exist, apart from each other, and `self` is borrowed exclusively.
-        unsafe {
-            let info = self.raw.as_mut();
-            Attributes {
-                transmit: &mut *info.tx_attr,
-                receive: &mut *info.rx_attr,
-                endpoint: &mut *info.ep_attr,
-                domain: &mut *info.domain_attr,
-                caps: &mut info.caps,
-                mode: &mut info.mode,
-            }
-        }
+        // SAFETY: `self` is borrowed exclusively.
+        unsafe { Attributes::of(self.raw()) }
     }
 
     pub fn provider_name(&self) -> String {

@@ -127,8 +127,10 @@ impl Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let port =
-            self.port.as_ref().map(|port| format!("{} Gb/s {}", port.megabits / 1000, port.link_layer));
+        let port = self
+            .port
+            .as_ref()
+            .map(|port| format!("{} Gb/s {}", port.megabits as f64 / 1000.0, port.link_layer));
         let facts: Vec<_> =
             port.into_iter().chain(self.numa.map(|numa| format!("NUMA domain {numa}"))).collect();
         if facts.is_empty() {

@@ -34,13 +34,17 @@ impl Settings {
     /// Where rows differ, the first has its way.
     pub fn for_rows<'a>(rows: impl IntoIterator<Item = &'a Row>, circumstances: &Circumstances) -> Self {
         let mut settings = Self::default();
-        for variable in rows.into_iter().chain([&UNLISTED]).flat_map(|row| row.variables).copied().flatten() {
-            let is_in_time = variable.is_reread || !circumstances.is_late;
-            let default = || is_in_time.then(|| (variable.default)(circumstances)).flatten();
-            if settings.value(variable.name).is_none() {
-                settings.extend(variable.name, env::var(variable.name).ok().or_else(default));
+        let variables = rows.into_iter().chain([&UNLISTED]).flat_map(|row| row.variables).copied().flatten();
+        // Taking a turn keeps another thread's defaults from looking like the user's values.
+        sys::with_variables(&[], || {
+            for variable in variables {
+                let is_in_time = variable.is_reread || !circumstances.is_late;
+                let default = || is_in_time.then(|| (variable.default)(circumstances)).flatten();
+                if settings.value(variable.name).is_none() {
+                    settings.extend(variable.name, env::var(variable.name).ok().or_else(default));
+                }
             }
-        }
+        });
         settings
     }
 
@@ -88,9 +92,7 @@ mod tests {
     const VERBS: &str = "verbs;ofi_rxm";
 
     fn settings(providers: &[&str], circumstances: Circumstances) -> Settings {
-        // Taking a turn keeps the defaults of other tests' endpoints out of the environment.
-        Settings::default()
-            .apply(|| Settings::for_rows(providers.iter().map(|name| Row::of(name)), &circumstances))
+        Settings::for_rows(providers.iter().map(|name| Row::of(name)), &circumstances)
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use fabcoll_algorithms::{Layout, Model, Place, Selector};
 use fabcoll_control::{Joined, Source};
 use fabcoll_fabric::{Provider, Request, is_locked_memory_tight};
-use fabcoll_transport::network::{Network, OpenEndpoint};
+use fabcoll_transport::network::{Network, OpenEndpoint, Wire};
 use fabcoll_transport::{Node, Policy, Transport};
 
 use super::process::{Process, close_at_exit};
@@ -28,7 +28,7 @@ const FRUGAL_WINDOW: usize = 4;
 pub(crate) enum Interconnect {
     Libfabric,
     #[cfg(any(test, feature = "test-support"))]
-    StandIn(Box<dyn fabcoll_transport::network::Wire>),
+    StandIn(Box<dyn Wire>),
 }
 
 /// Returns the job, and the group of all its ranks.
@@ -94,7 +94,7 @@ fn build_engine(
 
     // A rank that cannot open an endpoint still takes part, so that all ranks fail, and with the cause.
     let needs_endpoint = has_network && matches!(interconnect, Interconnect::Libfabric);
-    let endpoint = needs_endpoint.then(|| OpenEndpoint::open(&request(config, joined, index)));
+    let endpoint = needs_endpoint.then(|| OpenEndpoint::open(&request(config, joined, neighbours, index)));
     let own = Record {
         arena: arena.name().map_err(cannot_share)?,
         endpoint: endpoint
@@ -115,7 +115,7 @@ fn build_engine(
     let is_frugal = is_short_of_locked_memory && endpoint.as_ref().is_some_and(OpenEndpoint::pins);
     let wire = match interconnect {
         Interconnect::Libfabric => {
-            endpoint.map(|endpoint| endpoint.connect(joined.rank, Record::endpoints(records)?)).transpose()?
+            endpoint.map(|endpoint| connect(endpoint, joined.rank, records)).transpose()?
         }
         #[cfg(any(test, feature = "test-support"))]
         Interconnect::StandIn(wire) => has_network.then_some(wire),
@@ -127,8 +127,13 @@ fn build_engine(
     let one_sided = (config.protocol != Protocol::Auto).then_some(config.protocol == Protocol::Write);
     let network =
         wire.map(|wire| Network::new(wire, joined.size, one_sided, credits, &mut model)).transpose()?;
-    // No rank goes on, and perhaps exits, before all have opened its arena.
-    joined.control.barrier(&mut || {})?;
+    let mut transport = Transport::new(joined.rank, arena, node, network);
+    let others = (joined.rank..joined.size).chain(0..joined.rank);
+    transport.greet(others.filter(|rank| neighbours.binary_search(rank).is_err()).map(|rank| rank as u32))?;
+    // No rank goes on, and perhaps exits, before all have opened its arena and have greeted it.
+    let mut polled = Ok(false);
+    joined.control.barrier(&mut || polled = polled.clone().and_then(|_| transport.poll_network()))?;
+    polled?;
 
     let selector = Selector {
         model,
@@ -136,16 +141,28 @@ fn build_engine(
         segment: config.segment.or(is_frugal.then_some(FRUGAL_SEGMENT)),
         window: config.window.or(is_frugal.then_some(FRUGAL_WINDOW)),
     };
-    let mut engine = Engine::new(joined.rank, Transport::new(joined.rank, arena, node, network), selector);
+    let mut engine = Engine::new(joined.rank, transport, selector);
     engine.set_recorder(recorder);
     Ok((engine, provider))
 }
 
-fn request(config: &Config, joined: &Joined, index_on_node: usize) -> Request {
+fn connect(endpoint: OpenEndpoint, rank: usize, records: Vec<Record>) -> Result<Box<dyn Wire>> {
+    let mut records = Record::endpoints(records)?;
+    let first_warning =
+        records.iter_mut().enumerate().find_map(|(rank, it)| Some((rank, it.warning.take()?)));
+    let wire = endpoint.connect(rank, records)?;
+    first_warning
+        .filter(|(warner, _)| *warner == rank)
+        .inspect(|(_, warning)| fabcoll_base::system::warn(warning));
+    Ok(wire)
+}
+
+fn request(config: &Config, joined: &Joined, neighbours: &[usize], index_on_node: usize) -> Request {
     let mut request = Request::default();
     request.provider.clone_from(&config.provider);
     request.iface.clone_from(&config.iface);
     (request.address, request.peers) = (joined.address, joined.size);
     (request.index_on_node, request.job_key) = (index_on_node, Some(joined.job_secret));
+    request.numa_domains = neighbours.iter().map(|rank| joined.locations[*rank].numa).collect();
     request
 }

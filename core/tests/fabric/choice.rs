@@ -52,3 +52,15 @@ fn an_unknown_interface_is_answered_with_the_known_ones() {
     request.iface = Some(" LO".to_owned());
     assert_eq!(Provider::choose(&request).unwrap().address(), Some(request.address));
 }
+
+#[test]
+#[ignore = "needs the adapter of ci/rdma-guest"]
+fn a_real_adapter_is_found_through_its_interface() {
+    let mut request = Request::default();
+    (request.iface, request.address) = (Some("d0".to_owned()), [10, 9, 0, 1].into());
+    let provider = Provider::choose(&request).unwrap();
+    assert_eq!(provider.to_string(), "verbs;ofi_rxm on rxe0 (10.9.0.1)");
+    assert!(provider.protocol().ends_with(", Ethernet)"), "{}", provider.protocol());
+    let reasons = &provider.explanation().reasons;
+    assert!(reasons[1].ends_with("Gb/s Ethernet): taken, as FABCOLL_IFACE names it"), "{reasons:?}");
+}

@@ -7,7 +7,7 @@ use fabcoll::testing::Ranks;
 use fabcoll::{Config, Op, Protocol, Result};
 use socket2::SockRef;
 
-use crate::collectives::ranks_on;
+use crate::collectives::{ranks_on, run_all};
 use crate::pair::providers;
 use crate::process::{folder_without_libfabric, signal_handlers};
 
@@ -67,6 +67,18 @@ fn only_a_job_on_several_nodes_needs_libfabric() {
     }
 }
 
+#[test]
+#[ignore = "needs the adapter of ci/rdma-guest"]
+fn a_fall_back_to_tcp_beside_an_adapter_is_mentioned_once() {
+    let main = |_, mut config: Config| {
+        config.iface = Some("d0".to_owned());
+        join_and_sum(config)?.close()
+    };
+    let mut job = Ranks::new("3x1").spawn(&[("FI_PROVIDER", "^verbs")], main).unwrap();
+    job.expect_success();
+    assert_eq!(job.transcript().matches("although this host has rxe0").count(), 1, "{}", job.transcript());
+}
+
 /// Providers have crashed on the connection that a dead peer leaves behind.
 #[test]
 fn survivors_outlive_a_rank_that_is_killed_in_mid_transfer() {
@@ -113,5 +125,12 @@ fn a_job_on_one_machine_stays_on_loopback_and_keeps_its_signal_handlers() {
         if let Some(mut job) = ranks_on(&provider, Protocol::Auto).spawn(&[], main) {
             job.expect_success();
         }
+    }
+}
+
+#[test]
+fn pretended_nodes_can_be_joined_by_libfabrics_shared_memory() {
+    for protocol in [Protocol::Auto, Protocol::Write] {
+        ranks_on("shm", protocol).run_processes(|world| run_all(world, protocol));
     }
 }

@@ -1,10 +1,13 @@
 //! The collectives under the strict layer, which aborts the process on any broken duty.
 
+use std::sync::{Mutex, mpsc};
+
 use fabcoll::{Protocol, Result};
 
 use crate::collectives::{ranks_on, run_all};
+use crate::pair::PATIENCE;
 
-const PROFILES: [&str; 6] = ["cxi", "efa", "psm3", "opx", "lnx", "cramped"];
+const PROFILES: [&str; 8] = ["cxi", "efa", "psm3", "opx", "verbs;ofi_rxm", "ucx", "lnx", "cramped"];
 
 /// Each profile with one seed, or with as many as `FABRIC_TEST_SEEDS` says.
 fn profiles_and_seeds() -> impl Iterator<Item = (&'static str, usize)> {
@@ -20,7 +23,7 @@ fn errors_of(outcomes: Vec<Result<()>>) -> Vec<String> {
 fn the_collectives_meet_every_providers_duties() {
     for (profile, seed) in profiles_and_seeds() {
         for protocol in [Protocol::Tagged, Protocol::Write, Protocol::Auto] {
-            if (profile, protocol) != ("lnx", Protocol::Write) {
+            if protocol != Protocol::Write || !["ucx", "lnx"].contains(&profile) {
                 ranks_on(&format!("strict:{profile}:{seed}"), protocol).run(|world| run_all(world, protocol));
             }
         }
@@ -44,4 +47,19 @@ fn a_failed_operation_fails_every_rank() {
             assert!(messages.iter().any(|message| message.contains("Input/output error")), "{messages:?}");
         }
     }
+}
+
+#[test]
+fn a_lost_packet_is_sent_again_while_its_sender_computes() {
+    let (arrived, arrivals) = mpsc::channel();
+    let arrivals = Mutex::new(arrivals);
+    ranks_on("strict:opx:0", Protocol::Auto).run(|world| {
+        let mut value = [world.rank() + 7];
+        world.bcast(&mut value, 3)?;
+        arrived.send(value).unwrap();
+        if world.rank() == 3 {
+            (0..4).for_each(|_| assert_eq!(arrivals.lock().unwrap().recv_timeout(PATIENCE), Ok([10])));
+        }
+        Ok(())
+    });
 }

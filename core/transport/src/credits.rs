@@ -11,6 +11,11 @@ pub(crate) struct Credits {
 }
 
 impl Credits {
+    /// An account from which the peer withholds this many, until it counts them as consumed.
+    pub fn lacking(withheld: u32) -> Self {
+        Self { spent: withheld, consumed: 0 }
+    }
+
     /// What the peer is not known to have consumed.
     #[inline]
     pub fn outstanding(&self) -> u32 {

@@ -50,6 +50,12 @@ impl Transport {
         Self { context, node, network: network.map(Box::new), polls: 0 }
     }
 
+    /// Makes first contact with `peers` of other nodes, if the provider would block in a later one. All ranks
+    /// must then poll until all have returned from this.
+    pub fn greet(&mut self, peers: impl Iterator<Item = u32>) -> Result<()> {
+        self.network.as_mut().map_or(Ok(()), |network| network.greet(&mut self.context, peers))
+    }
+
     #[inline]
     fn network(&mut self) -> (&mut Network, &mut Context) {
         (self.network.as_mut().expect("a job on several nodes has a network"), &mut self.context)
@@ -254,7 +260,7 @@ impl Transport {
     /// Ends every transfer. Afterwards nothing, here or elsewhere, writes to lent buffers or to `outputs`.
     pub fn abort(&mut self, outputs: impl IntoIterator<Item = Span>) -> Result<()> {
         self.node.abort();
-        let closed = self.close();
+        let closed = self.network.as_mut().map_or(Ok(()), |network| network.abandon());
         outputs.into_iter().fold(closed, |result, output| result.and(self.context.memory.withdraw(output)))
     }
 

@@ -52,10 +52,8 @@ impl Chooser<'_> {
     }
 
     fn warning(&self, chosen: &Adapter) -> Option<String> {
-        if chosen.row.carrier != Carrier::Kernel
-            || self.wanted.is_some()
-            || self.request.address.is_loopback()
-        {
+        let is_on_loopback = chosen.offer.address.is_some_and(|address| address.is_loopback());
+        if chosen.row.carrier != Carrier::Kernel || self.wanted.is_some() || is_on_loopback {
             return None;
         }
         let offered = |device: &Device| -> Vec<&Adapter> {

@@ -72,7 +72,7 @@ pub(super) struct Choice {
 pub struct Explanation {
     /// A line about the provider, and one about each of its adapters.
     pub reasons: Vec<String>,
-    /// Set if a job between hosts would leave a hardware fabric idle, unasked.
+    /// Set if a job would use a network interface and leave a hardware fabric idle, unasked.
     pub warning: Option<String>,
 }
 

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
+use std::ptr::null_mut;
 
 use fabcoll_fabric_sys as sys;
 
+use super::loss::Losses;
 use super::profile::Profile;
 use super::{Layer, broken, require};
 use fastrand::Rng;
@@ -52,6 +54,14 @@ pub(super) struct Ledger {
     pub reported: u64,
     /// A completion that is to be reported as an error.
     pub spoiled: Option<sys::fi_cq_tagged_entry>,
+    pub has_addresses: bool,
+    /// How many operations have been accepted for each peer that has been contacted.
+    pub contacts: HashMap<sys::fi_addr_t, usize>,
+    pub losses: Losses,
+    /// Null unless it is open.
+    pub real_endpoint: *mut sys::fid_ep,
+    /// Whether a region has been closed under an operation.
+    pub is_revoked: bool,
 }
 
 impl Ledger {
@@ -67,6 +77,11 @@ impl Ledger {
             held: Vec::new(),
             reported: 0,
             spoiled: None,
+            has_addresses: false,
+            contacts: HashMap::new(),
+            losses: Losses::default(),
+            real_endpoint: null_mut(),
+            is_revoked: false,
         }
     }
 
@@ -80,6 +95,27 @@ impl Ledger {
         }
         require(requested.leading_zeros() >= unused_bits, "a key is wider than mr_key_size")
             .map(|()| requested)
+    }
+
+    /// Checks an attempt at any operation with `peer`. Start-up is over once some peer has had a second.
+    pub fn check_attempt(&mut self, peer: sys::fi_addr_t, flags: u64) -> Result<(), c_int> {
+        self.check_callable()?;
+        require(flags & self.profile.bad_completions == 0, "a completion is asked for that it cannot give")?;
+        if self.profile.blocks_on_first_contact && peer != sys::FI_ADDR_UNSPEC {
+            let is_in_time =
+                self.contacts.contains_key(&peer) || self.contacts.values().all(|count| *count <= 1);
+            require(is_in_time, "a peer is first contacted after start-up")?;
+            self.contacts.entry(peer).or_default();
+        }
+        Ok(())
+    }
+
+    pub fn count_accepted(&mut self, peer: sys::fi_addr_t) {
+        self.contacts.entry(peer).and_modify(|count| *count += 1);
+    }
+
+    pub fn check_callable(&self) -> Result<(), c_int> {
+        require(!self.is_revoked, "the provider is called after a region was revoked")
     }
 
     pub fn check_remote(&self, remote: &sys::fi_rma_iov, flags: u64) -> Result<(), c_int> {
@@ -122,6 +158,13 @@ impl Ledger {
 
     /// Checks that an object may close now, and forgets it.
     pub fn close(&mut self, class: Class, object: *mut c_void) -> Result<(), c_int> {
+        let is_in_use = self.in_flight.values().any(|used| used.descriptor == object);
+        let may_revoke = !self.profile.closes_in_mid_transfer;
+        if may_revoke && class == Class::Endpoint {
+            let has_failed = self.layer.failing_completion.is_some_and(|failing| self.reported >= failing);
+            require(!has_failed, "the endpoint is closed after a failure")?;
+        }
+        self.is_revoked |= may_revoke && is_in_use;
         let others_open = |classes: &[Class]| self.open.iter().any(|open| classes.contains(open));
         let is_early = match class {
             Class::Fabric => others_open(&[Class::Domain]),
@@ -131,10 +174,7 @@ impl Ledger {
             Class::AddressVector | Class::Queue => others_open(&[Class::Endpoint]),
             Class::Endpoint => self.regions.values().any(|region| region.is_bound),
             // A bound region has to close before its endpoint, whatever is in flight.
-            Class::Region => {
-                !self.regions[&object].is_bound
-                    && self.in_flight.values().any(|used| used.descriptor == object)
-            }
+            Class::Region => is_in_use && !may_revoke && !self.regions[&object].is_bound,
         };
         require(!is_early, &format!("{class:?} closed too early"))?;
         self.regions.remove(&object);
@@ -142,6 +182,7 @@ impl Ledger {
         if class == Class::Endpoint {
             self.in_flight.clear();
             self.held.clear();
+            self.real_endpoint = null_mut();
         }
         Ok(())
     }

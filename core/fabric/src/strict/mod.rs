@@ -6,6 +6,7 @@
 //! A broken duty aborts the process, so that no fallback can hide it.
 
 mod ledger;
+mod loss;
 mod objects;
 mod profile;
 mod proxy;
@@ -22,7 +23,8 @@ use self::ledger::Ledger;
 use self::profile::{PROFILES, Profile};
 use super::adapter::{Adapter, Offer};
 use super::info::Info;
-use super::table::Row;
+use super::settings::Settings;
+use super::table::{Circumstances, Row};
 use super::{Error, Provider, Request, Result};
 
 /// What a disguised [`Provider`] really is.
@@ -50,8 +52,16 @@ pub(super) fn choose(setting: &str, request: &Request) -> Result<Provider> {
     let (mut real, mut shown) = (tcp.info.clone(), tcp.info);
     real.attributes().domain.mr_mode |= profile.mr_mode & sys::FI_MR_VIRT_ADDR;
     profile.disguise(shown.attributes());
-    let offer = Offer { provider: profile.name.to_owned(), ..tcp.adapter.offer };
+    let offer =
+        Offer { provider: profile.name.to_owned(), domain: profile.domain.to_owned(), ..tcp.adapter.offer };
     let adapter = Adapter { offer, row: Row::of(profile.name), device: None };
+    let circumstances = Circumstances {
+        peers: request.peers,
+        locked_memory: u64::MAX,
+        is_late: false,
+        kernel_monitor: &|| (seed % 2 == 0).then_some("userfaultfd"),
+    };
+    let settings = Settings::for_rows([adapter.row], &circumstances);
     Ok(Provider {
         strict: Some(Layer {
             profile,
@@ -60,7 +70,7 @@ pub(super) fn choose(setting: &str, request: &Request) -> Result<Provider> {
             real,
         }),
         job_key: request.job_key,
-        ..Provider::new(shown, adapter, tcp.settings)
+        ..Provider::new(shown, adapter, settings)
     })
 }
 

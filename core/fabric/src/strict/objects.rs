@@ -12,7 +12,8 @@ use fabcoll_fabric_sys::{self as sys, fid, fid_av, fid_cq, fid_domain, fid_ep, f
 
 use super::ledger::{Class, Ledger, Registered};
 use super::proxy::{Proxy, table};
-use super::{broken, traffic};
+use super::{broken, require, traffic};
+use crate::info::Attributes;
 
 fn common() -> fid {
     fid { ops: table!(fi_ops { close: Proxy::close, bind: bind, control: control }), ..Default::default() }
@@ -33,7 +34,7 @@ pub(super) unsafe fn open_fabric(ledger: Ledger, out: *mut *mut fid_fabric) -> c
 
 unsafe extern "C" fn open_domain(
     fabric: *mut fid_fabric,
-    _: *mut sys::fi_info,
+    shown: *mut sys::fi_info,
     out: *mut *mut fid_domain,
     context: *mut c_void,
 ) -> c_int {
@@ -45,7 +46,14 @@ unsafe extern "C" fn open_domain(
     // SAFETY: the table's promise.
     unsafe {
         let fabric = Proxy::of(fabric);
-        let info = fabric.ledger().layer.real.raw();
+        let (info, demands) = {
+            let ledger = fabric.ledger();
+            (ledger.layer.real.raw(), ledger.profile.on_opening)
+        };
+        let shown = Attributes::of(shown);
+        if let Err(status) = demands.iter().try_for_each(|(duty, is_met)| require(is_met(&shown), duty)) {
+            return status;
+        }
         Proxy::open(&fabric.shared, Class::Domain, face, out, |real| {
             sys::fi_domain(fabric.real(), info, real, context)
         })
@@ -62,7 +70,11 @@ unsafe extern "C" fn open_addresses(
     // SAFETY: the table's promise.
     unsafe {
         let domain = Proxy::of(domain);
-        let open = |real| sys::fi_av_open(domain.real(), attributes, real, context);
+        if (*attributes).type_ != domain.ledger().profile.address_vector_type {
+            return broken("the address vector is of a type that it lacks");
+        }
+        let mut attributes = sys::fi_av_attr { type_: sys::FI_AV_TABLE, ..*attributes };
+        let open = |real| sys::fi_av_open(domain.real(), &mut attributes, real, context);
         Proxy::open(&domain.shared, Class::AddressVector, face, out, open)
     }
 }
@@ -76,7 +88,14 @@ unsafe extern "C" fn insert(
     context: *mut c_void,
 ) -> c_int {
     // SAFETY: the table's promise.
-    unsafe { sys::fi_av_insert(Proxy::of(av).real(), names, count, addresses, flags, context) }
+    unsafe {
+        let av = Proxy::of(av);
+        let ledger = &mut *av.ledger();
+        if std::mem::replace(&mut ledger.has_addresses, true) && ledger.profile.copies_addresses {
+            return broken("addresses are inserted in several calls");
+        }
+        sys::fi_av_insert(av.real(), names, count, addresses, flags, context)
+    }
 }
 
 unsafe extern "C" fn open_queue(
@@ -120,7 +139,11 @@ unsafe extern "C" fn open_endpoint(
         let domain = Proxy::of(domain);
         let info = domain.ledger().layer.real.raw();
         let open = |real| sys::fi_endpoint(domain.real(), info, real, context);
-        Proxy::open(&domain.shared, Class::Endpoint, face, out, open)
+        let status = Proxy::open(&domain.shared, Class::Endpoint, face, out, open);
+        if status == 0 {
+            domain.ledger().real_endpoint = Proxy::of(*out).real();
+        }
+        status
     }
 }
 

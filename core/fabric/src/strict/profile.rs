@@ -1,11 +1,17 @@
 //! The strictest form of each provider, from its manual page and source in libfabric 1.17 to 2.6.
 
+use std::env;
+
 use fabcoll_fabric_sys::{
-    FI_ASYNC_IOV, FI_CONTEXT, FI_CONTEXT2, FI_MR_ALLOCATED, FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_PROV_KEY,
-    FI_MR_VIRT_ADDR, FI_RMA,
+    FI_ASYNC_IOV, FI_AV_MAP, FI_AV_TABLE, FI_CONTEXT, FI_CONTEXT2, FI_DELIVERY_COMPLETE, FI_LOCAL_COMM,
+    FI_MR_ALLOCATED, FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_PROV_KEY, FI_MR_VIRT_ADDR, FI_ORDER_SAW,
+    FI_REMOTE_COMM, FI_RMA, FI_TRANSMIT_COMPLETE, fi_av_type,
 };
 
 use crate::info::Attributes;
+
+/// A duty, and whether a domain that is opened with these attributes, in today's environment, meets it.
+pub(super) type Demand = (&'static str, fn(&Attributes) -> bool);
 
 #[derive(Debug)]
 pub(super) struct Profile {
@@ -23,6 +29,20 @@ pub(super) struct Profile {
     pub max_inject: usize,
     /// The depth of the transmit queue and of the receive queue.
     pub depth: usize,
+    pub order: u64,
+    pub domain: &'static str,
+    pub on_opening: &'static [Demand],
+    pub address_vector_type: fi_av_type,
+    /// Whether each insertion costs as much as all addresses so far.
+    pub copies_addresses: bool,
+    /// Whether the first operation with a peer blocks until that peer polls.
+    pub blocks_on_first_contact: bool,
+    /// The kinds of completion for which it blocks, or which it only pretends to give.
+    pub bad_completions: u64,
+    /// Whether a short send is complete at once, and may arrive only if its sender polls again.
+    pub completes_early: bool,
+    /// If not, regions may be revoked under operations, after which it must not be called.
+    pub closes_in_mid_transfer: bool,
 }
 
 const LENIENT: Profile = Profile {
@@ -37,15 +57,35 @@ const LENIENT: Profile = Profile {
     max_message: u32::MAX as usize,
     max_inject: 64,
     depth: 256,
+    order: 0,
+    domain: "strict",
+    on_opening: &[],
+    address_vector_type: FI_AV_TABLE,
+    copies_addresses: false,
+    blocks_on_first_contact: false,
+    bad_completions: 0,
+    completes_early: false,
+    closes_in_mid_transfer: true,
 };
 
-pub(super) static PROFILES: [Profile; 6] = [
+const STALE_CACHE: &str = "a registration cache can miss a remapping";
+
+fn is_set(name: &str, value: &str) -> bool {
+    env::var(name).is_ok_and(|found| found == value)
+}
+
+fn has_kernel_monitor() -> bool {
+    ["kdreg2", "userfaultfd"].iter().any(|monitor| is_set("FI_MR_CACHE_MONITOR", monitor))
+}
+
+pub(super) static PROFILES: [Profile; 8] = [
     Profile {
         name: "cxi",
         mr_mode: FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY,
         tag_bits: 48,
         cq_data_bytes: 8,
         has_write_with_data: false,
+        on_opening: &[(STALE_CACHE, |_| has_kernel_monitor() || is_set("FI_MR_CACHE_MAX_COUNT", "0"))],
         ..LENIENT
     },
     Profile {
@@ -53,6 +93,12 @@ pub(super) static PROFILES: [Profile; 6] = [
         mr_mode: FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY,
         mode: FI_CONTEXT2,
         key_bytes: 4,
+        on_opening: &[
+            ("a hidden endpoint is opened", |it| {
+                *it.caps & (FI_LOCAL_COMM | FI_REMOTE_COMM) == FI_REMOTE_COMM
+            }),
+            ("a fork would abort", |_| is_set("FI_EFA_FORK_SAFE", "1")),
+        ],
         ..LENIENT
     },
     Profile {
@@ -61,6 +107,8 @@ pub(super) static PROFILES: [Profile; 6] = [
         tag_bits: 60,
         cq_data_bytes: 0,
         has_write_with_data: false,
+        on_opening: &[("the job has no key of its own", |it| it.endpoint.auth_key_size == 16)],
+        blocks_on_first_contact: true,
         ..LENIENT
     },
     Profile {
@@ -69,6 +117,35 @@ pub(super) static PROFILES: [Profile; 6] = [
         key_bytes: 2,
         max_inject: 16,
         has_write_with_data: false,
+        domain: "hfi1_1",
+        on_opening: &[
+            ("the job's key is not 1 to 32 hexadecimal digits", |_| {
+                let key = env::var("FI_OPX_UUID").unwrap_or_default();
+                (1..=32).contains(&key.len()) && key.bytes().all(|digit| digit.is_ascii_hexdigit())
+            }),
+            ("the provider is left to pick the adapter", |_| is_set("FI_OPX_HFI_SELECT", "1")),
+            (STALE_CACHE, |_| has_kernel_monitor() || is_set("FI_OPX_TID_DISABLE", "1")),
+        ],
+        address_vector_type: FI_AV_MAP,
+        copies_addresses: true,
+        completes_early: true,
+        ..LENIENT
+    },
+    Profile {
+        name: "verbs;ofi_rxm",
+        mr_mode: FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY,
+        key_bytes: 4,
+        has_write_with_data: false,
+        order: FI_ORDER_SAW,
+        on_opening: &[(STALE_CACHE, |_| is_set("FI_MR_CACHE_MAX_COUNT", "0"))],
+        closes_in_mid_transfer: false,
+        ..LENIENT
+    },
+    Profile {
+        name: "ucx",
+        cq_data_bytes: 0,
+        has_write_with_data: false,
+        bad_completions: FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE,
         ..LENIENT
     },
     Profile { name: "lnx", has_rma: false, has_write_with_data: false, ..LENIENT },
@@ -90,13 +167,15 @@ impl Profile {
         if !self.has_rma {
             *attributes.caps &= !FI_RMA;
         }
+        *attributes.caps |= FI_LOCAL_COMM | FI_REMOTE_COMM;
         *attributes.mode = self.mode;
+        attributes.domain.av_type = self.address_vector_type;
         attributes.domain.mr_mode = self.mr_mode;
         attributes.domain.mr_key_size = self.key_bytes;
         attributes.domain.cq_data_size = self.cq_data_bytes;
         attributes.endpoint.mem_tag_format = (1 << self.tag_bits) - 1;
         attributes.endpoint.max_msg_size = self.max_message;
-        attributes.transmit.msg_order = 0;
+        attributes.transmit.msg_order = self.order;
         attributes.transmit.inject_size = self.max_inject;
         attributes.transmit.size = self.depth;
         attributes.receive.size = self.depth;

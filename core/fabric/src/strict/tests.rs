@@ -6,7 +6,11 @@ use std::ptr::null_mut;
 use fabcoll_fabric_sys as sys;
 
 use super::CAUGHT;
-use crate::{Access, Buffer, Domain, Endpoint, Peer, Posting, Provider, Region, Remote, Request, Writes};
+use crate::settings::Settings;
+use crate::table::{Row, Sent};
+use crate::{
+    Access, Buffer, Domain, Endpoint, Peer, Posting, Provider, Region, Remote, Request, Result, Writes,
+};
 
 /// An endpoint whose only peer is itself.
 struct Rig {
@@ -18,13 +22,27 @@ struct Rig {
     contexts: Vec<sys::fi_context2>,
 }
 
+fn open(setting: &str, mislead: impl FnOnce(&mut Provider)) -> Result<Endpoint> {
+    let request =
+        Request { provider: Some(format!("strict:{setting}")), job_key: Some([7; 16]), ..Request::default() };
+    let mut provider = Provider::choose(&request).unwrap();
+    mislead(&mut provider);
+    Endpoint::open(Domain::open(provider)?, 1)
+}
+
+/// Gives the provider a row of the table that `change` has made wrong.
+fn with_row(change: impl FnOnce(&mut Row)) -> impl FnOnce(&mut Provider) {
+    |provider| {
+        let mut row = *provider.row();
+        change(&mut row);
+        provider.adapter.row = Box::leak(Box::new(row));
+    }
+}
+
 impl Rig {
     /// Opens the wrapper with beliefs about the provider that `mislead` has changed.
     fn misled(profile: &str, mislead: impl FnOnce(&mut Provider)) -> Self {
-        let request = Request { provider: Some(format!("strict:{profile}:1")), ..Request::default() };
-        let mut provider = Provider::choose(&request).unwrap();
-        mislead(&mut provider);
-        let mut endpoint = Endpoint::open(Domain::open(provider).unwrap(), 1).unwrap();
+        let mut endpoint = open(&format!("{profile}:1"), mislead).unwrap();
         let name = endpoint.name().to_vec();
         let peer = endpoint.add_peer(&name).unwrap();
         let unregistered =
@@ -35,6 +53,17 @@ impl Rig {
 
     fn new(profile: &str) -> Self {
         Self::misled(profile, |_| {})
+    }
+
+    fn send(&mut self, peer: Peer) {
+        while matches!(self.endpoint.send(peer, 0, self.region.buffer(0..8), 0), Ok(Posting::Later)) {
+            self.endpoint.poll(|_| {}).unwrap();
+        }
+    }
+
+    fn add_self_again(&mut self) -> Result<Peer> {
+        let name = self.endpoint.name().to_vec();
+        self.endpoint.add_peer(&name)
     }
 
     fn write(&mut self, to: Remote) {
@@ -148,9 +177,7 @@ fn context_lifetime() {
         let context = rig.context();
         rig.receive(null_mut(), context);
         rig.contexts[0].internal[7] = null_mut();
-        while rig.endpoint.send(rig.peer, 0, rig.region.buffer(0..8), 0).unwrap() == Posting::Later {
-            rig.endpoint.poll(|_| {}).unwrap();
-        }
+        rig.send(rig.peer);
         // The wrapper does not know the receive, so its completion is an error.
         while rig.endpoint.poll(|_| {}).is_ok() {}
     });
@@ -213,5 +240,89 @@ fn close_order() {
         let (region, context) = (rig.register(64, sys::FI_RECV), rig.context());
         rig.receive(region, context);
         close(region);
+    });
+}
+
+#[test]
+fn what_a_domain_is_opened_with() {
+    let refused = |duty, setting, mislead: &dyn Fn(&mut Provider)| {
+        assert!(open(setting, |_| {}).is_ok());
+        assert_caught(duty, || assert!(open(setting, mislead).is_err()));
+    };
+    let unset = |provider: &mut Provider| provider.settings = Settings::default();
+    for setting in ["cxi:0", "cxi:1", "opx:0", "opx:1", "verbs;ofi_rxm:0"] {
+        refused("a registration cache can miss a remapping", setting, &unset);
+    }
+    refused("a fork would abort", "efa:1", &unset);
+    refused("a hidden endpoint is opened", "efa:1", &|it| *it.info.attributes().caps |= sys::FI_LOCAL_COMM);
+    refused("the job has no key of its own", "psm3:1", &|provider| provider.job_key = None);
+    refused("the job's key is not 1 to 32 hexadecimal digits", "opx:1", &|provider| {
+        provider.job_key = None;
+        provider.settings.extend("FI_OPX_UUID", Some("00112233-4455-6677-8899-aabbccddeeff".to_owned()));
+    });
+    refused("the provider is left to pick the adapter", "opx:1", &|it| {
+        with_row(|row| row.unit_variable = None)(it)
+    });
+    refused("the address vector is of a type that it lacks", "opx:1", &|provider| {
+        provider.address_vector_type = sys::FI_AV_TABLE;
+    });
+}
+
+#[test]
+fn meeting_peers() {
+    assert_caught("addresses are inserted in several calls", || drop(Rig::new("opx").add_self_again()));
+    assert_caught("a peer is first contacted after start-up", || {
+        let (mut rig, other) = (Rig::new("psm3"), Rig::new("psm3"));
+        let late = rig.endpoint.add_peer(other.endpoint.name()).unwrap();
+        [rig.peer, rig.peer, late].into_iter().for_each(|peer| rig.send(peer));
+    });
+}
+
+#[test]
+fn kinds_of_completion() {
+    assert_caught("a completion is asked for that it cannot give", || {
+        let mut rig = Rig::misled("ucx", with_row(|row| row.sent = Sent::Transmitted));
+        rig.send(rig.peer);
+    });
+}
+
+#[test]
+fn a_send_that_completes_early_needs_further_polls() {
+    let (mut sender, mut receiver) = (open("opx:1", |_| {}).unwrap(), Rig::new("opx"));
+    let peer = sender.add_peer(receiver.endpoint.name()).unwrap();
+    let from = sender.allocate(8, Access::Local).unwrap().buffer(0..8);
+    while receiver.endpoint.receive(0, receiver.region.buffer(0..8), 0).unwrap() == Posting::Later {}
+    while sender.send(peer, 0, from, 0).unwrap() == Posting::Later {}
+    let is_done = |endpoint: &mut Endpoint| {
+        let mut is_done = false;
+        endpoint.poll(|_| is_done = true).unwrap();
+        is_done
+    };
+    while !is_done(&mut sender) {}
+    assert!((0..1000).all(|_| !is_done(&mut receiver.endpoint)));
+    while !is_done(&mut receiver.endpoint) {
+        is_done(&mut sender);
+    }
+}
+
+#[test]
+fn ending_in_mid_transfer() {
+    let failed = || {
+        let mut endpoint = open("verbs;ofi_rxm:1:1", |_| {}).unwrap();
+        let name = endpoint.name().to_vec();
+        let (peer, region) =
+            (endpoint.add_peer(&name).unwrap(), endpoint.allocate(8, Access::Local).unwrap());
+        while endpoint.receive(1, region.buffer(0..8), 0).unwrap() == Posting::Later {}
+        while endpoint.poll(|_| {}).is_ok() {
+            let _ = endpoint.send(peer, 0, region.buffer(0..8), 0);
+        }
+        endpoint
+    };
+    failed().abandon().unwrap();
+    assert_caught("the endpoint is closed after a failure", || drop(failed().close()));
+    assert_caught("the provider is called after a region was revoked", || {
+        let mut endpoint = failed();
+        endpoint.regions.close_all();
+        let _ = endpoint.poll(|_| {});
     });
 }

@@ -2,10 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::slice;
 
 use fabcoll_fabric_sys::{self as sys, fi_cq_tagged_entry, fi_msg_rma, fi_msg_tagged, fid_cq, fid_ep};
 
 use super::ledger::{InFlight, Ledger};
+use super::loss::Losses;
 use super::proxy::Proxy;
 use super::require;
 
@@ -18,6 +20,8 @@ struct Posted {
     descriptors: *mut *mut c_void,
     count: usize,
     context: *mut c_void,
+    peer: sys::fi_addr_t,
+    flags: u64,
     /// `FI_SEND`, `FI_RECV`, `FI_WRITE` or `FI_READ`.
     access: u64,
 }
@@ -43,12 +47,19 @@ pub(super) unsafe extern "C" fn inject(
     let endpoint = unsafe { Proxy::of(endpoint) };
     let ledger = &mut endpoint.ledger();
     let is_allowed = require(tag >> ledger.profile.tag_bits == 0, "a tag is too wide")
-        .and_then(|()| require(bytes <= ledger.profile.max_inject, "too much is injected"));
+        .and_then(|()| require(bytes <= ledger.profile.max_inject, "too much is injected"))
+        .and_then(|()| ledger.check_attempt(peer, 0));
     match is_allowed {
         Err(status) => status as isize,
         Ok(()) if ledger.rng.u8(..6) == 0 => -sys::FI_EAGAIN as isize,
-        // SAFETY: the table's promise.
-        Ok(()) => unsafe { sys::fi_tinject(endpoint.real(), data, bytes, peer, tag) },
+        Ok(()) => {
+            // SAFETY: the table's promise.
+            let status = unsafe { sys::fi_tinject(endpoint.real(), data, bytes, peer, tag) };
+            if status == 0 {
+                ledger.count_accepted(peer);
+            }
+            status
+        }
     }
 }
 
@@ -81,24 +92,46 @@ pub(super) unsafe extern "C" fn read(endpoint: *mut fid_ep, message: *const fi_m
 unsafe fn tagged(endpoint: &Proxy, message: fi_msg_tagged, flags: u64, access: u64) -> Result<isize, c_int> {
     let ledger = &mut endpoint.ledger();
     require((message.tag | message.ignore) >> ledger.profile.tag_bits == 0, "a tag is too wide")?;
-    let fi_msg_tagged { msg_iov: buffers, desc: descriptors, iov_count: count, context, .. } = message;
+    let fi_msg_tagged { msg_iov: buffers, desc: descriptors, iov_count: count, context, addr: peer, .. } =
+        message;
     let call = if access == sys::FI_SEND { sys::fi_tsendmsg } else { sys::fi_trecvmsg };
     // SAFETY: the table's promise.
     unsafe {
-        let forward = |desc| call(endpoint.real(), &fi_msg_tagged { desc, ..message }, flags);
-        post(ledger, Posted { buffers, descriptors, count, context, access }, forward)
+        let posted = Posted { buffers, descriptors, count, context, peer, flags, access };
+        let may_be_lost = ledger.profile.completes_early && access == sys::FI_SEND && count == 1;
+        if !may_be_lost || (*buffers).iov_len > Losses::LONGEST {
+            if access == sys::FI_SEND && ledger.losses.are_pending() {
+                return Err(-sys::FI_EAGAIN);
+            }
+            return post(ledger, posted, |desc| {
+                call(endpoint.real(), &fi_msg_tagged { desc, ..message }, flags)
+            });
+        }
+        post(ledger, posted, |_| 0)?;
+        ledger.losses.lose(
+            slice::from_raw_parts((*buffers).iov_base.cast(), (*buffers).iov_len),
+            peer,
+            message.tag,
+        );
+        ledger.held.push(fi_cq_tagged_entry {
+            op_context: context,
+            flags: sys::FI_SEND,
+            ..Default::default()
+        });
+        Ok(0)
     }
 }
 
 unsafe fn one_sided(endpoint: &Proxy, message: fi_msg_rma, flags: u64, access: u64) -> Result<isize, c_int> {
     let ledger = &mut endpoint.ledger();
-    let fi_msg_rma { msg_iov: buffers, desc: descriptors, iov_count: count, context, .. } = message;
+    let fi_msg_rma { msg_iov: buffers, desc: descriptors, iov_count: count, context, addr: peer, .. } =
+        message;
     let call = if access == sys::FI_WRITE { sys::fi_writemsg } else { sys::fi_readmsg };
     // SAFETY: the table's promise.
     unsafe {
         ledger.check_remote(&*message.rma_iov, flags)?;
         let forward = |desc| call(endpoint.real(), &fi_msg_rma { desc, ..message }, flags);
-        post(ledger, Posted { buffers, descriptors, count, context, access }, forward)
+        post(ledger, Posted { buffers, descriptors, count, context, peer, flags, access }, forward)
     }
 }
 
@@ -108,6 +141,7 @@ unsafe fn post(
     posted: Posted,
     forward: impl FnOnce(*mut *mut c_void) -> isize,
 ) -> Result<isize, c_int> {
+    ledger.check_attempt(posted.peer, posted.flags)?;
     require(posted.count <= 1, "an operation has several buffers")?;
     let (buffer, descriptor) = match posted.count {
         0 => (sys::iovec::default(), null_mut()),
@@ -130,6 +164,7 @@ unsafe fn post(
         // SAFETY: the mode bits oblige the caller to lend this much.
         unsafe { posted.context.cast::<u8>().write_bytes(SCRIBBLE, ledger.profile.scratch_bytes()) };
         ledger.in_flight.insert(posted.context, InFlight { descriptor, is_receive });
+        ledger.count_accepted(posted.peer);
     }
     Ok(status)
 }
@@ -164,10 +199,17 @@ pub(super) unsafe extern "C" fn poll(queue: *mut fid_cq, entries: *mut c_void, r
 }
 
 unsafe fn collect(ledger: &mut Ledger, real: *mut fid_cq) -> Result<(), c_int> {
+    ledger.check_callable()?;
+    // Only once the wrapper has seen that they are complete.
+    if ledger.held.is_empty() && !ledger.real_endpoint.is_null() {
+        // SAFETY: the endpoint is open, and holds the ledger until it closes.
+        unsafe { ledger.losses.resend(ledger.real_endpoint) };
+    }
     let mut entry = fi_cq_tagged_entry::default();
     loop {
         // SAFETY: the queue is open, and the wrapper gave it this format.
         match unsafe { sys::fi_cq_read(real, (&raw mut entry).cast(), 1) } as c_int {
+            1 if ledger.losses.absorb(&entry) => {}
             1 => ledger.held.push(entry),
             status if status == 0 || status == -sys::FI_EAGAIN => return ledger.check_room(0),
             status => return Err(status),
@@ -200,8 +242,7 @@ pub(super) unsafe extern "C" fn read_error(
 unsafe fn retire(ledger: &mut Ledger, context: *mut c_void) {
     if ledger.in_flight.remove(&context).is_some() {
         // SAFETY: the context was lent until now.
-        let scratch =
-            unsafe { std::slice::from_raw_parts(context.cast::<u8>(), ledger.profile.scratch_bytes()) };
+        let scratch = unsafe { slice::from_raw_parts(context.cast::<u8>(), ledger.profile.scratch_bytes()) };
         let _ =
             require(scratch.iter().all(|&byte| byte == SCRIBBLE), "a context was written while in flight");
     }

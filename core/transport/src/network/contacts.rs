@@ -14,6 +14,8 @@ pub(super) struct Contact {
     /// The running total of the peer's credits that this rank has consumed, and what it was last told.
     pub consumed: u32,
     pub reported: u32,
+    /// How many of its credits the peer has yet to be given.
+    pub withheld: u32,
 
     /// Whether a packet has come from it, so that it has this rank in its address vector.
     pub has_spoken: bool,
@@ -47,15 +49,28 @@ impl Contact {
     }
 }
 
+/// The fewest credits with which two ranks can exchange in every call and never wait for one.
+const FEWEST_CREDITS: u32 = 2;
+
+/// Where all peers' credits would overfill the provider's receive queue, they share half of it evenly at first.
+/// The other half goes to those that run out, who are few in most collectives.
 pub(super) struct Contacts {
     /// By job rank, counting from 1. The pages of ranks never met stay untouched.
     numbers: Vec<u32>,
     contacts: Vec<Contact>,
+    /// How many credits a new contact lacks, on both sides.
+    withheld: u32,
+    /// How many may still be given out.
+    spare: usize,
 }
 
 impl Contacts {
-    pub fn new(ranks: usize) -> Self {
-        Self { numbers: vec![0; ranks], contacts: Vec::new() }
+    /// All ranks pass the same numbers.
+    pub fn new(ranks: usize, credits: u32, max_arrivals: usize) -> Self {
+        let is_roomy = ranks * credits as usize <= max_arrivals;
+        let opening = if is_roomy { credits } else { FEWEST_CREDITS.max((max_arrivals / 2 / ranks) as u32) };
+        let withheld = credits.saturating_sub(opening);
+        Self { numbers: vec![0; ranks], contacts: Vec::new(), withheld, spare: max_arrivals / 2 }
     }
 
     pub fn ranks(&self) -> usize {
@@ -72,11 +87,48 @@ impl Contacts {
 
     #[cold]
     fn add(&mut self, rank: u32) {
-        self.contacts.push(Contact::default());
+        let (credits, withheld) = (Credits::lacking(self.withheld), self.withheld);
+        self.contacts.push(Contact { credits, withheld, ..Contact::default() });
         self.numbers[rank as usize] = self.contacts.len() as u32;
+    }
+
+    /// Gives a peer that has run out all its credits with the next packet, if there are enough to spare.
+    pub fn widen(&mut self, rank: u32) {
+        let withheld = self.of(rank).withheld;
+        if let Some(spare) = self.spare.checked_sub(withheld as usize) {
+            self.spare = spare;
+            let contact = self.of(rank);
+            (contact.consumed, contact.withheld) = (contact.consumed.wrapping_add(withheld), 0);
+        }
     }
 
     pub fn get(&self, rank: u32) -> Option<&Contact> {
         self.contacts.get((self.numbers[rank as usize] as usize).checked_sub(1)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many packets each peer may send before it waits, once all of them have run out.
+    fn windows(ranks: u32, max_arrivals: usize) -> Vec<usize> {
+        let mut receiver = Contacts::new(ranks as usize, 32, max_arrivals);
+        let window = |rank| {
+            let mut sender = Contacts::new(ranks as usize, 32, max_arrivals);
+            receiver.widen(rank);
+            sender.of(0).credits.hear(receiver.of(rank).consumed);
+            (0..).take_while(|_| sender.of(0).credits.spend(1, 32)).count()
+        };
+        (0..ranks).map(window).collect()
+    }
+
+    #[test]
+    fn all_peers_together_get_no_more_credits_than_the_queue_holds() {
+        assert_eq!(windows(1000, usize::MAX), [32; 1000]);
+        assert_eq!(windows(48, 1536), [32; 48]);
+        assert_eq!(windows(128, 1536), [&[32; 29][..], &[6; 99]].concat());
+        assert!((1..=384).all(|ranks| windows(ranks, 1536).iter().sum::<usize>() <= 1536));
+        assert_eq!(windows(1000, 1536), [&[32; 25][..], &[2; 975]].concat());
     }
 }

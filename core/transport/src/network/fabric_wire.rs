@@ -4,7 +4,7 @@ mod record;
 
 use fabcoll_algorithms::Model;
 use fabcoll_base::{Error, ErrorKind, Result};
-use fabcoll_fabric::table::Carrier;
+use fabcoll_fabric::table::{Carrier, Contact};
 use fabcoll_fabric::{self as fabric, Buffer, Completion, Domain, Endpoint, Peer, Provider, Request};
 
 pub use self::record::EndpointRecord;
@@ -40,25 +40,22 @@ impl OpenEndpoint {
 
     /// `records` has every rank's, and this is `rank`.
     pub fn connect(self, rank: usize, records: Vec<EndpointRecord>) -> Result<Box<dyn Wire>> {
-        let (ranks, provider) = (records.len(), self.0.provider());
-        let inserts_all = !provider.is_hardware();
-        let mut wire = FabricWire {
-            abilities: record::agree(&records, rank, provider)?,
-            costs: costs_of(provider),
-            pinning_limit: provider
-                .row()
-                .pins
-                .then(fabric::locked_memory_limit)
-                .flatten()
-                .map(|limit| limit as usize),
-            addresses: records.into_iter().map(|record| Address::Named(record.name.into())).collect(),
-            endpoint: Some(self.0),
+        let mut endpoint = self.0;
+        let (abilities, row) =
+            (record::agree(&records, rank, endpoint.provider())?, endpoint.provider().row());
+        let addresses = if row.contact == Contact::OnFirstUse {
+            records.into_iter().map(|record| Address::Named(record.name.into())).collect()
+        } else {
+            let names: Vec<_> = records.iter().map(|record| record.name.as_slice()).collect();
+            endpoint.add_peers(&names)?.into_iter().map(Address::Added).collect()
         };
-        // TCP sets an early message aside only if it knows the sender; otherwise it stops reading.
-        if inserts_all {
-            (0..ranks).try_for_each(|rank| wire.peer(rank).map(drop))?;
-        }
-        Ok(Box::new(wire))
+        Ok(Box::new(FabricWire {
+            abilities,
+            costs: costs_of(endpoint.provider()),
+            pinning_limit: row.pins.then(fabric::locked_memory_limit).flatten().map(|limit| limit as usize),
+            addresses,
+            endpoint: Some(endpoint),
+        }))
     }
 }
 
@@ -246,5 +243,9 @@ impl Wire for FabricWire {
 
     fn close(&mut self) -> Result<()> {
         Ok(self.endpoint.take().map_or(Ok(()), Endpoint::close)?)
+    }
+
+    fn abandon(&mut self) -> Result<()> {
+        Ok(self.endpoint.take().map_or(Ok(()), Endpoint::abandon)?)
     }
 }

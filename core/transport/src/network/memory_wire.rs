@@ -44,6 +44,9 @@ impl MemoryNetwork {
             max_message: pick(&mut rng, [100_000, 8 << 20, usize::MAX]),
             max_receives: pick(&mut rng, [256, 4096]),
             max_notices: pick(&mut rng, [64, 4096]),
+            max_unexpected: usize::MAX,
+            max_arrivals: [usize::MAX, usize::MAX, usize::MAX, 100, 8][(seed % 5) as usize],
+            needs_greetings: seed % 7 == 6,
         };
         let (eager_limit, medium_limit) =
             pick(&mut rng, [(512, 8 << 10), (4096, 64 << 10), (16 << 10, 128 << 10), (128 << 10, 1)]);

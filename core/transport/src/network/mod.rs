@@ -112,16 +112,18 @@ impl Network {
         model.one_sided = one_sided.unwrap_or(provider.one_sided && has_writes);
         model.registers = abilities.needs_local_regions || model.one_sided;
         model.fill_in_from(&provider);
+        let longest_unasked = abilities.max_unexpected.min(abilities.max_message);
         // Whoever forces writes wants to see them carry the data.
         let longest = if one_sided == Some(true) { SHORTEST_EAGER_LIMIT } else { LONGEST_EAGER_LIMIT };
-        model.eager_limit = model.eager_limit.clamp(SHORTEST_EAGER_LIMIT, longest).min(abilities.max_message);
-        model.medium_limit = model.medium_limit.min(direct::LONGEST).min(abilities.max_message);
+        model.eager_limit = model.eager_limit.clamp(SHORTEST_EAGER_LIMIT, longest).min(longest_unasked);
+        let longest_medium = if model.one_sided { abilities.max_message } else { longest_unasked };
+        model.medium_limit = model.medium_limit.min(direct::LONGEST).min(longest_medium);
         let limits = model.protocol_limits();
         Ok(Self {
             abilities,
             limits,
             credits: credits as u32,
-            contacts: Contacts::new(ranks),
+            contacts: Contacts::new(ranks, credits as u32, abilities.max_arrivals),
             registrations: Registrations::new(wire.pinning_limit()),
             inboxes: Inboxes::new(model.eager_limit, abilities.max_receives),
             events: Vec::new(),
@@ -208,5 +210,9 @@ impl Network {
     /// Takes back every buffer that is posted.
     pub(crate) fn close(&mut self) -> Result<()> {
         self.operations.wire.close()
+    }
+
+    pub(crate) fn abandon(&mut self) -> Result<()> {
+        self.operations.wire.abandon()
     }
 }

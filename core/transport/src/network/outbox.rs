@@ -1,5 +1,6 @@
 //! Puts packets on the wire.
 
+use bytemuck::Zeroable;
 use fabcoll_base::Result;
 
 use super::Network;
@@ -86,6 +87,18 @@ impl Network {
         let (from, is_answered) = (self.local(context, packet)?, matches!(owner, Owner::Nobody));
         let action = Action::Send { peer: draft.peer, tag: PACKET_TAG, from, is_answered };
         Ok(self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) }))
+    }
+
+    pub(crate) fn greet(&mut self, context: &mut Context, peers: impl Iterator<Item = u32>) -> Result<()> {
+        if !self.abilities.needs_greetings {
+            return Ok(());
+        }
+        let (label, body) = (Label::zeroed(), Body::default());
+        for peer in peers {
+            let draft = Draft { peer, kind: Kind::Credit, label, rest: bytemuck::bytes_of(&body) };
+            self.post_packet(context, draft, Owner::Nobody)?;
+        }
+        Ok(())
     }
 
     /// Completes the body of a packet about a transfer.

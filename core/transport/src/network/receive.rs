@@ -237,7 +237,9 @@ impl Network {
         contact.consumed = contact.consumed.wrapping_add(credits);
         contact.freed_slots |= slots;
         // Credits ride on other packets. Only where none goes that way do they need one of their own.
-        let is_overdue = 2 * contact.consumed.wrapping_sub(contact.reported) > self.credits
+        let unreported = contact.consumed.wrapping_sub(contact.reported);
+        let is_overdue = 2 * unreported > self.credits
+            || unreported + contact.withheld >= self.credits
             || 2 * contact.freed_slots.count_ones() as usize >= SLOTS;
         if wants_ack || is_overdue {
             self.acknowledge(context, &envelope, wants_ack, waker)
@@ -254,6 +256,7 @@ impl Network {
         is_awaited: bool,
         waker: Waker,
     ) -> Result<bool> {
+        self.contacts.widen(envelope.peer.job_rank);
         let (kind, owner) =
             if is_awaited { (Kind::Ack, Owner::Step(waker)) } else { (Kind::Credit, Owner::Nobody) };
         let is_open = self.post_control(context, envelope, kind, Body::default(), owner)?;

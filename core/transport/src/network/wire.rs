@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// An endpoint whose peers are numbered by their rank in the job.
 ///
 /// Nothing is ordered: operations match and complete in any order. Any error is final, and the
-/// transport answers it with [`close`](Self::close).
+/// transport answers it with [`abandon`](Self::abandon).
 pub trait Wire: Send {
     /// What it can do and what it demands.
     fn abilities(&self) -> Abilities;
@@ -76,6 +76,11 @@ pub trait Wire: Send {
 
     /// Takes back every posted buffer and releases every region. May be called again.
     fn close(&mut self) -> Result<()>;
+
+    /// Like `close`, for when transfers may have been cut short.
+    fn abandon(&mut self) -> Result<()> {
+        self.close()
+    }
 }
 
 /// What a wire can do and what it demands.
@@ -99,6 +104,12 @@ pub struct Abilities {
     pub max_receives: usize,
     /// How many [`Event::Landed`] may be on their way here at once without overrunning the queue.
     pub max_notices: usize,
+    /// The longest message that may be sent before its receive is posted.
+    pub max_unexpected: usize,
+    /// How many packets all peers together may have on their way here without being delayed.
+    pub max_arrivals: usize,
+    /// Whether first contact with a peer must be made while that peer is sure to poll.
+    pub needs_greetings: bool,
 }
 
 /// How a peer learns that a write has landed. Each way can stand in for those before it.

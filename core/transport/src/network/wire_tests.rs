@@ -17,6 +17,7 @@ fn connect_all(providers: &[&str]) -> Vec<Result<Box<dyn Wire>>> {
         let mut request = fabcoll_fabric::Request::default();
         (request.provider, request.peers, request.index_on_node) =
             (Some(provider.to_string()), providers.len(), rank);
+        request.job_key = Some([7; 16]);
         OpenEndpoint::open(&request).unwrap()
     };
     let endpoints = Vec::from_iter(providers.iter().enumerate().map(open));

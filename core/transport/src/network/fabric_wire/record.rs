@@ -1,6 +1,7 @@
 //! What ranks tell each other about their endpoints at start-up.
 
 use fabcoll_base::{Error, ErrorKind, Result};
+use fabcoll_fabric::table::Contact;
 use fabcoll_fabric::{self as fabric, Endpoint, Provider};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,9 @@ pub struct EndpointRecord {
     protocol: String,
     writes: Writes,
     max_message: u64,
+    max_arrivals: u64,
+    /// Says that its rank leaves a hardware fabric idle.
+    pub warning: Option<String>,
 }
 
 impl EndpointRecord {
@@ -27,7 +31,14 @@ impl EndpointRecord {
             _ => Writes::Unsupported,
         };
         let (name, protocol) = (endpoint.name().to_vec(), endpoint.provider().protocol());
-        Self { name, protocol, writes, max_message: limits.max_message as u64 }
+        Self {
+            name,
+            protocol,
+            writes,
+            max_message: limits.max_message as u64,
+            max_arrivals: limits.max_arrivals as u64,
+            warning: endpoint.provider().explanation().warning.clone(),
+        }
     }
 }
 
@@ -54,5 +65,8 @@ pub(super) fn agree(records: &[EndpointRecord], rank: usize, provider: &Provider
         max_message: records.iter().map(|record| record.max_message).min().unwrap_or(0) as usize,
         max_receives: limits.max_receives,
         max_notices: limits.max_notices,
+        max_unexpected: limits.max_unexpected,
+        max_arrivals: records.iter().map(|record| record.max_arrivals).min().unwrap_or(0) as usize,
+        needs_greetings: row.contact == Contact::GreetAtStart,
     })
 }
