@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fabcoll::testing::{Processes, Ranks};
-use fabcoll::{Communicator, Config, Error, ErrorKind, Protocol, Result};
+use fabcoll::{Communicator, Config, Error, ErrorKind, Protocol, Result, call};
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGUSR1};
 
 use crate::work::{self, ROOM};
@@ -14,13 +14,23 @@ use crate::work::{self, ROOM};
 /// What a survivor fills its buffers with once it has them back.
 const MINE_AGAIN: u64 = 0x5a5a_5a5a_5a5a_5a5a;
 
+/// What the ranks do until the kill.
+#[derive(Clone, Copy, Debug)]
+enum Work {
+    /// Every collective in turn.
+    Rounds,
+    /// Alltoalls of `block` elements for each peer, `open` at a time. One alone is a blocking call.
+    Alltoalls { block: usize, open: usize },
+}
+
 /// One job in which one rank is killed.
 #[derive(Debug)]
 struct Trial {
     seed: u64,
     layout: &'static str,
     size: usize,
-    provider: &'static str,
+    provider: String,
+    work: Work,
     protocol: Protocol,
     has_shared_buffers: bool,
     victim: usize,
@@ -47,7 +57,8 @@ impl Trial {
             seed,
             layout,
             size,
-            provider: rng.choice(["tcp", "tcp", "tcp;ofi_rxm", "sockets"]).unwrap(),
+            provider: rng.choice(["tcp", "tcp", "tcp;ofi_rxm", "sockets"]).unwrap().to_owned(),
+            work: Work::Rounds,
             protocol: rng.choice([Protocol::Tagged, Protocol::Write]).unwrap(),
             has_shared_buffers: rng.usize(..2) == 0,
             victim,
@@ -55,6 +66,28 @@ impl Trial {
             delay: Duration::from_micros((longest + rng.usize(..longest)) as u64),
             stays,
             sleeper: Some(other).filter(|other| *other != victim && stays && cue == "started"),
+        }
+    }
+
+    /// Every rank is a node, and the kill cuts transfers short between all of them.
+    fn in_alltoalls(seed: u64, provider: &str) -> Self {
+        let mut rng = fastrand::Rng::with_seed(!seed);
+        let open = rng.choice([1, 1, 4, 64]).unwrap();
+        // Inside one of rxm's buffers, cut into several, and fetched by the receiver.
+        let block = rng.choice([500, 5000, 20_000, 125_000]).unwrap().min(1_280_000 / open);
+        let (victim, other) = (rng.usize(..4), rng.usize(..16));
+        let any = Self::new(seed);
+        Self {
+            layout: "4x1",
+            size: 4,
+            provider: provider.to_owned(),
+            work: Work::Alltoalls { block, open },
+            protocol: rng.choice([Protocol::Auto, Protocol::Tagged, Protocol::Write]).unwrap(),
+            victim,
+            cue: rng.choice(["started", "connected", "connected", "connected"]).unwrap(),
+            delay: Duration::from_micros(rng.u64(100..50_000)),
+            sleeper: Some(other).filter(|other| *other < 4 && *other != victim && any.stays),
+            ..any
         }
     }
 
@@ -83,12 +116,16 @@ impl Trial {
     }
 
     fn rank(&self, mut config: Config) -> Result<()> {
-        (config.provider, config.protocol) = (Some(self.provider.into()), self.protocol);
+        (config.provider, config.protocol) = (Some(self.provider.clone()), self.protocol);
         let may_go = catch_sigusr1();
+        let room = match self.work {
+            Work::Rounds => ROOM,
+            Work::Alltoalls { block, open } => block * self.size * open,
+        };
         println!("starting");
         let joined = fabcoll::init_with(config).and_then(|world| {
             println!("started");
-            Ok((world.alloc(ROOM)?, world.alloc(ROOM)?, world))
+            Ok((world.alloc(room)?, world.alloc(room)?, world))
         });
         let (mut shared_input, mut shared_output, world) = match joined {
             Ok(joined) => joined,
@@ -98,13 +135,22 @@ impl Trial {
                 return Ok(());
             }
         };
-        let (mut own_input, mut own_output) = (vec![0; ROOM], vec![0; ROOM]);
+        let (mut own_input, mut own_output) = (vec![0; room], vec![0; room]);
         let (input, output): (&mut [u64], &mut [u64]) = if self.has_shared_buffers {
             (&mut shared_input, &mut shared_output)
         } else {
             (&mut own_input, &mut own_output)
         };
-        let mut rounds = (self.seed << 32..).map(|seed| work::round(&world, seed, input, output));
+        let mut rounds = (0..).map(|round| match self.work {
+            Work::Rounds => work::round(&world, self.seed << 32 | round, input, output),
+            Work::Alltoalls { open, .. } => {
+                if round == 0 {
+                    world.alltoall(&input[..self.size], &mut output[..self.size])?;
+                    println!("connected");
+                }
+                alltoalls(&world, open, input, output)
+            }
+        });
         self.check(&rounds.find_map(Result::err).unwrap());
         input.fill(MINE_AGAIN);
         output.fill(MINE_AGAIN);
@@ -121,6 +167,19 @@ impl Trial {
     fn check(&self, error: &Error) {
         assert_names(error, self.victim);
     }
+}
+
+fn alltoalls(world: &Communicator, open: usize, input: &[u64], output: &mut [u64]) -> Result<()> {
+    if open == 1 {
+        return world.alltoall(input, output);
+    }
+    let each = input.len() / open;
+    world.scope(|scope| {
+        let calls =
+            input.chunks(each).zip(output.chunks_mut(each)).map(|(from, to)| call::alltoall(from, to));
+        let requests = calls.map(|call| Ok(scope.start(call)?)).collect::<Result<Vec<_>>>()?;
+        requests.into_iter().try_for_each(|request| Ok(request.wait().map(drop)?))
+    })
 }
 
 #[track_caller]
@@ -140,6 +199,10 @@ fn catch_sigusr1() -> &'static AtomicBool {
     &CAUGHT
 }
 
+fn number_in(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |number| number.parse().unwrap())
+}
+
 fn kill_at_random(seeds: Range<u64>) -> Vec<(Duration, bool)> {
     seeds.filter_map(|seed| Trial::new(seed).run()).collect()
 }
@@ -152,7 +215,7 @@ fn survivors_name_the_dead_rank_and_keep_their_buffers() {
 #[test]
 #[ignore = "takes minutes, and its time limit needs an idle machine; ci/checks/deaths runs it"]
 fn two_hundred_kills() {
-    let first = std::env::var("FABCOLL_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let first = number_in("FABCOLL_TEST_SEED", 0);
     let mut trials = kill_at_random(first..first + 200);
     trials.sort();
     let in_start_up = trials.iter().filter(|(_, was_starting)| *was_starting).count();
@@ -161,6 +224,21 @@ fn two_hundred_kills() {
         "200 kills, {in_start_up} in start-up: all knew after {median:?} (median), {longest:?} (longest)"
     );
     assert!(longest < Duration::from_secs(2));
+}
+
+#[test]
+fn survivors_outlive_transfers_that_are_cut_short() {
+    (0..8).for_each(|seed| _ = Trial::in_alltoalls(seed, "tcp;ofi_rxm").run());
+}
+
+#[test]
+#[ignore = "takes minutes; ci/checks/deaths runs it on each provider"]
+fn kills_in_alltoalls() {
+    let provider = std::env::var("FABRIC_TEST_PROVIDER").unwrap_or_else(|_| "tcp;ofi_rxm".to_owned());
+    let (first, kills) = (number_in("FABCOLL_TEST_SEED", 0), number_in("FABCOLL_TEST_KILLS", 500));
+    let trials = (first..first + kills).filter_map(|seed| Trial::in_alltoalls(seed, &provider).run());
+    let longest = trials.map(|(latency, _)| latency).max().unwrap();
+    println!("{kills} kills on {provider}: all knew after {longest:?} (longest)");
 }
 
 #[test]
