@@ -8,7 +8,7 @@ pub use fabcoll_algorithms::{Choice, Layout, Selector};
 use crate::engine::CallId;
 pub use crate::observe::note_passed;
 use crate::{Communicator, Error, ErrorKind, Result};
-pub use fabcoll_kernels::{ElementType, Reduction};
+pub use fabcoll_kernels::{ElementType, Reduction, Strided};
 
 /// Makes a blocking call.
 ///

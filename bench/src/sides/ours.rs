@@ -50,8 +50,12 @@ impl<'a> Ours<'a> {
 
     #[inline]
     fn call(&self, buffers: &Buffers) -> Call<'_> {
-        let input =
-            Buffer { start: buffers.input.start(), length: Some(self.shape.input.len), counts: self.input };
+        let input = Buffer {
+            start: buffers.input.start(),
+            length: Some(self.shape.input.len),
+            counts: self.input,
+            layout: None,
+        };
         Call {
             collective: self.shape.case.collective,
             root: self.shape.case.root,
@@ -59,6 +63,7 @@ impl<'a> Ours<'a> {
             reduction: Some(&self.reduction),
             input: (self.shape.case.collective != Collective::Bcast).then_some(input),
             output: Buffer {
+                layout: None,
                 start: buffers.output.start(),
                 length: Some(self.shape.output.len),
                 counts: self.output,

@@ -112,6 +112,7 @@ impl Arguments<'_> {
         let holds_own_block_only = in_place && self.collective.has_root() && communicator.rank() != self.root;
         let output_blocks = if holds_own_block_only { None } else { self.output_blocks };
         let buffer = |slice: *mut [T], blocks: Option<_>| raw::Buffer {
+            layout: None,
             start: slice.cast(),
             length: Some(slice.len()),
             counts: blocks.map_or(raw::Counts::Each(each), Blocks::counts),

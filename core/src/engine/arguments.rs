@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fabcoll_algorithms::plan::Shape;
 use fabcoll_algorithms::{OperatorClass, Problem};
-use fabcoll_transport::Signature;
+use fabcoll_transport::{Signature, StridedBuffer};
 
 use super::binding::{Binding, CallBuffer};
 use super::description::{Buffer, Call, Counts};
@@ -258,10 +258,17 @@ impl Checker<'_> {
 }
 
 /// Gives a binding that fits the call its buffers and its operator.
+///
+/// # Safety
+/// As for `Engine::prepare`.
 #[inline(always)]
-pub(super) fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
-    let Binding { geometry, input, output, .. } = binding;
+pub(super) unsafe fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
     let given = call.input.as_ref().unwrap_or(&call.output);
+    if given.layout.is_some() | call.output.layout.is_some() {
+        // SAFETY: the caller's promise.
+        unsafe { attach_layouts([given, &call.output], binding)? };
+    }
+    let Binding { geometry, input, output, .. } = binding;
     for (name, buffer, start) in
         [("input", &mut *input, given.start), ("output", &mut *output, call.output.start)]
     {
@@ -280,6 +287,24 @@ pub(super) fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
     }
     if let Some(reduction) = call.reduction.filter(|_| call.collective.reduces()) {
         binding.reduction = Some(reduction.clone());
+    }
+    Ok(())
+}
+
+#[inline(never)]
+unsafe fn attach_layouts(given: [&Buffer; 2], binding: &mut Binding) -> Result<()> {
+    if binding.moves_to_start.is_some() {
+        return Err(invalid(format_args!("its in-place form takes no layout; give it an output")));
+    }
+    for (given, buffer) in given.into_iter().zip([&mut binding.input, &mut binding.output]) {
+        let Some(layout) = given.layout else { continue };
+        let (bytes, has) = (buffer.packed_bytes(), layout.bytes());
+        if has < bytes {
+            return Err(invalid(format_args!("a layout has {has} bytes; give it at least {bytes}")));
+        }
+        // SAFETY: the caller's promise.
+        (buffer.strided, buffer.bytes) =
+            (Some((unsafe { StridedBuffer::new(given.start, layout.clone()) }, bytes)), 0);
     }
     Ok(())
 }

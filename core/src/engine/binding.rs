@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use fabcoll_algorithms::plan::{Buffer, Geometry, Scratch, Shape, Span};
 use fabcoll_base::Result;
-use fabcoll_transport::{self as transport, Loan, Member, Signature, Transport};
+use fabcoll_transport::{self as transport, Loan, Member, Signature, StridedBuffer, Transport};
 
 use super::plan_cache::Program;
 use fabcoll_kernels::Reduction;
@@ -39,14 +39,26 @@ pub(super) struct CallBuffer {
     pub is_written: bool,
     /// The same memory, while it is lent to the transport.
     pub span: transport::Span,
+    /// The memory of a buffer that has a layout, with the `bytes` of its stream. It has no other, and lends none.
+    pub strided: Option<(StridedBuffer, usize)>,
 }
 
 // SAFETY: the caller has lent the memory for the length of the call, and not to one thread.
 unsafe impl Send for CallBuffer {}
 
 impl CallBuffer {
-    pub const NONE: Self =
-        Self { start: std::ptr::null_mut(), bytes: 0, is_written: false, span: transport::Span::EMPTY };
+    pub const NONE: Self = Self {
+        start: std::ptr::null_mut(),
+        bytes: 0,
+        is_written: false,
+        span: transport::Span::EMPTY,
+        strided: None,
+    };
+
+    /// Up to the end of its last block, as if it were packed.
+    pub fn packed_bytes(&self) -> usize {
+        self.strided.as_ref().map_or(self.bytes, |(_, bytes)| *bytes)
+    }
 }
 
 impl Default for Binding {
@@ -81,7 +93,7 @@ impl Binding {
     #[inline(always)]
     pub fn lend(&mut self, transport: &mut Transport) {
         if !std::mem::replace(&mut self.is_lent, true) {
-            for CallBuffer { start, bytes, is_written, span } in [&mut self.input, &mut self.output] {
+            for CallBuffer { start, bytes, is_written, span, .. } in [&mut self.input, &mut self.output] {
                 let loan = Loan { is_written: *is_written, is_persistent: self.is_persistent };
                 // SAFETY: the promise of `Engine::prepare`. The loan ends when the call does, or is released.
                 *span = unsafe { transport.lend(*start, *bytes, loan) };
@@ -95,6 +107,11 @@ impl Binding {
             return Ok(());
         }
         transport.take_back(self.input.span).and(transport.take_back(self.output.span))
+    }
+
+    pub fn strided(&self, buffer: BufferKind) -> Option<&StridedBuffer> {
+        let buffer = [Some(&self.input), Some(&self.output), None][buffer as usize]?;
+        buffer.strided.as_ref().map(|(strided, _)| strided)
     }
 
     /// Cuts the buffers as `program` wants them.
@@ -150,7 +167,7 @@ impl View<'_> {
     pub fn locate(&self, spans: &[Span]) -> Option<Position> {
         let (mut first, mut end, mut contiguous) = (None, None, true);
         self.for_each_run(spans, |run, bytes| {
-            contiguous &= end.is_none_or(|end| run == end);
+            contiguous &= end.is_none_or(|end| run == end) && self.binding.strided(run.buffer).is_none();
             first.get_or_insert(run);
             end = Some(Position { offset: run.offset + bytes, ..run });
         });

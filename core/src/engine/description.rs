@@ -1,7 +1,7 @@
 //! A call's arguments, without types.
 
 use crate::Collective;
-use fabcoll_kernels::Reduction;
+use fabcoll_kernels::{Reduction, Strided};
 
 /// The arguments of one collective call. They are checked when the call is made.
 ///
@@ -44,6 +44,9 @@ pub struct Buffer<'a> {
     pub length: Option<usize>,
     /// The elements that take part.
     pub counts: Counts<'a>,
+    /// Where the bytes lie, counted from `start`, if they are not side by side. Counts and displacements are then
+    /// places in its packed stream. An in-place reduce_scatter(v) must not have one.
+    pub layout: Option<&'a Strided>,
 }
 
 /// How many elements a buffer's blocks have.
@@ -62,5 +65,6 @@ pub enum Counts<'a> {
 
 impl Buffer<'_> {
     /// Stands for a buffer that the call does not use.
-    pub const NONE: Self = Self { start: std::ptr::null_mut(), length: Some(0), counts: Counts::Each(0) };
+    pub const NONE: Self =
+        Self { start: std::ptr::null_mut(), length: Some(0), counts: Counts::Each(0), layout: None };
 }

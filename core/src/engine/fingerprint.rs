@@ -73,7 +73,7 @@ fn form(buffer: &Buffer) -> u8 {
         Counts::Each(_) => 0,
         Counts::Ragged { displacements, .. } => 1 + u8::from(displacements.is_some()),
     };
-    counts << 1 | u8::from(buffer.length.is_some())
+    counts << 2 | u8::from(buffer.layout.is_some()) << 1 | u8::from(buffer.length.is_some())
 }
 
 #[inline]

@@ -42,7 +42,7 @@ impl OpenCall {
         let algorithm =
             self.program.as_ref().filter(|_| !self.is_empty).map(|program| program.choice.algorithm);
         let bytes = if collective.has_private_counts() {
-            binding.input.bytes.max(binding.output.bytes) as u64
+            binding.input.packed_bytes().max(binding.output.packed_bytes()) as u64
         } else {
             binding.signature.bytes() as u64
         };

@@ -41,7 +41,8 @@ impl Engine {
             },
         };
         let call = &mut self.calls[id];
-        if let Err(error) = attach(arguments, &mut call.binding) {
+        // SAFETY: the caller's promise.
+        if let Err(error) = unsafe { attach(arguments, &mut call.binding) } {
             self.calls.release(id);
             return Err(error.within(arguments.collective));
         }

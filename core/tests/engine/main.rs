@@ -6,6 +6,7 @@
 mod allocation;
 mod disagreement;
 mod large_node;
+mod layouts;
 mod long_runs;
 mod paths;
 mod stalls;

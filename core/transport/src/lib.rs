@@ -27,7 +27,7 @@ pub use envelope::{Envelope, Key, Label, Member, Waker};
 pub use memory::{Arena, ArenaName, Block, Loan, PAGE};
 pub use node::{Node, Policy};
 pub use signature::Signature;
-pub use span::{Pass, Span};
+pub use span::{Pass, Span, Stretch, StridedBuffer};
 pub use transport::{CALL_WINDOW, Payload, ReceiveId, Transport};
 
 /// Covers all that travels between ranks, the sweeps of closing included. Ranks compare it at start-up.

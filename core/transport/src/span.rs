@@ -5,7 +5,7 @@
 //! two steps then conflict. Every access in this file rests on these two facts.
 
 use fabcoll_base::Result;
-use fabcoll_kernels::{Reduction, copy};
+use fabcoll_kernels::{Cursor, Reduction, Strided, copy};
 
 pub(crate) const CACHE_LINE: usize = 64;
 
@@ -105,6 +105,70 @@ impl Span {
     }
 }
 
+/// A caller's buffer that has holes. Steps copy parts of it; no peer and no adapter ever reaches it.
+pub struct StridedBuffer {
+    base: *mut u8,
+    layout: Strided,
+}
+
+// SAFETY: as for `Span`.
+unsafe impl Send for StridedBuffer {}
+
+impl StridedBuffer {
+    /// # Safety
+    /// As for [`Transport::lend`](crate::Transport::lend), of the layout's bytes from `base`, whenever it is copied.
+    pub unsafe fn new(base: *mut u8, layout: Strided) -> Self {
+        Self { base, layout }
+    }
+
+    /// So many bytes of its packed stream, from `position` on.
+    pub fn part(&self, position: usize, bytes: usize) -> Stretch<'_> {
+        Stretch(Extent::Strided(self.layout.at(self.base, position), bytes))
+    }
+}
+
+/// A span, or part of a strided buffer.
+#[derive(Clone, Copy)]
+pub struct Stretch<'a>(Extent<'a>);
+
+#[derive(Clone, Copy)]
+enum Extent<'a> {
+    Contiguous(Span),
+    Strided(Cursor<'a>, usize),
+}
+
+impl From<Span> for Stretch<'_> {
+    fn from(span: Span) -> Self {
+        Self(Extent::Contiguous(span))
+    }
+}
+
+impl Stretch<'_> {
+    /// The length.
+    pub fn bytes(&self) -> usize {
+        match self.0 {
+            Extent::Contiguous(Span { bytes, .. }) | Extent::Strided(_, bytes) => bytes,
+        }
+    }
+
+    /// Copies a stretch of the same length, past the cache if `is_streamed`. It is this one, or apart from it.
+    pub fn copy_from(self, source: Stretch, is_streamed: bool) {
+        use Extent::{Contiguous, Strided};
+        let bytes = self.bytes();
+        assert_eq!(bytes, source.bytes());
+        // SAFETY: see the top of the file.
+        unsafe {
+            match (source.0, self.0) {
+                (Contiguous(from), Contiguous(to)) if from.start == to.start => {}
+                (Contiguous(from), Contiguous(to)) => copy(from.start, to.start, bytes, is_streamed),
+                (Contiguous(from), Strided(to, _)) => to.unpack(from.start, bytes, is_streamed),
+                (Strided(from, _), Contiguous(to)) => from.pack(to.start, bytes, is_streamed),
+                (Strided(from, _), Strided(to, _)) => from.copy_to(to, bytes, is_streamed),
+            }
+        }
+    }
+}
+
 /// One pass over memory, which reads a step's sources where they lie and writes the result to every place
 /// that needs it. A target is either exactly a source or apart from all of them.
 #[derive(Default)]
@@ -174,6 +238,18 @@ impl Pass {
             self.targets[..self.streamed].rotate_left(1);
             self.streamed -= 1;
         }
+    }
+
+    /// Runs a pass that has no source: `fill` writes the result to a target, past the cache if it is told to.
+    pub fn run_with(&mut self, fill: impl Fn(Span, bool)) -> Result<()> {
+        let span = |start: &*mut u8| Span { start: *start, bytes: self.bytes, area: AreaId::NONE };
+        let Some(cached) = self.targets.get(self.streamed).map(span) else {
+            self.targets.iter().for_each(|target| fill(span(target), true));
+            return Ok(());
+        };
+        fill(cached, false);
+        self.read(cached);
+        self.run(None)
     }
 
     /// Combines the sources, or copies the only one. It fails only if a user's operator does.

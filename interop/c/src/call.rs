@@ -238,6 +238,6 @@ impl fabcoll_buffer {
             }
             false => Counts::Each(self.count),
         };
-        Ok(Buffer { start: self.data.cast(), length: None, counts })
+        Ok(Buffer { start: self.data.cast(), length: None, counts, layout: None })
     }
 }

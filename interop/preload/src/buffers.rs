@@ -98,6 +98,7 @@ impl<'a> Region<'a> {
         let Lists { counts, displacements, is_placed } = self.lists;
         let displacements = Some(&displacements[..]).filter(|_| *is_placed && packed.is_none());
         Buffer {
+            layout: None,
             start: packed.map_or(self.address.cast(), |packed| packed.as_mut_ptr()),
             length: None,
             counts: self.each.map_or(Counts::Ragged { counts, displacements }, Counts::Each),

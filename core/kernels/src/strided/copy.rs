@@ -12,6 +12,14 @@ const TILE: usize = 4096;
 /// Items up to this size are copied a field at a time, so that each loop has one length of run.
 const SMALL_ITEM: usize = 256;
 
+/// Shorter runs have too few whole lines to be streamed.
+const WORTH_STREAMING: usize = 512;
+
+/// The ways in which a copy can go.
+const PACK: u8 = 0;
+const UNPACK: u8 = 1;
+const UNPACK_PAST_CACHE: u8 = 2;
+
 /// A place in the stream of a [`Strided`] that has been given an address.
 #[derive(Clone, Copy, Debug)]
 pub struct Cursor<'a> {
@@ -32,7 +40,7 @@ impl Cursor<'_> {
         // SAFETY: the caller's promise, and the fence follows the streamed copies.
         unsafe {
             if !is_streamed {
-                return self.copy::<true>(packed, bytes);
+                return self.copy::<PACK>(packed, bytes);
             }
             // Only whole lines can be streamed, so the tiles end where the destination's lines do.
             self.in_tiles(bytes, packed.addr() % LINE, |tile, at, length| {
@@ -43,21 +51,34 @@ impl Cursor<'_> {
     }
 
     /// Copies `packed` over the stream's next `bytes`. What lies between them in memory is not touched.
+    /// If `is_streamed`, long runs are written past the cache.
     ///
     /// # Safety
     /// Those bytes of the layout are writable, and `packed` is as many readable bytes apart from them.
-    pub unsafe fn unpack(self, packed: *const u8, bytes: usize) {
-        // SAFETY: the caller's promise; unpacking only reads `packed`.
-        unsafe { self.copy::<false>(packed.cast_mut(), bytes) }
+    pub unsafe fn unpack(self, packed: *const u8, bytes: usize, is_streamed: bool) {
+        // SAFETY: the caller's promise, and the fence follows.
+        unsafe { self.unpack_unfenced(packed, bytes, is_streamed) };
+        is_streamed.then(fence);
     }
 
-    /// Copies the stream's next `bytes` over those of another.
+    /// Copies the stream's next `bytes` over those of another, as if they were packed and unpacked.
     ///
     /// # Safety
-    /// Those bytes are readable here and writable in `other`, and the two share none.
-    pub unsafe fn copy_to(self, other: Cursor, bytes: usize) {
-        // SAFETY: the caller's promise.
-        unsafe { self.in_tiles(bytes, 0, |tile, at, length| other.after(at).unpack(tile, length)) }
+    /// Those bytes are readable here and writable in `other`. They are the same bytes, or the two share none.
+    pub unsafe fn copy_to(self, other: Cursor, bytes: usize, is_streamed: bool) {
+        // SAFETY: the caller's promise, and the fence follows.
+        unsafe {
+            self.in_tiles(bytes, 0, |tile, at, length| {
+                other.after(at).unpack_unfenced(tile, length, is_streamed)
+            })
+        };
+        is_streamed.then(fence);
+    }
+
+    unsafe fn unpack_unfenced(self, packed: *const u8, bytes: usize, is_streamed: bool) {
+        let copy = if is_streamed { Self::copy::<UNPACK_PAST_CACHE> } else { Self::copy::<UNPACK> };
+        // SAFETY: the caller's promise; unpacking only reads `packed`.
+        unsafe { copy(self, packed.cast_mut(), bytes) }
     }
 
     fn after(self, bytes: usize) -> Self {
@@ -71,42 +92,37 @@ impl Cursor<'_> {
         while at < bytes {
             let length = room.min(bytes - at);
             // SAFETY: the caller vouches for the layout, and the tile has room.
-            unsafe { self.after(at).copy::<true>(tile.as_mut_ptr().cast(), length) };
+            unsafe { self.after(at).copy::<PACK>(tile.as_mut_ptr().cast(), length) };
             visit(tile.as_ptr().cast(), at, length);
             (at, room) = (at + length, TILE);
         }
     }
 
-    unsafe fn copy<const PACKS: bool>(self, packed: *mut u8, bytes: usize) {
+    unsafe fn copy<const WAY: u8>(self, packed: *mut u8, bytes: usize) {
         let range = self.position..self.position + bytes;
         assert!(range.end <= self.layout.bytes, "a copy goes past the end of its layout");
         if bytes > 0 {
             // SAFETY: the caller's promise.
-            unsafe { copy_part::<PACKS>(self.layout, self.base, range, packed) }
+            unsafe { copy_part::<WAY>(self.layout, self.base, range, packed) }
         }
     }
 }
 
 /// Copies a `range` of the stream, which is not empty. `packed` is the place of its first byte.
-unsafe fn copy_part<const PACKS: bool>(
-    layout: &Strided,
-    base: *mut u8,
-    range: Range<usize>,
-    packed: *mut u8,
-) {
+unsafe fn copy_part<const WAY: u8>(layout: &Strided, base: *mut u8, range: Range<usize>, packed: *mut u8) {
     let memory = base.wrapping_offset(layout.offset);
     let packed_at = |position: usize| packed.wrapping_add(position - range.start);
     // The part of `range` in a piece of the layout that holds the stream's bytes from `start`.
     let copy_piece = |piece: &Strided, base, start: usize| {
         let (from, to) = (range.start.max(start), range.end.min(start + piece.bytes));
         // SAFETY: these bytes are among the caller's.
-        unsafe { copy_part::<PACKS>(piece, base, from - start..to - start, packed_at(from)) }
+        unsafe { copy_part::<WAY>(piece, base, from - start..to - start, packed_at(from)) }
     };
     match layout.form.as_deref() {
         // SAFETY: the caller's promise.
-        None => unsafe { copy_run::<PACKS>(memory.wrapping_add(range.start), packed, range.len()) },
+        None => unsafe { copy_run::<WAY>(memory.wrapping_add(range.start), packed, range.len()) },
         // SAFETY: the caller's promise.
-        Some(Form::Padding) if PACKS => unsafe { packed.write_bytes(0, range.len()) },
+        Some(Form::Padding) if WAY == PACK => unsafe { packed.write_bytes(0, range.len()) },
         Some(Form::Padding) => {}
         Some(Form::Repeat { stride, item }) => {
             let item_at = |index: usize| memory.wrapping_offset(stride.wrapping_mul(index as isize));
@@ -118,7 +134,7 @@ unsafe fn copy_part<const PACKS: bool>(
                 let (memory, packed) = (item_at(whole.start), packed_at(whole.start * item.bytes));
                 let rows = Rows { count: whole.len(), memory, stride: *stride, packed, pitch: item.bytes };
                 // SAFETY: these bytes are among the caller's.
-                unsafe { copy_items::<PACKS>(item, rows) };
+                unsafe { copy_items::<WAY>(item, rows) };
             }
             if whole.start <= whole.end && whole.end * item.bytes < range.end {
                 copy_piece(item, item_at(whole.end), whole.end * item.bytes);
@@ -165,50 +181,52 @@ impl Rows {
 }
 
 /// Copies whole items.
-unsafe fn copy_items<const PACKS: bool>(item: &Strided, rows: Rows) {
+unsafe fn copy_items<const WAY: u8>(item: &Strided, rows: Rows) {
     // SAFETY: each way copies exactly the bytes that the caller vouches for.
     unsafe {
         if item.form.is_none() {
-            copy_fields::<PACKS>(item, rows);
+            copy_fields::<WAY>(item, rows);
         } else if item.bytes <= SMALL_ITEM && rows.count > 1 {
             let tile = (TILE / rows.stride.unsigned_abs().max(item.bytes)).max(TILE / SMALL_ITEM);
             for rest in (0..rows.count).step_by(tile).map(|first| rows.skip(first)) {
-                copy_fields::<PACKS>(item, Rows { count: rest.count.min(tile), ..rest });
+                copy_fields::<WAY>(item, Rows { count: rest.count.min(tile), ..rest });
             }
         } else {
-            rows.for_each(|memory, packed| copy_part::<PACKS>(item, memory, 0..item.bytes, packed));
+            rows.for_each(|memory, packed| copy_part::<WAY>(item, memory, 0..item.bytes, packed));
         }
     }
 }
 
 /// Copies the first run of every item, then the second of every item, and so on.
-unsafe fn copy_fields<const PACKS: bool>(item: &Strided, rows: Rows) {
+unsafe fn copy_fields<const WAY: u8>(item: &Strided, rows: Rows) {
     let rows = rows.shifted(item.offset, 0);
     // SAFETY: the fields partition the items, for which the caller vouches.
     unsafe {
         match item.form.as_deref() {
-            None => copy_runs::<PACKS>(item.bytes, rows),
-            Some(Form::Padding) if PACKS => rows.for_each(|_, packed| packed.write_bytes(0, item.bytes)),
+            None => copy_runs::<WAY>(item.bytes, rows),
+            Some(Form::Padding) if WAY == PACK => {
+                rows.for_each(|_, packed| packed.write_bytes(0, item.bytes))
+            }
             Some(Form::Padding) => {}
             Some(Form::Repeat { stride, item: field }) => (0..item.bytes / field.bytes).for_each(|index| {
-                copy_fields::<PACKS>(
+                copy_fields::<WAY>(
                     field,
                     rows.shifted(stride.wrapping_mul(index as isize), index * field.bytes),
                 );
             }),
             Some(Form::Sequence { parts, ends }) => (parts.iter().zip(ends))
-                .for_each(|(field, end)| copy_fields::<PACKS>(field, rows.shifted(0, end - field.bytes))),
+                .for_each(|(field, end)| copy_fields::<WAY>(field, rows.shifted(0, end - field.bytes))),
         }
     }
 }
 
 /// Copies runs of one length. A short one is one or two moves of a fixed size, which may overlap.
-unsafe fn copy_runs<const PACKS: bool>(bytes: usize, rows: Rows) {
+unsafe fn copy_runs<const WAY: u8>(bytes: usize, rows: Rows) {
     #[inline(always)]
-    unsafe fn in_moves<const PACKS: bool, const MOVE: usize>(bytes: usize, rows: Rows) {
+    unsafe fn in_moves<const WAY: u8, const MOVE: usize>(bytes: usize, rows: Rows) {
         // SAFETY: both moves lie within the run, which is at least one move long.
         let move_at = |at, memory: *mut u8, packed: *mut u8| unsafe {
-            copy_run::<PACKS>(memory.add(at), packed.add(at), MOVE);
+            copy_run::<WAY>(memory.add(at), packed.add(at), MOVE);
         };
         if bytes == MOVE {
             rows.for_each(|memory, packed| move_at(0, memory, packed));
@@ -221,20 +239,20 @@ unsafe fn copy_runs<const PACKS: bool>(bytes: usize, rows: Rows) {
     // SAFETY: the caller's promise, and two moves cover each length.
     unsafe {
         match bytes {
-            1 => in_moves::<PACKS, 1>(bytes, rows),
-            2..4 => in_moves::<PACKS, 2>(bytes, rows),
-            4..8 => in_moves::<PACKS, 4>(bytes, rows),
-            8..16 => in_moves::<PACKS, 8>(bytes, rows),
-            16..32 => in_moves::<PACKS, 16>(bytes, rows),
-            32..=64 => in_moves::<PACKS, 32>(bytes, rows),
-            _ => rows.for_each(|memory, packed| copy_run::<PACKS>(memory, packed, bytes)),
+            1 => in_moves::<WAY, 1>(bytes, rows),
+            2..4 => in_moves::<WAY, 2>(bytes, rows),
+            4..8 => in_moves::<WAY, 4>(bytes, rows),
+            8..16 => in_moves::<WAY, 8>(bytes, rows),
+            16..32 => in_moves::<WAY, 16>(bytes, rows),
+            32..=64 => in_moves::<WAY, 32>(bytes, rows),
+            _ => rows.for_each(|memory, packed| copy_run::<WAY>(memory, packed, bytes)),
         }
     }
 }
 
 #[inline(always)]
-unsafe fn copy_run<const PACKS: bool>(memory: *mut u8, packed: *mut u8, bytes: usize) {
-    let (from, to) = if PACKS { (memory, packed) } else { (packed, memory) };
+unsafe fn copy_run<const WAY: u8>(memory: *mut u8, packed: *mut u8, bytes: usize) {
+    let (from, to) = if WAY == PACK { (memory, packed) } else { (packed, memory) };
     // SAFETY: the caller's promise.
-    unsafe { copy_unfenced(from, to, bytes, false) }
+    unsafe { copy_unfenced(from, to, bytes, WAY == UNPACK_PAST_CACHE && bytes >= WORTH_STREAMING) }
 }

@@ -21,6 +21,7 @@ fn layouts() -> impl Strategy<Value = Model> {
     let leaf = prop_oneof![
         6 => (0..10usize).prop_map(run),
         3 => (10..80usize).prop_map(run),
+        1 => (500..700usize).prop_map(run),
         1 => (0..5usize).prop_map(|bytes| (Strided::padding(bytes), vec![None; bytes])),
     ];
     let gap = || prop_oneof![Just(0), Just(3), 0..20isize];
@@ -103,13 +104,13 @@ proptest! {
 
         let [mut got, mut expected] = [(); 2].map(|()| Memory::new(&places, |_| UNTOUCHED));
         // SAFETY: see above.
-        unsafe { layout.at(got.base(), start).unpack(wanted.as_ptr(), part.len()) };
+        unsafe { layout.at(got.base(), start).unpack(wanted.as_ptr(), part.len(), is_streamed) };
         expected.write(part, &wanted);
         prop_assert_eq!(got.bytes, expected.bytes);
 
         let [mut got, mut expected] = [(); 2].map(|()| Memory::new(&other_places, |_| UNTOUCHED));
         // SAFETY: see above.
-        unsafe { source.copy_to(other.at(got.base(), 0), part.len().min(other.bytes())) };
+        unsafe { source.copy_to(other.at(got.base(), 0), part.len().min(other.bytes()), is_streamed) };
         expected.write(&other_places, &wanted);
         prop_assert_eq!(got.bytes, expected.bytes);
     }

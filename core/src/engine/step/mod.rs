@@ -39,9 +39,10 @@ pub(super) struct Task {
     is_void: bool,
     receives: bool,
     has_scattered_operand: bool,
+    has_scattered_target: bool,
     /// Whether the first target is output that nothing in the call reads again.
     is_final: bool,
-    /// Holds the result of a step with scattered operands, where it has no other place.
+    /// Holds a result that is to be unpacked, where it has no other place.
     held: Option<Block>,
 }
 
@@ -64,7 +65,7 @@ pub(super) struct Operands {
 
 enum Source {
     Contiguous(Position),
-    /// With its packed copy, while the step fires.
+    /// With its packed copy while the step fires, unless it is the only source.
     Scattered(Option<Block>),
     Peer(Envelope, ReceiveId),
 }
@@ -154,7 +155,10 @@ impl<'a> Runner<'a> {
             return self.receive(step, task, operands).map(|()| false);
         }
         if task.stage != Stage::Sending && !task.is_void {
-            task.waits = self.fire(step, segment, task, operands)?;
+            task.waits = match task.has_scattered_operand {
+                false => self.fire::<false>(step, segment, task, operands)?,
+                true => self.fire_scattered(step, segment, task, operands)?,
+            };
             if task.waits > 0 {
                 task.stage = Stage::Sending;
                 return Ok(false);
@@ -182,13 +186,30 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    #[inline(never)]
+    fn fire_scattered(
+        &mut self,
+        step: u32,
+        segment: usize,
+        task: &mut Task,
+        operands: &mut Operands,
+    ) -> Result<u32> {
+        self.fire::<true>(step, segment, task, operands)
+    }
+
     /// Computes and sends the result of a step whose sources have all arrived. Returns how often it will be woken.
     #[inline(always)]
-    fn fire(&mut self, step: u32, segment: usize, task: &mut Task, operands: &mut Operands) -> Result<u32> {
+    fn fire<const IS_SCATTERED: bool>(
+        &mut self,
+        step: u32,
+        segment: usize,
+        task: &mut Task,
+        operands: &mut Operands,
+    ) -> Result<u32> {
         let (bytes, waker) = (task.bytes, self.waker(step));
         let (sources, peers) =
             (&mut operands.sources[task.sources.clone()], &mut operands.peers[task.peers.clone()]);
-        if task.has_scattered_operand {
+        if IS_SCATTERED {
             self.pack(step, segment, task, sources)?;
         }
         if !task.targets.is_empty() {
@@ -196,16 +217,16 @@ impl<'a> Runner<'a> {
         }
 
         self.tools.pass.begin(bytes);
-        let mut result = Span::EMPTY;
+        // The latest source, which is the result if there is no other.
+        let mut read = None;
         for source in &*sources {
-            result = match *source {
+            let span = match *source {
                 Source::Contiguous(position) => self.span(position, bytes),
-                Source::Scattered(packed) => {
-                    packed.or(task.held).map_or(Span::EMPTY, |block| block.front(bytes))
-                }
+                Source::Scattered(Some(packed)) => packed.front(bytes),
+                Source::Scattered(None) => continue,
                 Source::Peer(_, id) => self.tools.transport.data(id)?,
             };
-            self.tools.pass.read(result);
+            self.tools.pass.read(*read.insert(span));
         }
         // An output too large for the cache would only be fetched in order to be overwritten.
         let mut streams = task.is_final && self.tools.transport.streams(self.binding.output.bytes);
@@ -217,15 +238,17 @@ impl<'a> Runner<'a> {
                 self.tools.pass.write(target)
             }
         }
-        let held = task.held.map(|block| block.front(bytes)).inspect(|held| self.tools.pass.write(*held));
+        let held = task.held.filter(|_| IS_SCATTERED).map(|block| block.front(bytes));
+        held.inspect(|held| self.tools.pass.write(*held));
         let lasting = held.or(task.lasting.map(|position| self.span(position, bytes)));
 
         let Tools { transport, pass, .. } = &mut *self.tools;
         peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.binding.sequence as u32);
         let payload = if peers.is_empty() { None } else { Some(transport.reserve(pass, peers, lasting)?) };
-        pass.run(self.binding.reduction.as_ref())?;
-        if task.has_scattered_operand {
-            self.unpack(step, segment, lasting.unwrap_or(result), sources);
+        if IS_SCATTERED {
+            self.run_scattered(step, segment, task, lasting.or(read), sources)?;
+        } else {
+            pass.run(self.binding.reduction.as_ref())?;
         }
 
         let mut waits = 0;

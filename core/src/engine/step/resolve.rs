@@ -26,12 +26,12 @@ impl Task {
             Operand::Local(spans) => view.locate(spans).map_or(Source::Scattered(None), Source::Contiguous),
             Operand::Peer(transfer) => Source::Peer(envelope(*transfer), ReceiveId::default()),
         }));
-        let mut is_unpacked = false;
+        let mut has_scattered_target = false;
         for operand in &step.destinations {
             match operand {
                 Operand::Local(spans) => match view.locate(spans) {
                     Some(position) => targets.push(position),
-                    None => is_unpacked = true,
+                    None => has_scattered_target = true,
                 },
                 Operand::Peer(transfer) => peers.push(envelope(*transfer)),
             }
@@ -51,11 +51,12 @@ impl Task {
             stride: alike.stride,
             is_void,
             receives: !is_void && own_sources.iter().any(|source| matches!(source, Source::Peer(..))),
-            has_scattered_operand: is_unpacked
+            has_scattered_operand: has_scattered_target
                 || own_sources.iter().any(|source| matches!(source, Source::Scattered(_))),
             is_final: stored.is_some_and(|position| position.is_output())
                 && step.unblocks.is_empty()
-                && !is_unpacked,
+                && !has_scattered_target,
+            has_scattered_target,
             held: None,
             sources: first.0..sources.len(),
             targets: first.1..targets.len(),
