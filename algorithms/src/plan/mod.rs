@@ -22,6 +22,7 @@ mod builder;
 mod data;
 mod geometry;
 mod hazards;
+mod order;
 
 use smallvec::SmallVec;
 

@@ -25,7 +25,7 @@ pub(super) struct Fold<'a> {
 }
 
 impl Fold<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn pairwise(&self, kernel: Pairwise) {
         // SAFETY: the kernel's contract follows from ours, and `head` is whole elements below `bytes`.
         unsafe {

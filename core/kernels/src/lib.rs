@@ -116,7 +116,7 @@ impl Reduction {
     /// # Safety
     /// There are at least two sources and one destination, each valid for `bytes`, a multiple of the
     /// element size, at any alignment. A destination may equal a source but overlaps nothing otherwise.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply(
         &self,
         sources: &[*const u8],

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use fabcoll_base::Result;
-use fabcoll_transport::Transport;
+use fabcoll_transport::{Span, Transport};
 
 use super::Tools;
 use super::binding::Binding;
-use super::calls::CallId;
+use super::calls::{CallId, StepId};
 use super::fingerprint::Fingerprint;
 use super::frame::Frame;
 use super::group::GroupId;
 use super::plan_cache::Program;
 use super::stall::Watch;
-use super::step::{Runner, Series};
+use super::step::{Attempt, Runner, Series, Stepper};
 use crate::observe::Stopwatch;
 
 /// A call whose frames hold more memory than this is large.
@@ -37,6 +37,9 @@ pub(super) struct OpenCall {
     pub advances: u64,
     pub watch: Option<Watch>,
     pub stopwatch: Stopwatch,
+    /// Whether it is short enough to be an express call, and how many steps it has then completed.
+    is_short: bool,
+    pub steps_done: usize,
     is_runnable: bool,
     phase: usize,
     next_segment: usize,
@@ -60,6 +63,7 @@ impl OpenCall {
     /// For a call that gets other arguments.
     pub fn forget(&mut self) {
         self.fingerprint.forget();
+        self.is_short = false;
         self.series.forget();
         self.frames.iter_mut().for_each(Frame::forget);
     }
@@ -140,13 +144,85 @@ impl OpenCall {
 
     /// Follows its last turn.
     #[inline(always)]
-    pub fn end(&mut self, transport: &mut Transport) -> Result<()> {
+    pub fn end(&mut self, Tools { transport, recorder, .. }: &mut Tools) -> Result<()> {
         self.is_running = false;
+        if let Some(recorder) = recorder {
+            self.record_end(recorder);
+        }
         if let Some(block) = &self.binding.moves_to_start {
             let output = self.binding.output.span;
             output.part(0, block.len()).copy_from(output.part(block.start, block.len()));
         }
         if self.binding.is_persistent { Ok(()) } else { self.binding.take_back(transport) }
+    }
+}
+
+/// As an [express](super::express) call.
+impl OpenCall {
+    /// Follows the binding of a call to its plan.
+    pub fn fit_express(&mut self, transport: &Transport) {
+        let Some(program) = self.program.as_deref() else { return };
+        if self.binding.segments == 1 && !program.serial_order.is_empty() {
+            if self.frames.is_empty() {
+                self.frames.reserve_exact(1);
+                self.frames.push(Frame::default());
+            }
+            self.frames[0].resolve(program, &self.binding, (0, 0), &mut self.series);
+            self.is_short = self.frames[0].fit_express(transport);
+        }
+    }
+
+    /// Readies the call for running that way, unless it cannot or should not.
+    #[inline(always)]
+    pub fn begin_express(&mut self, Tools { transport, recorder, .. }: &mut Tools) -> Result<bool> {
+        let Some(frame) = self.frames.first_mut().filter(|_| self.is_short) else { return Ok(false) };
+        self.binding.lend(transport);
+        let Binding { input, output, scratch_bytes, .. } = &self.binding;
+        if frame.posts_early() && (transport.is_shared(input.span) || transport.is_shared(output.span)) {
+            return Ok(false);
+        }
+        frame.scratch = if *scratch_bytes > 0 { Some(transport.scratch(*scratch_bytes)?) } else { None };
+        if let Some(recorder) = recorder {
+            recorder.begin_segment(&mut self.stopwatch);
+        }
+        self.steps_done = 0;
+        Ok(true)
+    }
+
+    /// Says how the first step that it could not complete went.
+    #[inline(never)]
+    pub fn run_express(&mut self, id: CallId, tools: &mut Tools, tries: u32) -> Result<Attempt> {
+        let (Some(program), Some(frame)) = (self.program.as_deref(), self.frames.first_mut()) else {
+            return Ok(Attempt::Unusual);
+        };
+        let Binding { input, output, reduction, sequence, .. } = &self.binding;
+        let buffers = [input.span, output.span, frame.scratch.map_or(Span::EMPTY, |block| block.span())];
+        let stepper = Stepper { buffers, reduction: reduction.as_ref(), sequence: *sequence as u32, tries };
+        while let Some(&step) = program.serial_order.get(self.steps_done) {
+            let waker = StepId { call: id, frame: 0, step: step.into() }.into();
+            let attempt = stepper.attempt(frame.task(step), tools, waker)?;
+            if attempt != Attempt::Complete {
+                return Ok(attempt);
+            }
+            self.steps_done += 1;
+        }
+        if let Some(block) = frame.scratch {
+            tools.transport.give_back(block);
+        }
+        if let Some(recorder) = &mut tools.recorder {
+            recorder.end_segment(&mut self.stopwatch, 0, 0);
+        }
+        Ok(Attempt::Complete)
+    }
+
+    /// Goes on as any other runnable call.
+    pub fn leave_express(&mut self, place: usize) {
+        if let Some(program) = &self.program {
+            let (done, left) = program.serial_order.split_at(self.steps_done);
+            self.frames[0].leave_express(&program.plan.phases[0].steps, done, left);
+        }
+        (self.phase, self.next_segment, self.oldest, self.in_flight) = (0, 1, 0, 1);
+        (self.place, self.is_runnable) = (place, true);
     }
 }
 

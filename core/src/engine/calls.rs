@@ -61,10 +61,17 @@ impl Calls {
     /// Takes back a call that was released lately and is `wanted`.
     #[inline(always)]
     pub fn revive(&mut self, wanted: impl Fn(&OpenCall) -> bool) -> Option<CallId> {
-        match self.released.iter().rev().take(REMEMBERED).position(|id| wanted(&self[*id]))? {
-            0 => self.released.pop(),
-            age => Some(self.released.remove(self.released.len() - 1 - age)),
+        let count = self.released.len();
+        for index in (count.saturating_sub(REMEMBERED)..count).rev() {
+            if wanted(&self[self.released[index]]) {
+                return if index + 1 == count {
+                    self.released.pop()
+                } else {
+                    Some(self.released.remove(index))
+                };
+            }
         }
+        None
     }
 
     /// A call to give other arguments. A large one's room is taken over first, so that only one such is kept.

@@ -47,11 +47,19 @@ impl Outline {
     }
 }
 
+impl Outline {
+    /// Word by word, so that a new outline can stay in registers.
+    #[inline(always)]
+    fn is(&self, other: &Self) -> bool {
+        (0..self.0.len()).fold(0, |difference, word| difference | self.0[word] ^ other.0[word]) == 0
+    }
+}
+
 impl Fingerprint {
-    #[inline]
+    #[inline(always)]
     pub fn matches(&self, outline: &Outline, call: &Call) -> bool {
         let is_ragged = |buffer: &Buffer| matches!(buffer.counts, Counts::Ragged { .. });
-        self.outline.as_ref().is_some_and(|ours| ours.0.iter().zip(&outline.0).all(|(a, b)| a == b))
+        self.outline.as_ref().is_some_and(|ours| ours.is(outline))
             && (!is_ragged(&call.output) && !call.input.as_ref().is_some_and(is_ragged)
                 || self.lists.iter().zip(lists(call)).all(|(ours, theirs)| ours.iter().eq(theirs)))
     }

@@ -1,11 +1,12 @@
 //! One segment on its way through one phase of a plan.
 
+use fabcoll_algorithms::plan::Step;
 use fabcoll_base::Result;
-use fabcoll_transport::Block;
+use fabcoll_transport::{Block, Transport};
 
 use super::binding::{Binding, View};
 use super::plan_cache::Program;
-use super::step::{Operands, Runner, Series, Task};
+use super::step::{Runner, Series, Task};
 
 /// Where a step is this long, receives are posted before any step beside them runs. A CTS or an offer would
 /// otherwise queue behind that step's data, and the two directions of an exchange would take turns.
@@ -19,7 +20,6 @@ pub(super) struct Frame {
     resolved: Option<(usize, usize)>,
     /// One for each step.
     tasks: Vec<Task>,
-    operands: Operands,
     posts_early: bool,
     /// The steps that wait for no other.
     first: Vec<u32>,
@@ -46,13 +46,12 @@ impl Frame {
         series: &mut Series,
     ) {
         self.resolved = Some((phase, segment));
-        self.tasks.clear();
-        self.operands.clear();
+        self.tasks.resize_with(program.plan.phases[phase].steps.len(), Task::default);
         self.first.clear();
         let view = View { binding, scratch: &program.plan.scratch, segment };
         series.measure(program, phase, view);
         for (index, step) in program.plan.phases[phase].steps.iter().enumerate() {
-            self.tasks.push(Task::new(step, view, program, series.of(index), &mut self.operands));
+            self.tasks[index].resolve(step, view, program, series.of(index));
             if step.waits_for == 0 {
                 self.first.push(index as u32);
             }
@@ -71,7 +70,7 @@ impl Frame {
 
     /// About how much memory the frame holds.
     pub fn bytes(&self) -> usize {
-        self.operands.bytes() + self.tasks.capacity() * size_of::<Task>()
+        self.tasks.iter().map(Task::room).sum()
     }
 
     #[inline(always)]
@@ -82,9 +81,7 @@ impl Frame {
 
     #[inline(always)]
     fn unblock(&mut self, step: u32, runner: &mut Runner) -> Result<()> {
-        if !(self.posts_early
-            && runner.post_early(step, &mut self.tasks[step as usize], &mut self.operands)?)
-        {
+        if !(self.posts_early && runner.post_early(step, &mut self.tasks[step as usize])?) {
             self.ready.push(step);
         }
         Ok(())
@@ -117,7 +114,7 @@ impl Frame {
         while let Some(&index) = self.ready.get(turn) {
             turn += 1;
             let (step, task) = (&runner.steps[index as usize], &mut self.tasks[index as usize]);
-            if !runner.advance(index, segment, task, &mut self.operands)? {
+            if !runner.advance(index, segment, task)? {
                 continue;
             }
             task.blockers = step.waits_for;
@@ -131,5 +128,39 @@ impl Frame {
         }
         self.ready.clear();
         Ok(())
+    }
+}
+
+/// The one frame of an [express](super::express) call.
+impl Frame {
+    /// Says whether its steps can run that way.
+    pub fn fit_express(&mut self, transport: &Transport) -> bool {
+        self.tasks.iter_mut().all(|task| task.fit_express(transport))
+    }
+
+    /// Whether peers would gain by being offered its destinations, were those shared.
+    #[inline]
+    pub fn posts_early(&self) -> bool {
+        self.posts_early
+    }
+
+    #[inline(always)]
+    pub fn task(&mut self, step: u8) -> &mut Task {
+        &mut self.tasks[step as usize]
+    }
+
+    /// Goes on as any other frame, with the steps `done` complete.
+    pub fn leave_express(&mut self, steps: &[Step], done: &[u8], left: &[u8]) {
+        for step in done.iter().map(|index| &steps[*index as usize]) {
+            step.unblocks.iter().for_each(|next| self.tasks[*next as usize].blockers -= 1);
+        }
+        done.iter().for_each(|index| self.tasks[*index as usize].blockers = steps[*index as usize].waits_for);
+        let is_ready = |task: &Task| task.blockers == 0 && !task.is_sending();
+        self.ready.extend(
+            left.iter()
+                .filter(|index| is_ready(&self.tasks[**index as usize]))
+                .map(|index| u32::from(*index)),
+        );
+        self.incomplete = left.len();
     }
 }

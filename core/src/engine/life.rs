@@ -88,6 +88,7 @@ impl Engine {
     /// Ends every running call. Afterwards nothing, here or elsewhere, writes to their buffers.
     #[cold]
     pub fn fail(&mut self, error: Error) {
+        self.leave_express();
         self.life = Life::Failed { error, is_reported: false };
         for call in self.calls.iter_mut().filter(|call| call.is_running) {
             (call.is_running, call.has_failed) = (false, true);

@@ -12,6 +12,7 @@ mod binding;
 mod call;
 mod calls;
 mod description;
+mod express;
 mod fingerprint;
 mod frame;
 mod group;
@@ -52,6 +53,8 @@ pub(crate) struct Engine {
     pub selector: Arc<Selector>,
     tools: Tools,
     calls: Calls,
+    /// The call that is running alone, outside the lists below and its communicator's.
+    express: Option<CallId>,
     /// The running calls that their communicators' windows have admitted.
     active: Vec<CallId>,
     /// Those that have something to do, oldest first.
@@ -84,6 +87,7 @@ impl Engine {
             selector: Arc::new(selector),
             tools: Tools { transport, pass: Pass::default(), recorder: None },
             calls: Calls::default(),
+            express: None,
             active: Vec::new(),
             runnable: VecDeque::new(),
             spare_blocks: Vec::new(),
@@ -97,22 +101,36 @@ impl Engine {
         &mut self.tools.transport
     }
 
-    /// Numbers a call that is not running, and lets `progress` run it.
+    /// Numbers a call that is not running, and lets `progress` run it. An express call goes as far as it can at
+    /// once, looking for each packet up to `tries` times.
     #[inline(always)]
-    pub fn start(&mut self, id: CallId) -> Result<()> {
+    pub fn start(&mut self, id: CallId, tries: u32) -> Result<()> {
+        let is_alone = self.is_idle();
         let call = &mut self.calls[id];
-        let group = call.group;
-        let sequence = self.groups.number(group, call.binding.signature);
-        (call.binding.sequence, call.has_failed) = (sequence, false);
+        let sequence = self.groups.number(call.group, call.binding.signature);
+        (call.binding.sequence, call.has_failed, call.is_running) = (sequence, false, !call.is_empty);
         if let Some(recorder) = &mut self.tools.recorder {
             call.record_start(recorder);
         }
-        if !call.is_empty {
-            call.is_running = true;
-            self.groups.get(group).running.push(sequence, id);
+        let is_audit_due = sequence % AUDIT_INTERVAL == AUDIT_INTERVAL - 1;
+        if is_alone && !is_audit_due && call.begin_express(&mut self.tools)? {
+            self.express = Some(id);
+            self.run_express(id, tries)?;
+            return if self.tools.transport.needs_upkeep() { self.poll_network().map(drop) } else { Ok(()) };
+        }
+        self.start_among_others(id, is_audit_due)
+    }
+
+    #[inline(never)]
+    fn start_among_others(&mut self, id: CallId, is_audit_due: bool) -> Result<()> {
+        self.leave_express();
+        let call = &self.calls[id];
+        if call.is_running {
+            let group = call.group;
+            self.groups.get(group).running.push(call.binding.sequence, id);
             self.admit(group);
         }
-        if sequence % AUDIT_INTERVAL == AUDIT_INTERVAL - 1 { self.audit() } else { Ok(()) }
+        if is_audit_due { self.audit() } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -130,6 +148,9 @@ impl Engine {
     pub fn progress(&mut self, driver: Driver) -> Result<bool> {
         if !self.life.is_usable() {
             return Ok(false);
+        }
+        if let Some(id) = self.express {
+            return self.resume_express(id, driver);
         }
         let mut moved = !self.runnable.is_empty() && self.run(driver)?;
         let transport = &mut self.tools.transport;
@@ -182,11 +203,8 @@ impl Engine {
     #[inline(always)]
     fn finish(&mut self, id: CallId) -> Result<()> {
         let call = &mut self.calls[id];
-        if let Some(recorder) = &mut self.tools.recorder {
-            call.record_end(recorder);
-        }
         let (group, place) = (call.group, call.place);
-        let ended = call.end(&mut self.tools.transport);
+        let ended = call.end(&mut self.tools);
         self.active.swap_remove(place);
         if let Some(&moved) = self.active.get(place) {
             self.calls[moved].place = place;
@@ -214,7 +232,7 @@ impl Engine {
     /// Whether no call is running, and no failure is being looked into.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.active.is_empty() && !self.is_failing()
+        self.express.is_none() && self.active.is_empty() && !self.is_failing()
     }
 
     /// Says which call an error of the transport's is about, if that is known.

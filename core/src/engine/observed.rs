@@ -18,6 +18,9 @@ impl Engine {
 
     /// Notes whom the running calls wait for, having got no further from `since` until now.
     pub fn record_idle(&mut self, since: Instant) {
+        if self.tools.recorder.is_some() {
+            self.leave_express();
+        }
         let Some(recorder) = &mut self.tools.recorder else { return };
         let awaited = self.tools.transport.awaited().filter_map(|awaited| {
             Some((self.calls[StepId::from(awaited.waker).call].binding.signature.collective()?, awaited.peer))

@@ -44,6 +44,8 @@ pub(crate) struct Program {
     pub window: usize,
     pub uses_network: bool,
     pub has_private_counts: bool,
+    /// The order of the steps in an express call. Empty if the plan has none.
+    pub serial_order: Vec<u8>,
 }
 
 /// All that it takes to build a plan. That can take long, so it is done without the engine.
@@ -154,6 +156,11 @@ impl Order {
             window: choice.window.max(1),
             uses_network,
             has_private_counts: collective.has_private_counts(),
+            serial_order: if let [only] = &plan.phases[..] {
+                only.serial_order().unwrap_or_default()
+            } else {
+                Vec::new()
+            },
             plan,
             choice,
         })

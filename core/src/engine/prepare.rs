@@ -77,6 +77,9 @@ impl Engine {
                 Ok(program) => call.binding.fit(call.program.insert(program), key.element),
                 Err(order) => return Ok(Prepared::Unplanned(Box::new(order))),
             }
+            if arguments.input.iter().chain([&arguments.output]).all(|buffer| buffer.layout.is_none()) {
+                call.fit_express(&self.tools.transport);
+            }
         }
         Ok(Prepared::Ready(id))
     }

@@ -58,7 +58,7 @@ impl Job {
         self.shielded(|| {
             // SAFETY: the caller's promise, and the call is released before this returns.
             let (mut engine, id) = unsafe { self.enter_with(group, call, false)? };
-            let started = engine.start(id);
+            let started = engine.start(id, if self.is_crowded { 1 } else { wait::SPINS });
             self.settle(&mut engine, started);
             let mut engine = self.wait_in(engine, id);
             let outcome = engine.outcome(id);
@@ -113,9 +113,11 @@ impl Job {
                     "the call is still running; wait for it first",
                 ));
             }
-            let started = engine.start(id);
+            let started = engine.start(id, 0);
             self.settle(&mut engine, started);
-            self.drive(&mut engine, Driver::Program);
+            if !engine.has_express_call() {
+                self.drive(&mut engine, Driver::Program);
+            }
             self.watchdog.mind(&mut engine);
             engine.outcome(id)
         })

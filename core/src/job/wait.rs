@@ -7,7 +7,7 @@ use crate::Error;
 use crate::engine::{CallId, Driver, Engine};
 
 /// Idle turns between two looks at the clock.
-const SPINS: u32 = 64;
+pub(super) const SPINS: u32 = 64;
 /// When the idle hook starts to run.
 const HOOK_AFTER: Duration = Duration::from_micros(10);
 const YIELD_AFTER: Duration = Duration::from_micros(100);

@@ -3,6 +3,7 @@
 use fabcoll_base::Result;
 
 use crate::memory::{Block, Loan, Origin, Pool};
+use crate::node::WORTH_SHARING;
 use crate::span::{AreaId, Span};
 use crate::transport::Transport;
 
@@ -17,6 +18,10 @@ impl Transport {
     /// or the transport has aborted. While a step or a transfer uses it, nothing else does.
     #[inline(always)]
     pub unsafe fn lend(&mut self, start: *mut u8, bytes: usize, loan: Loan) -> Span {
+        if bytes < WORTH_SHARING {
+            // SAFETY: the caller's promise.
+            return unsafe { Span::new(start, bytes, AreaId::NONE) };
+        }
         let may_be_registered =
             self.network.as_ref().is_some_and(|network| network.may_register(bytes, loan));
         // SAFETY: the caller's promise.

@@ -4,7 +4,7 @@
 //! only when the receiver acknowledges it, which is all that a plan may count on.
 
 /// The sender's account with one peer. Both totals wrap.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Credits {
     spent: u32,
     consumed: u32,

@@ -78,11 +78,20 @@ impl Envelope {
         Label { key: Key { group: self.peer.group, ..self.label.key }, ..self.label }
     }
 
+    /// Whether a packet that has the right key comes from the same call.
+    #[inline(always)]
+    pub(crate) fn agrees(&self, signature: &Signature, length: u32) -> bool {
+        *signature == self.label.signature && length == self.length
+    }
+
     /// Refuses a packet that has the right key but comes from a different call. `rank` is this one.
     #[inline]
     pub(crate) fn check(&self, rank: u32, signature: &Signature, length: u32) -> Result<()> {
-        let agrees = *signature == self.label.signature && length == self.length;
-        if agrees { Ok(()) } else { Err(self.disagreement(rank as usize, signature, length)) }
+        if self.agrees(signature, length) {
+            Ok(())
+        } else {
+            Err(self.disagreement(rank as usize, signature, length))
+        }
     }
 
     #[cold]

@@ -2,12 +2,14 @@
 
 use std::hash::{Hash, Hasher};
 
+use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
 use crate::envelope::{Envelope, Key};
 
 /// A key, and the job rank at the transfer's other end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Match {
     pub peer: u32,
     pub key: Key,
@@ -26,58 +28,90 @@ impl Match {
     }
 }
 
+impl PartialEq for Match {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        bytemuck::cast::<_, u128>(*self) == bytemuck::cast::<_, u128>(*other)
+    }
+}
+
 impl Hash for Match {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let Key { sequence, group, segment, channel } = self.key;
-        hasher.write_u64(u64::from(self.peer) << 32 | u64::from(sequence));
-        hasher.write_u64(u64::from(channel) << 32 | u64::from(group) << 16 | u64::from(segment));
+        hasher.write_u128(bytemuck::cast(*self));
     }
 }
 
 /// The posted queue and the unexpected queue, both by key. Transfers are known by their numbers.
 pub(crate) struct Matcher<Packet> {
-    /// The first transfer to be posted, which in a short call is often the only one.
-    first: Option<(Match, u32)>,
-    posted: FxHashMap<Match, u32>,
-    unexpected: FxHashMap<Match, Packet>,
+    pub posted: Queue<u32>,
+    pub unexpected: Queue<Packet>,
+}
+
+pub(crate) struct Queue<T> {
+    /// In a short call there is often no other entry, and then nothing is hashed.
+    first: Option<(Match, T)>,
+    others: FxHashMap<Match, T>,
 }
 
 impl<Packet> Default for Matcher<Packet> {
     fn default() -> Self {
-        Self { first: None, posted: FxHashMap::default(), unexpected: FxHashMap::default() }
+        Self { posted: Queue::new(), unexpected: Queue::new() }
     }
 }
 
-impl<Packet> Matcher<Packet> {
-    /// Removes a packet that came before its transfer was posted.
-    #[inline]
-    pub fn take_unexpected(&mut self, wanted: Match) -> Option<Packet> {
-        if self.unexpected.is_empty() { None } else { self.unexpected.remove(&wanted) }
+impl<T> Queue<T> {
+    fn new() -> Self {
+        Self { first: None, others: FxHashMap::default() }
     }
 
-    #[inline]
-    pub fn post(&mut self, wanted: Match, transfer: u32) {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.first.is_none() && self.others.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, key: Match, value: T) {
         match self.first {
-            None => self.first = Some((wanted, transfer)),
-            Some(_) => drop(self.posted.insert(wanted, transfer)),
+            None => self.first = Some((key, value)),
+            Some(_) => self.insert_other(key, value),
         }
     }
 
-    /// Removes the transfer that waits for this packet.
-    #[inline]
-    pub fn take_posted(&mut self, arrived: Match) -> Option<u32> {
-        match self.first.take_if(|(wanted, _)| *wanted == arrived) {
-            Some((_, transfer)) => Some(transfer),
-            None => self.posted.remove(&arrived),
+    #[inline(always)]
+    pub fn get(&self, key: Match) -> Option<&T> {
+        match &self.first {
+            Some((first, value)) if *first == key => Some(value),
+            _ if self.others.is_empty() => None,
+            _ => self.get_other(key),
         }
     }
 
-    pub fn keep(&mut self, arrived: Match, packet: Packet) {
-        self.unexpected.insert(arrived, packet);
+    #[inline(always)]
+    pub fn take(&mut self, key: Match) -> Option<T> {
+        match self.first.take_if(|(first, _)| *first == key) {
+            Some((_, value)) => Some(value),
+            None if self.others.is_empty() => None,
+            None => self.take_other(key),
+        }
     }
 
-    pub fn unexpected(&self) -> impl Iterator<Item = (&Match, &Packet)> {
-        self.unexpected.iter()
+    pub fn iter(&self) -> impl Iterator<Item = (&Match, &T)> {
+        self.first.iter().map(|(key, value)| (key, value)).chain(&self.others)
+    }
+
+    #[inline(never)]
+    fn insert_other(&mut self, key: Match, value: T) {
+        self.others.insert(key, value);
+    }
+
+    #[inline(never)]
+    fn get_other(&self, key: Match) -> Option<&T> {
+        self.others.get(&key)
+    }
+
+    #[inline(never)]
+    fn take_other(&mut self, key: Match) -> Option<T> {
+        self.others.remove(&key)
     }
 }

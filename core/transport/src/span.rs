@@ -84,6 +84,14 @@ impl Span {
         unsafe { self.start.copy_from(source.start, self.bytes) }
     }
 
+    /// Combines two spans of the same length, each of which is this one or apart from it.
+    #[inline(always)]
+    pub fn combine(self, [left, right]: [Self; 2], reduction: &Reduction) -> Result<()> {
+        assert!(left.bytes == self.bytes && right.bytes == self.bytes);
+        // SAFETY: see the top of the file.
+        unsafe { reduction.apply(&[left.start, right.start], &[self.start], self.bytes, 0) }
+    }
+
     /// Faults in the pages of fresh memory, which places them in this thread's NUMA domain.
     pub fn fault_in(self) {
         // SAFETY: see the top of the file. Fresh memory holds zeros.

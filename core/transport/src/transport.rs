@@ -57,7 +57,7 @@ impl Transport {
     }
 
     #[inline]
-    fn network(&mut self) -> (&mut Network, &mut Context) {
+    pub(crate) fn network(&mut self) -> (&mut Network, &mut Context) {
         (self.network.as_mut().expect("a job on several nodes has a network"), &mut self.context)
     }
 

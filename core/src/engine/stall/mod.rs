@@ -96,6 +96,7 @@ const CLOSED: u32 = 4;
 impl Engine {
     /// Looks at each communicator's oldest call, and says what to do about those that have stalled.
     pub fn watch(&mut self, now: Instant, patience: Patience) -> Result<Vec<Stall>> {
+        self.leave_express();
         let (mut stalls, moved_at) = (Vec::new(), self.motion.latest(now));
         for place in 0..self.active.len() {
             let id = self.active[place];
@@ -165,6 +166,7 @@ impl Engine {
     pub fn answer(&mut self, asker: Member, question: &[u8], now: Instant) -> Option<Vec<u8>> {
         let question: Question =
             bytemuck::try_pod_read_unaligned(question).ok().filter(|_| self.life.is_usable())?;
+        self.leave_express();
         let mut answer =
             Answer { question, sent: self.tools.transport.traffic(asker).sent, ..Answer::zeroed() };
         match self.groups.standing(question.group, question.sequence) {
@@ -193,6 +195,7 @@ impl Engine {
 
     /// Takes in what `peer` has answered. It is an error if that shows a disagreement.
     pub fn hear(&mut self, peer: usize, answer: &[u8]) -> Result<()> {
+        self.leave_express();
         let Ok(answer) = bytemuck::try_pod_read_unaligned::<Answer>(answer) else { return Ok(()) };
         let Standing::Running(id) =
             self.groups.standing(answer.question.asker_group, answer.question.sequence)

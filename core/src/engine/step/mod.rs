@@ -1,16 +1,16 @@
 //! Runs one step on one segment. Once it is [resolved](resolve), it receives its peer sources, computes its
 //! result in one pass, and sends it.
 
+mod express;
 mod pack;
 mod resolve;
 mod series;
-
-use std::ops::Range;
 
 use fabcoll_algorithms::plan::Step;
 use fabcoll_base::Result;
 use fabcoll_transport::{Block, Envelope, ReceiveId, Span, Waker};
 
+pub(super) use self::express::{Attempt, Stepper};
 pub(super) use self::series::Series;
 use super::Tools;
 use super::binding::{Binding, Position};
@@ -18,6 +18,7 @@ use super::calls::{CallId, StepId};
 use super::plan_cache::Program;
 
 /// One step in one segment. When it is complete it is ready to run again.
+#[derive(Default)]
 pub(super) struct Task {
     /// Earlier steps that are not complete.
     pub blockers: u32,
@@ -26,10 +27,11 @@ pub(super) struct Task {
     waits: u32,
     /// The length of every operand.
     bytes: usize,
-    /// Its parts of the frame's [`Operands`].
-    sources: Range<usize>,
-    targets: Range<usize>,
-    peers: Range<usize>,
+    sources: Vec<Source>,
+    /// The local destinations that are contiguous.
+    targets: Vec<Position>,
+    /// The destinations that are peers.
+    peers: Vec<Envelope>,
     /// An operand that keeps the result until the step is complete.
     lasting: Option<Position>,
     /// Where a lone source can be delivered directly, and how far apart that is in the segments that are alike.
@@ -42,25 +44,18 @@ pub(super) struct Task {
     has_scattered_target: bool,
     /// Whether the first target is output that nothing in the call reads again.
     is_final: bool,
+    /// In an express call: whether its peers cannot be sent a copy of `lasting`.
+    needs_reservation: bool,
     /// Holds a result that is to be unpacked, where it has no other place.
     held: Option<Block>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Stage {
+    #[default]
     Idle,
     Receiving,
     Sending,
-}
-
-/// The operands of all of a frame's steps.
-#[derive(Default)]
-pub(super) struct Operands {
-    sources: Vec<Source>,
-    /// The local destinations that are contiguous.
-    targets: Vec<Position>,
-    /// The destinations that are peers.
-    peers: Vec<Envelope>,
 }
 
 enum Source {
@@ -86,23 +81,18 @@ impl Task {
         self.bytes
     }
 
+    /// About how much memory it holds.
+    pub fn room(&self) -> usize {
+        size_of::<Self>()
+            + self.sources.capacity() * size_of::<Source>()
+            + self.peers.capacity() * size_of::<Envelope>()
+    }
+
     /// Says whether that was the last thing that it waited for.
     #[inline]
     pub fn wake(&mut self) -> bool {
         self.waits -= 1;
         self.waits == 0
-    }
-}
-
-impl Operands {
-    pub fn clear(&mut self) {
-        self.sources.clear();
-        self.targets.clear();
-        self.peers.clear();
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.sources.capacity() * size_of::<Source>() + self.peers.capacity() * size_of::<Envelope>()
     }
 }
 
@@ -138,26 +128,20 @@ impl<'a> Runner<'a> {
 
     /// Posts the receives of a step that nothing blocks, and says whether it has any.
     #[inline(never)]
-    pub fn post_early(&mut self, step: u32, task: &mut Task, operands: &mut Operands) -> Result<bool> {
-        if task.receives { self.receive(step, task, operands).map(|()| true) } else { Ok(false) }
+    pub fn post_early(&mut self, step: u32, task: &mut Task) -> Result<bool> {
+        if task.receives { self.receive(step, task).map(|()| true) } else { Ok(false) }
     }
 
     /// Takes a step that is ready as far as it can go, and says whether it is complete.
     #[inline(always)]
-    pub fn advance(
-        &mut self,
-        step: u32,
-        segment: usize,
-        task: &mut Task,
-        operands: &mut Operands,
-    ) -> Result<bool> {
+    pub fn advance(&mut self, step: u32, segment: usize, task: &mut Task) -> Result<bool> {
         if task.stage == Stage::Idle && task.receives {
-            return self.receive(step, task, operands).map(|()| false);
+            return self.receive(step, task).map(|()| false);
         }
         if task.stage != Stage::Sending && !task.is_void {
             task.waits = match task.has_scattered_operand {
-                false => self.fire::<false>(step, segment, task, operands)?,
-                true => self.fire_scattered(step, segment, task, operands)?,
+                false => self.fire::<false>(step, segment, task)?,
+                true => self.fire_scattered(step, segment, task)?,
             };
             if task.waits > 0 {
                 task.stage = Stage::Sending;
@@ -172,11 +156,11 @@ impl<'a> Runner<'a> {
     }
 
     #[inline(always)]
-    fn receive(&mut self, step: u32, task: &mut Task, operands: &mut Operands) -> Result<()> {
+    fn receive(&mut self, step: u32, task: &mut Task) -> Result<()> {
         let (destination, waker) =
             (task.destination.map(|position| self.span(position, task.bytes)), self.waker(step));
         task.stage = Stage::Receiving;
-        for source in &mut operands.sources[task.sources.clone()] {
+        for source in &mut task.sources {
             if let Source::Peer(envelope, id) = source {
                 envelope.label.key.sequence = self.binding.sequence as u32;
                 *id = self.tools.transport.receive(envelope, destination, task.stride, waker)?;
@@ -187,30 +171,16 @@ impl<'a> Runner<'a> {
     }
 
     #[inline(never)]
-    fn fire_scattered(
-        &mut self,
-        step: u32,
-        segment: usize,
-        task: &mut Task,
-        operands: &mut Operands,
-    ) -> Result<u32> {
-        self.fire::<true>(step, segment, task, operands)
+    fn fire_scattered(&mut self, step: u32, segment: usize, task: &mut Task) -> Result<u32> {
+        self.fire::<true>(step, segment, task)
     }
 
     /// Computes and sends the result of a step whose sources have all arrived. Returns how often it will be woken.
     #[inline(always)]
-    fn fire<const IS_SCATTERED: bool>(
-        &mut self,
-        step: u32,
-        segment: usize,
-        task: &mut Task,
-        operands: &mut Operands,
-    ) -> Result<u32> {
+    fn fire<const IS_SCATTERED: bool>(&mut self, step: u32, segment: usize, task: &mut Task) -> Result<u32> {
         let (bytes, waker) = (task.bytes, self.waker(step));
-        let (sources, peers) =
-            (&mut operands.sources[task.sources.clone()], &mut operands.peers[task.peers.clone()]);
         if IS_SCATTERED {
-            self.pack(step, segment, task, sources)?;
+            self.pack(step, segment, task)?;
         }
         if !task.targets.is_empty() {
             self.tools.transport.poll_before(bytes)?;
@@ -219,7 +189,7 @@ impl<'a> Runner<'a> {
         self.tools.pass.begin(bytes);
         // The latest source, which is the result if there is no other.
         let mut read = None;
-        for source in &*sources {
+        for source in &task.sources {
             let span = match *source {
                 Source::Contiguous(position) => self.span(position, bytes),
                 Source::Scattered(Some(packed)) => packed.front(bytes),
@@ -230,7 +200,7 @@ impl<'a> Runner<'a> {
         }
         // An output too large for the cache would only be fetched in order to be overwritten.
         let mut streams = task.is_final && self.tools.transport.streams(self.binding.output.bytes);
-        for &position in &operands.targets[task.targets.clone()] {
+        for &position in &task.targets {
             let target = self.span(position, bytes);
             if std::mem::take(&mut streams) {
                 self.tools.pass.stream(target)
@@ -243,20 +213,25 @@ impl<'a> Runner<'a> {
         let lasting = held.or(task.lasting.map(|position| self.span(position, bytes)));
 
         let Tools { transport, pass, .. } = &mut *self.tools;
-        peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.binding.sequence as u32);
-        let payload = if peers.is_empty() { None } else { Some(transport.reserve(pass, peers, lasting)?) };
+        task.peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.binding.sequence as u32);
+        let payload = if task.peers.is_empty() {
+            None
+        } else {
+            Some(transport.reserve(pass, &mut task.peers, lasting)?)
+        };
         if IS_SCATTERED {
-            self.run_scattered(step, segment, task, lasting.or(read), sources)?;
+            self.run_scattered(step, segment, task, lasting.or(read))?;
         } else {
             pass.run(self.binding.reduction.as_ref())?;
         }
 
         let mut waits = 0;
-        for source in &*sources {
+        for source in &task.sources {
             if let Source::Peer(_, id) = *source {
                 waits += u32::from(self.tools.transport.release(id, waker)?);
             }
         }
-        Ok(waits + payload.map_or(Ok(0), |payload| self.tools.transport.send(peers, payload, waker))?)
+        Ok(waits
+            + payload.map_or(Ok(0), |payload| self.tools.transport.send(&mut task.peers, payload, waker))?)
     }
 }

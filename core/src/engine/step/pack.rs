@@ -25,26 +25,21 @@ impl<'a> Runner<'a> {
     }
 
     /// Copies a reduction's scattered sources into blocks, and finds the result a place if it needs one.
-    pub(super) fn pack(
-        &mut self,
-        step: u32,
-        segment: usize,
-        task: &mut Task,
-        sources: &mut [Source],
-    ) -> Result<()> {
+    pub(super) fn pack(&mut self, step: u32, segment: usize, task: &mut Task) -> Result<()> {
         let (step, segment) = (&self.steps[step as usize], self.segment(segment));
         let is_one_stretch =
             |operand: &Operand| operand.local().is_none_or(|spans| segment.whole(spans).is_some());
         let needs_place = task.has_scattered_target
             && task.lasting.is_none()
-            && match sources {
+            && match task.sources[..] {
                 [Source::Scattered(_)] => !step.operands().all(is_one_stretch),
                 _ => step.sources.len() > 1,
             };
         if needs_place {
             task.held = Some(self.tools.transport.scratch(task.bytes)?);
         }
-        for (operand, source) in step.sources.iter().zip(sources).filter(|_| step.sources.len() > 1) {
+        for (operand, source) in step.sources.iter().zip(&mut task.sources).filter(|_| step.sources.len() > 1)
+        {
             if let (Operand::Local(spans), Source::Scattered(packed)) = (operand, source) {
                 segment.pack(spans, packed.insert(self.tools.transport.scratch(task.bytes)?).span(), false);
             }
@@ -57,12 +52,11 @@ impl<'a> Runner<'a> {
         &mut self,
         step: u32,
         segment: usize,
-        task: &Task,
+        task: &mut Task,
         result: Option<Span>,
-        sources: &mut [Source],
     ) -> Result<()> {
         let (step, segment) = (&self.steps[step as usize], self.segment(segment));
-        let lone = step.sources[0].local().filter(|_| matches!(sources, [Source::Scattered(_)]));
+        let lone = step.sources[0].local().filter(|_| matches!(task.sources[..], [Source::Scattered(_)]));
         match lone {
             Some(spans) => {
                 self.tools.pass.run_with(|target, is_streamed| segment.pack(spans, target, is_streamed))?
@@ -81,7 +75,7 @@ impl<'a> Runner<'a> {
                 stretch.copy_from(source, streams && buffer == BufferKind::Output);
             });
         }
-        for source in sources {
+        for source in &mut task.sources {
             if let Source::Scattered(packed) = source {
                 packed.take().into_iter().for_each(|block| self.tools.transport.give_back(block));
             }

@@ -4,15 +4,18 @@ use fabcoll_algorithms::plan::{Operand, Step, Transfer};
 use fabcoll_transport::{Envelope, Key, Label, ReceiveId};
 
 use super::series::Alike;
-use super::{Operands, Source, Stage, Task};
+use super::{Source, Stage, Task};
 use crate::engine::binding::{Binding, View};
 use crate::engine::plan_cache::Program;
 
 impl Task {
-    /// Appends the step's operands to `operands`.
-    pub fn new(step: &Step, view: View, program: &Program, alike: Alike, operands: &mut Operands) -> Self {
-        let Operands { sources, targets, peers } = operands;
-        let (bytes, first) = (view.bytes(step.extent()), (sources.len(), targets.len(), peers.len()));
+    /// Makes it this step's, keeping the room that its lists have grown to.
+    pub fn resolve(&mut self, step: &Step, view: View, program: &Program, alike: Alike) {
+        let Self { mut sources, mut targets, mut peers, .. } = std::mem::take(self);
+        sources.clear();
+        targets.clear();
+        peers.clear();
+        let bytes = view.bytes(step.extent());
         let still_alike = alike.segments.saturating_sub(view.segment).min(u32::MAX as usize) as u32;
         let envelope = |transfer: Transfer| {
             Envelope::new(
@@ -37,31 +40,31 @@ impl Task {
             }
         }
 
-        let own_sources = &sources[first.0..];
-        let kept = if let [Source::Contiguous(position)] = own_sources { Some(*position) } else { None };
-        let stored = targets.get(first.1).copied();
+        let kept = if let [Source::Contiguous(position)] = &sources[..] { Some(*position) } else { None };
+        let stored = targets.first().copied();
         let is_void = bytes == 0 && view.segment > 0;
-        Self {
+        *self = Self {
             blockers: step.waits_for,
             stage: Stage::Idle,
             waits: 0,
             bytes,
             lasting: kept.or(stored),
-            destination: stored.filter(|_| own_sources.len() == 1),
+            destination: stored.filter(|_| sources.len() == 1),
             stride: alike.stride,
             is_void,
-            receives: !is_void && own_sources.iter().any(|source| matches!(source, Source::Peer(..))),
+            receives: !is_void && sources.iter().any(|source| matches!(source, Source::Peer(..))),
             has_scattered_operand: has_scattered_target
-                || own_sources.iter().any(|source| matches!(source, Source::Scattered(_))),
+                || sources.iter().any(|source| matches!(source, Source::Scattered(_))),
             is_final: stored.is_some_and(|position| position.is_output())
                 && step.unblocks.is_empty()
                 && !has_scattered_target,
             has_scattered_target,
             held: None,
-            sources: first.0..sources.len(),
-            targets: first.1..targets.len(),
-            peers: first.2..peers.len(),
-        }
+            needs_reservation: true,
+            sources,
+            targets,
+            peers,
+        };
     }
 }
 

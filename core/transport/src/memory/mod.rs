@@ -78,7 +78,7 @@ impl Memory {
     ///
     /// # Safety
     /// As for [`Span::new`].
-    #[inline]
+    #[inline(never)]
     pub unsafe fn borrow(
         &mut self,
         start: *mut u8,

@@ -1,14 +1,16 @@
 //! Reusable blocks of the arena. Taking one never waits: the windows and the credits bound what is taken.
 
+use std::ptr::NonNull;
+
 use fabcoll_base::Result;
 
 use super::{Memory, Origin};
-use crate::span::Span;
+use crate::span::{AreaId, Span};
 
 const SMALLEST: usize = 128;
 /// Small blocks are made this many bytes at a time; a larger block has an area to itself.
 const CHUNK: usize = 128 << 10;
-const CLASSES: usize = usize::BITS as usize;
+const CLASSES: u8 = usize::BITS as u8;
 
 /// What blocks are for, which decides who can reach them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,73 +26,85 @@ pub(crate) enum Pool {
 /// Memory of a power-of-two size.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
-    whole: Span,
-    pool: Pool,
+    start: NonNull<u8>,
+    area: AreaId,
+    /// The logarithm of its size, above which come two bits of its pool.
+    list: u8,
 }
 
 pub(super) struct FreeLists {
-    /// By pool and the logarithm of the size. The block freed last, and so the warmest, is used first.
-    lists: [[Vec<Block>; CLASSES]; 3],
+    /// By [`Block::list`]. The block freed last, and so the warmest, is used first.
+    lists: [Vec<Block>; 1 << u8::BITS],
     /// Of all blocks, free or not.
     pub bytes: usize,
 }
 
 impl Default for FreeLists {
     fn default() -> Self {
-        Self { lists: [const { [const { Vec::new() }; CLASSES] }; 3], bytes: 0 }
+        Self { lists: [const { Vec::new() }; 1 << u8::BITS], bytes: 0 }
     }
 }
+
+// SAFETY: as for `Span`.
+unsafe impl Send for Block {}
 
 impl Block {
     /// All of it.
-    #[inline]
+    #[inline(always)]
     pub fn span(&self) -> Span {
-        self.whole
+        // SAFETY: it was cut from an area, which is removed only when the block is given up.
+        unsafe { Span::new(self.start.as_ptr(), 1 << (self.list % CLASSES), self.area) }
     }
 
     /// Its first bytes.
-    #[inline]
+    #[inline(always)]
     pub fn front(&self, bytes: usize) -> Span {
-        self.whole.part(0, bytes)
+        self.span().part(0, bytes)
     }
 }
 
-#[inline]
-fn class_of(bytes: usize) -> usize {
-    (bytes.max(SMALLEST) - 1).ilog2() as usize + 1
+#[inline(always)]
+fn list_of(pool: Pool, bytes: usize) -> u8 {
+    pool as u8 * CLASSES + (bytes.max(SMALLEST) - 1).ilog2() as u8 + 1
 }
 
 impl Memory {
     /// The block that `take` would return, unless it would have to make one.
     #[inline]
     pub fn next_free(&self, pool: Pool, bytes: usize) -> Option<&Block> {
-        self.free.lists[pool as usize][class_of(bytes)].last()
+        self.free.lists[list_of(pool, bytes) as usize].last()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, pool: Pool, bytes: usize) -> Result<Block> {
-        let class = class_of(bytes);
-        self.free.lists[pool as usize][class].pop().map_or_else(|| self.grow(pool, class), Ok)
+        let list = list_of(pool, bytes);
+        self.free.lists[list as usize].pop().map_or_else(|| self.grow(pool, list), Ok)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn give_back(&mut self, block: Block) {
-        self.free.lists[block.pool as usize][block.whole.bytes().trailing_zeros() as usize].push(block);
+        self.free.lists[block.list as usize].push(block);
     }
 
     /// Gives up a free block that has an area to itself, if there is one, and returns that area.
     pub fn shed(&mut self) -> Option<Span> {
-        let mut lists = self.free.lists.iter_mut().flat_map(|pool| &mut pool[class_of(CHUNK)..]);
-        let block = lists.find_map(Vec::pop)?;
-        self.free.bytes -= block.whole.bytes();
-        Some(block.whole)
+        let is_large =
+            |list: &&mut Vec<Block>| list.last().is_some_and(|block| block.span().bytes() >= CHUNK);
+        let area = self.free.lists.iter_mut().find(is_large)?.pop()?.span();
+        self.free.bytes -= area.bytes();
+        Some(area)
     }
 
     #[cold]
-    fn grow(&mut self, pool: Pool, class: usize) -> Result<Block> {
-        let chunk = self.map(CHUNK.max(1 << class), Origin::Pool(pool))?;
-        let block = |index: usize| Block { whole: chunk.part(index << class, 1 << class), pool };
-        self.free.lists[pool as usize][class].extend((1..chunk.bytes() >> class).rev().map(block));
+    fn grow(&mut self, pool: Pool, list: u8) -> Result<Block> {
+        let bytes = 1 << (list % CLASSES);
+        let chunk = self.map(CHUNK.max(bytes), Origin::Pool(pool))?;
+        let block = |index: usize| {
+            let start =
+                NonNull::new(chunk.part(index * bytes, bytes).start()).expect("nothing is mapped at null");
+            Block { start, area: chunk.area, list }
+        };
+        self.free.lists[list as usize].extend((1..chunk.bytes() / bytes).rev().map(block));
         self.free.bytes += chunk.bytes();
         Ok(block(0))
     }

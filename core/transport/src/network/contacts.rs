@@ -6,7 +6,7 @@ use crate::context::Traffic;
 use crate::credits::Credits;
 use crate::span::Span;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Contact {
     pub traffic: Traffic,
     /// This rank's, as a sender.
@@ -32,6 +32,11 @@ pub(super) struct Contact {
 }
 
 impl Contact {
+    #[cold]
+    fn new(withheld: u32) -> Box<Self> {
+        Box::new(Self { credits: Credits::lacking(withheld), withheld, ..Self::default() })
+    }
+
     #[inline]
     pub fn count_sent(&mut self) {
         self.traffic.sent = self.traffic.sent.wrapping_add(1);
@@ -55,9 +60,8 @@ const FEWEST_CREDITS: u32 = 2;
 /// Where all peers' credits would overfill the provider's receive queue, they share half of it evenly at first.
 /// The other half goes to those that run out, who are few in most collectives.
 pub(super) struct Contacts {
-    /// By job rank, counting from 1. The pages of ranks never met stay untouched.
-    numbers: Vec<u32>,
-    contacts: Vec<Contact>,
+    /// By job rank. The pages of ranks never met stay untouched.
+    contacts: Vec<Option<Box<Contact>>>,
     /// How many credits a new contact lacks, on both sides.
     withheld: u32,
     /// How many may still be given out.
@@ -70,26 +74,16 @@ impl Contacts {
         let is_roomy = ranks * credits as usize <= max_arrivals;
         let opening = if is_roomy { credits } else { FEWEST_CREDITS.max((max_arrivals / 2 / ranks) as u32) };
         let withheld = credits.saturating_sub(opening);
-        Self { numbers: vec![0; ranks], contacts: Vec::new(), withheld, spare: max_arrivals / 2 }
+        Self { contacts: vec![None; ranks], withheld, spare: max_arrivals / 2 }
     }
 
     pub fn ranks(&self) -> usize {
-        self.numbers.len()
+        self.contacts.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, rank: u32) -> &mut Contact {
-        if self.numbers[rank as usize] == 0 {
-            self.add(rank);
-        }
-        &mut self.contacts[self.numbers[rank as usize] as usize - 1]
-    }
-
-    #[cold]
-    fn add(&mut self, rank: u32) {
-        let (credits, withheld) = (Credits::lacking(self.withheld), self.withheld);
-        self.contacts.push(Contact { credits, withheld, ..Contact::default() });
-        self.numbers[rank as usize] = self.contacts.len() as u32;
+        self.contacts[rank as usize].get_or_insert_with(|| Contact::new(self.withheld))
     }
 
     /// Gives a peer that has run out all its credits with the next packet, if there are enough to spare.
@@ -103,7 +97,7 @@ impl Contacts {
     }
 
     pub fn get(&self, rank: u32) -> Option<&Contact> {
-        self.contacts.get((self.numbers[rank as usize] as usize).checked_sub(1)?)
+        self.contacts[rank as usize].as_deref()
     }
 }
 

@@ -10,9 +10,12 @@ use super::Network;
 use super::operations::Owner;
 use super::outbox::Draft;
 use super::packet::{Header, Kind};
+use super::receive::{Arrival, News};
 use super::send::Send;
 use crate::context::Context;
 use crate::envelope::{Envelope, Waker};
+use crate::express::Peek;
+use crate::matching::Match;
 use crate::memory::{Block, Pool};
 use crate::span::Span;
 
@@ -24,7 +27,12 @@ pub(super) fn cost(bytes: usize) -> u32 {
 
 impl Network {
     #[inline(always)]
-    pub(super) fn send_eager(
+    pub(crate) fn is_eager(&self, envelope: &Envelope) -> bool {
+        self.limits.is_eager(envelope.bytes())
+    }
+
+    #[inline(always)]
+    pub(crate) fn send_eager(
         &mut self,
         context: &mut Context,
         envelope: &Envelope,
@@ -36,11 +44,16 @@ impl Network {
         let contact = self.contacts.of(envelope.peer.job_rank);
         let has_credit = contact.credits.spend(cost(data.bytes()), self.credits);
         self.wants_news |= contact.is_short_of_credits(self.credits);
-        if has_credit {
-            self.post_packet(context, Draft::about(envelope, Kind::Eager, data.read()), Owner::Step(waker))
-        } else {
-            self.send_without_credit(context, envelope, data, waker).map(|()| true)
-        }
+        let is_open = match has_credit {
+            true => self.post_packet(
+                context,
+                Draft::about(envelope, Kind::Eager, data.read()),
+                Owner::Step(waker),
+            )?,
+            false => self.send_without_credit(context, envelope, data, waker).map(|()| true)?,
+        };
+        self.awaited += usize::from(is_open);
+        Ok(is_open)
     }
 
     #[cold]
@@ -62,6 +75,40 @@ impl Network {
             wants_zero_copy: false,
         });
         self.await_reply(context, id as u32)
+    }
+
+    /// See [`crate::express`].
+    #[inline(always)]
+    pub(crate) fn peek(
+        &mut self,
+        context: &mut Context,
+        envelope: &Envelope,
+        mut tries: u32,
+    ) -> Result<Peek> {
+        loop {
+            match self.arrivals.unexpected.get(Match::of(envelope)) {
+                Some(Arrival { signature, length, news: News::Eager { block, wants_ack: false } })
+                    if envelope.agrees(signature, *length) =>
+                {
+                    return Ok(Peek::Here(block.span().part(size_of::<Header>(), envelope.bytes())));
+                }
+                Some(_) => return Ok(Peek::Unusual),
+                None if tries == 0 => return Ok(Peek::NotYet),
+                None => tries -= 1,
+            }
+            self.poll(context)?;
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn consume(&mut self, context: &mut Context, envelope: &Envelope) -> Result<()> {
+        if let Some(Arrival { news: News::Eager { block, .. }, .. }) =
+            self.arrivals.unexpected.take(Match::of(envelope))
+        {
+            context.counters.staged_bytes += u64::from(envelope.length);
+            context.memory.give_back(block);
+        }
+        self.repay(context, envelope, cost(envelope.bytes()), 0)
     }
 
     /// A few bytes may wait long for their step, and should not hold a whole inbox meanwhile.

@@ -3,80 +3,99 @@
 use fabcoll_base::{Error, ErrorKind, Result};
 
 use super::Network;
-use super::operations::{Action, Operation, Owner};
+use super::operations::{FIRST_TOKEN, Operation, Owner, Token};
 use super::packet::{self, Body, Kind, PACKET_TAG};
 use super::receive::{Arrival, News};
 use super::rendezvous::Reply;
-use super::wire::{Event, Remote};
+use super::wire::{Event, Posting, Remote};
 use crate::context::Context;
 use crate::matching::Match;
 use crate::memory::{Block, Pool};
 
 /// What the receives for packets may hold together, and the limits on their number.
 const INBOX_BYTES: usize = 1 << 20;
-const INBOXES: (usize, usize) = (8, 64);
+const INBOXES: (usize, usize) = (8, FIRST_TOKEN as usize);
 
-/// The receives for packets.
+/// The receives for packets. Each one's token is its index; those of other operations come after.
 pub(super) struct Inboxes {
     bytes: usize,
-    pub count: usize,
-    /// How many are not posted.
-    missing: usize,
+    /// The block of each that is posted.
+    blocks: Vec<Option<Block>>,
+    /// Those that are not.
+    missing: Vec<Token>,
+    /// Whether the latest poll found nothing.
+    is_idle: bool,
 }
 
 impl Inboxes {
-    pub fn new(bytes: usize, max_receives: usize) -> Self {
-        let count = (INBOX_BYTES / bytes).clamp(INBOXES.0, INBOXES.1).min(max_receives / 2).max(1);
-        Self { bytes, count, missing: count }
+    /// They are filled in turn, so a few stay warmer than many.
+    pub fn new(bytes: usize, ranks: usize, max_receives: usize) -> Self {
+        let count =
+            (INBOX_BYTES / bytes).min(2 * ranks).clamp(INBOXES.0, INBOXES.1).min(max_receives / 2).max(1);
+        Self { bytes, blocks: vec![None; count], missing: (0..count as Token).collect(), is_idle: false }
+    }
+
+    pub fn count(&self) -> usize {
+        self.blocks.len()
     }
 }
 
 impl Network {
     /// Drives the fabric once, and says whether anything happened.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn poll(&mut self, context: &mut Context) -> Result<bool> {
         self.wants_news = false;
-        if 2 * self.inboxes.missing >= self.inboxes.count {
+        // Replacing inboxes waits until there is nothing better to do, unless they run short.
+        let missing = self.inboxes.missing.len();
+        if missing > 0 && (2 * missing >= self.inboxes.count() || self.inboxes.is_idle) {
             self.replace_inboxes(context)?;
         }
         self.events.clear();
         self.operations.wire.poll(&mut self.events)?;
-        for index in 0..self.events.len() {
-            match self.events[index] {
-                Event::Done { token, bytes } => self.end_operation(context, token, bytes)?,
+        let mut index = 0;
+        while let Some(&event) = self.events.get(index) {
+            index += 1;
+            match event {
+                Event::Done { token, bytes } => {
+                    match self.inboxes.blocks.get_mut(token as usize).and_then(Option::take) {
+                        Some(block) => {
+                            self.inboxes.missing.push(token);
+                            self.open_packet(context, block, bytes)?;
+                        }
+                        None => self.end_operation(context, token)?,
+                    }
+                }
                 Event::Landed(notice) => self.land(context, notice, true)?,
             }
         }
-        // This waits until there is nothing better to do.
-        if self.inboxes.missing > 0 && self.events.is_empty() {
-            self.replace_inboxes(context)?;
-        }
-        Ok(!self.events.is_empty() | (self.operations.has_deferred() && self.operations.retry()?))
+        self.inboxes.is_idle = index == 0;
+        Ok((index > 0) | (self.operations.has_deferred() && self.operations.retry()?))
     }
 
     #[inline(never)]
     fn replace_inboxes(&mut self, context: &mut Context) -> Result<()> {
-        while self.inboxes.missing > 0 {
+        while let Some(&token) = self.inboxes.missing.last() {
             let block = context.memory.take(Pool::Work, self.inboxes.bytes)?;
             let into = self.local(context, block.front(self.inboxes.bytes))?;
-            let action = Action::Receive { source: None, tag: PACKET_TAG, into };
-            let token =
-                self.operations.add(Operation { block: Some(block), ..Operation::new(action, Owner::Inbox) });
-            self.operations.post(token)?;
-            self.inboxes.missing -= 1;
+            // SAFETY: the inbox holds the block until the receive has ended.
+            if unsafe { self.operations.wire.receive(None, PACKET_TAG, into, token)? } == Posting::Later {
+                context.memory.give_back(block);
+                break;
+            }
+            self.inboxes.blocks[token as usize] = Some(block);
+            self.inboxes.missing.pop();
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn end_operation(&mut self, context: &mut Context, token: u32, bytes: usize) -> Result<()> {
+    #[inline(never)]
+    fn end_operation(&mut self, context: &mut Context, token: Token) -> Result<()> {
         let Operation { owner, block, next, .. } = self.operations.end(token)?;
-        match (owner, block) {
-            (Owner::Inbox, Some(block)) => return self.open_packet(context, block, bytes),
-            (Owner::Inbox | Owner::Nobody, _) => self.unattended -= 1,
-            (Owner::Send(id), _) => self.settle_send(context, id),
-            (Owner::Receive(id), _) => self.end_tagged_receive(context, id)?,
-            (Owner::Step(waker), _) => self.wake(context, Some(waker)),
+        match owner {
+            Owner::Nobody => self.unattended -= 1,
+            Owner::Send(id) => self.settle_send(context, id),
+            Owner::Receive(id) => self.end_tagged_receive(context, id)?,
+            Owner::Step(waker) => self.wake(context, Some(waker)),
         }
         block.into_iter().for_each(|block| context.memory.give_back(block));
         next.map_or(Ok(()), |next| self.operations.post(next).map(drop))
@@ -94,7 +113,6 @@ impl Network {
         contact.count_received();
         contact.has_spoken = true;
         self.packet_balance = self.packet_balance.wrapping_sub(1);
-        self.inboxes.missing += 1;
 
         let signature = header.label.signature;
         if matches!(kind, Kind::Eager | Kind::EagerSync) {

@@ -125,7 +125,7 @@ impl Network {
             credits: credits as u32,
             contacts: Contacts::new(ranks, credits as u32, abilities.max_arrivals),
             registrations: Registrations::new(wire.pinning_limit()),
-            inboxes: Inboxes::new(model.eager_limit, abilities.max_receives),
+            inboxes: Inboxes::new(model.eager_limit, ranks, abilities.max_receives),
             events: Vec::new(),
             injected: vec![0; abilities.max_inject.min(model.eager_limit)].into(),
             operations: Operations::new(wire),
@@ -180,8 +180,8 @@ impl Network {
     }
 
     pub(crate) fn unclaimed(&self) -> impl Iterator<Item = (u32, Label)> {
-        let arrivals = self.arrivals.unexpected().map(|(from, arrival)| (from, arrival.signature));
-        let replies = self.replies.unexpected().map(|(from, reply)| (from, reply.signature));
+        let arrivals = self.arrivals.unexpected.iter().map(|(from, arrival)| (from, arrival.signature));
+        let replies = self.replies.unexpected.iter().map(|(from, reply)| (from, reply.signature));
         arrivals.chain(replies).map(|(from, signature)| (from.peer, Label { key: from.key, signature }))
     }
 

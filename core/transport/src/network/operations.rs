@@ -12,6 +12,8 @@ use crate::memory::Block;
 
 /// Names an operation until it has ended.
 pub(super) type Token = u32;
+/// Those below are the inboxes'.
+pub(super) const FIRST_TOKEN: Token = 64;
 
 #[derive(Clone, Copy)]
 pub(super) enum Action {
@@ -39,8 +41,6 @@ pub(super) enum Action {
 #[derive(Clone, Copy)]
 pub(super) enum Owner {
     Nobody,
-    /// It receives a packet.
-    Inbox,
     Send(u32),
     Receive(u32),
     Step(Waker),
@@ -86,17 +86,17 @@ impl Operations {
 
     /// The token that the next operation will get.
     pub fn next_token(&self) -> Token {
-        self.open.vacant_key() as Token
+        self.open.vacant_key() as Token + FIRST_TOKEN
     }
 
     /// Records an operation, without posting it.
     #[inline]
     pub fn add(&mut self, operation: Operation) -> Token {
-        self.open.insert(operation) as Token
+        self.open.insert(operation) as Token + FIRST_TOKEN
     }
 
     pub fn get(&mut self, token: Token) -> &mut Operation {
-        &mut self.open[token as usize]
+        &mut self.open[index_of(token)]
     }
 
     /// Whether anything for this peer has been put off. Nothing may overtake that.
@@ -113,7 +113,7 @@ impl Operations {
     /// Posts an operation as soon as the wire has room, and says whether that was now.
     #[inline]
     pub fn post(&mut self, token: Token) -> Result<bool> {
-        let action = self.open[token as usize].action;
+        let action = self.open[index_of(token)].action;
         let is_posted = !self.is_behind(action.target()) && start(&mut *self.wire, action, token)?;
         if !is_posted {
             let new_queue = || self.spare_queues.pop().unwrap_or_default();
@@ -127,7 +127,7 @@ impl Operations {
         let mut moved = false;
         for queue in self.deferred.values_mut() {
             while let Some(&token) = queue.front()
-                && start(&mut *self.wire, self.open[token as usize].action, token)?
+                && start(&mut *self.wire, self.open[index_of(token)].action, token)?
             {
                 moved = true;
                 queue.pop_front();
@@ -141,7 +141,7 @@ impl Operations {
     #[inline]
     pub fn end(&mut self, token: Token) -> Result<Operation> {
         let unknown = || Error::new(ErrorKind::Fabric, "the fabric ended an operation that nothing awaits");
-        self.open.try_remove(token as usize).ok_or_else(unknown)
+        self.open.try_remove(index_of(token)).ok_or_else(unknown)
     }
 
     /// The steps that wait for an operation of their own, with its peer.
@@ -151,6 +151,10 @@ impl Operations {
             _ => None,
         })
     }
+}
+
+fn index_of(token: Token) -> usize {
+    token.wrapping_sub(FIRST_TOKEN) as usize
 }
 
 #[inline]

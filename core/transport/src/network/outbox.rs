@@ -108,6 +108,7 @@ impl Network {
     }
 
     /// Like `post_packet`, for one about a transfer that carries no data.
+    #[inline(never)]
     pub(super) fn post_control(
         &mut self,
         context: &mut Context,

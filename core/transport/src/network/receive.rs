@@ -98,13 +98,13 @@ impl Network {
         waker: Waker,
     ) -> Result<u32> {
         self.awaited += 1;
-        let early = self.arrivals.take_unexpected(Match::of(envelope));
+        let early = self.arrivals.unexpected.take(Match::of(envelope));
         let receive = Receive::new(envelope, destination, stride, Some(waker));
         if !self.limits.is_eager(envelope.bytes()) || early.is_some() {
             return self.receive_otherwise(context, receive, early);
         }
         let id = self.receives.insert(receive) as u32;
-        self.arrivals.post(Match::of(envelope), id);
+        self.arrivals.posted.insert(Match::of(envelope), id);
         Ok(id)
     }
 
@@ -126,7 +126,7 @@ impl Network {
             (Some(arrival), _) => self.accept(context, id, arrival)?,
             (None, WireProtocol::Rendezvous) if !is_cleared => self.invite(context, id)?,
             (None, protocol) => {
-                self.arrivals.post(Match::of(&envelope), id);
+                self.arrivals.posted.insert(Match::of(&envelope), id);
                 if protocol == WireProtocol::Direct {
                     self.expect_direct(context, id)?;
                 }
@@ -137,8 +137,12 @@ impl Network {
 
     #[inline(always)]
     pub(super) fn arrive(&mut self, context: &mut Context, from: Match, arrival: Arrival) -> Result<()> {
-        match self.arrivals.take_posted(from) {
+        match self.arrivals.posted.take(from) {
             Some(id) => self.accept(context, id, arrival),
+            None if matches!(arrival.news, News::Eager { .. }) && self.arrivals.unexpected.is_empty() => {
+                self.arrivals.unexpected.insert(from, arrival);
+                Ok(())
+            }
             None => self.keep(context, from, arrival),
         }
     }
@@ -152,7 +156,7 @@ impl Network {
             }
             _ => {}
         }
-        self.arrivals.keep(from, arrival);
+        self.arrivals.unexpected.insert(from, arrival);
         Ok(())
     }
 
@@ -233,33 +237,49 @@ impl Network {
             context.counters.staged_bytes += u64::from(envelope.length);
             context.memory.give_back(block);
         }
+        if wants_ack {
+            return self.acknowledge(context, &envelope, credits, waker);
+        }
+        self.repay(context, &envelope, credits, slots).map(|()| false)
+    }
+
+    /// Credits and slots ride on other packets. Only where none goes that way do they need one of their own.
+    #[inline(always)]
+    pub(super) fn repay(
+        &mut self,
+        context: &mut Context,
+        envelope: &Envelope,
+        credits: u32,
+        slots: u32,
+    ) -> Result<()> {
         let contact = self.contacts.of(envelope.peer.job_rank);
         contact.consumed = contact.consumed.wrapping_add(credits);
         contact.freed_slots |= slots;
-        // Credits ride on other packets. Only where none goes that way do they need one of their own.
         let unreported = contact.consumed.wrapping_sub(contact.reported);
         let is_overdue = 2 * unreported > self.credits
             || unreported + contact.withheld >= self.credits
-            || 2 * contact.freed_slots.count_ones() as usize >= SLOTS;
-        if wants_ack || is_overdue {
-            self.acknowledge(context, &envelope, wants_ack, waker)
-        } else {
-            Ok(false)
-        }
+            || slots != 0 && 2 * contact.freed_slots.count_ones() as usize >= SLOTS;
+        if is_overdue { self.return_credits(context, envelope) } else { Ok(()) }
     }
 
     #[inline(never)]
+    fn return_credits(&mut self, context: &mut Context, envelope: &Envelope) -> Result<()> {
+        self.contacts.widen(envelope.peer.job_rank);
+        self.post_request(context, envelope, Kind::Credit, Body::default())
+    }
+
+    #[cold]
     fn acknowledge(
         &mut self,
         context: &mut Context,
         envelope: &Envelope,
-        is_awaited: bool,
+        credits: u32,
         waker: Waker,
     ) -> Result<bool> {
         self.contacts.widen(envelope.peer.job_rank);
-        let (kind, owner) =
-            if is_awaited { (Kind::Ack, Owner::Step(waker)) } else { (Kind::Credit, Owner::Nobody) };
-        let is_open = self.post_control(context, envelope, kind, Body::default(), owner)?;
+        let contact = self.contacts.of(envelope.peer.job_rank);
+        contact.consumed = contact.consumed.wrapping_add(credits);
+        let is_open = self.post_control(context, envelope, Kind::Ack, Body::default(), Owner::Step(waker))?;
         self.awaited += usize::from(is_open);
         Ok(is_open)
     }

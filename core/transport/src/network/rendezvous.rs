@@ -52,7 +52,7 @@ impl Network {
     fn room(&self) -> usize {
         match self.abilities.writes {
             _ if !self.limits.one_sided => {
-                self.abilities.max_receives.saturating_sub(self.inboxes.count).max(1)
+                self.abilities.max_receives.saturating_sub(self.inboxes.count()).max(1)
             }
             Writes::WithNotice => self.abilities.max_notices.max(1),
             _ => self.abilities.max_receives.max(2 * run::LONGEST as usize),
@@ -79,7 +79,7 @@ impl Network {
             }
             self.post_request(context, &envelope, Kind::Ask, Body::default())?;
         }
-        self.arrivals.post(Match::of(&envelope), id);
+        self.arrivals.posted.insert(Match::of(&envelope), id);
         Ok(())
     }
 
@@ -115,7 +115,7 @@ impl Network {
             let open = u64::MAX >> (u64::BITS - segments);
             let number =
                 self.clearances.insert(Clearance { first, signature, length, open }) as u32 * run::LONGEST;
-            self.arrivals.post(first, id);
+            self.arrivals.posted.insert(first, id);
             let Remote { address, key } = piece.remote;
             Body { address, key, number, stride: stride.unwrap_or(0), ..Body::default() }
         } else {
@@ -136,6 +136,7 @@ impl Network {
     }
 
     /// Follows the notice of a write, which came on the write itself or in a packet.
+    #[inline(never)]
     pub(super) fn land(&mut self, context: &mut Context, notice: u32, is_on_write: bool) -> Result<()> {
         let (number, index) = ((notice / run::LONGEST) as usize, notice % run::LONGEST);
         let clearance = self.clearances.get_mut(number).filter(|clearance| clearance.open >> index & 1 == 1);
@@ -206,20 +207,20 @@ impl Network {
 
     pub(super) fn await_reply(&mut self, context: &mut Context, id: u32) -> Result<()> {
         let wanted = Match::of(&self.sends[id as usize].envelope);
-        match self.replies.take_unexpected(wanted) {
+        match self.replies.unexpected.take(wanted) {
             Some(reply) => self.follow_reply(context, id, reply),
             None => {
-                self.replies.post(wanted, id);
+                self.replies.posted.insert(wanted, id);
                 Ok(())
             }
         }
     }
 
     pub(super) fn take_reply(&mut self, context: &mut Context, from: Match, reply: Reply) -> Result<()> {
-        match self.replies.take_posted(from) {
+        match self.replies.posted.take(from) {
             Some(id) => self.follow_reply(context, id, reply),
             None => {
-                self.replies.keep(from, reply);
+                self.replies.unexpected.insert(from, reply);
                 Ok(())
             }
         }
@@ -250,7 +251,7 @@ impl Network {
     fn decide_run(&mut self, context: &mut Context, first: &Envelope, cts: Body) -> Result<()> {
         self.runs.decide(first, cts);
         for index in 1..run::segments(first) {
-            if let Some(id) = self.replies.take_posted(Match::of(first).later(index as u16)) {
+            if let Some(id) = self.replies.posted.take(Match::of(first).later(index as u16)) {
                 self.seek_clearance(context, id)?;
             }
         }

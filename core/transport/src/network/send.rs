@@ -38,12 +38,11 @@ impl Network {
         payload: &Payload,
         waker: Waker,
     ) -> Result<bool> {
-        let is_open = match self.limits.is_eager(envelope.bytes()) {
-            true => self.send_eager(context, envelope, payload.result, waker)?,
-            false => self.send_long(context, envelope, payload, waker)?,
-        };
-        self.awaited += usize::from(is_open);
-        Ok(is_open)
+        if self.is_eager(envelope) {
+            return self.send_eager(context, envelope, payload.result, waker);
+        }
+        self.send_long(context, envelope, payload, waker)
+            .inspect(|is_open| self.awaited += usize::from(*is_open))
     }
 
     #[inline(never)]

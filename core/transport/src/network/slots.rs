@@ -5,7 +5,7 @@
 pub(super) const SLOTS_FOR_LONGEST: usize = 8;
 pub(super) const SLOTS: usize = u32::BITS as usize;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Slots {
     used: u32,
     /// The slots and tag of each direct send that the receiver has not released.

@@ -111,28 +111,29 @@ impl Reader {
         self.taken
     }
 
-    /// A hint that `take` would find something. It orders no memory.
-    #[cfg(not(loom))]
+    /// The cell of the next packet, if there is one. It stays as it is until [`pop`](Self::pop).
     #[inline]
-    pub fn has_packet(&self, mailbox: &Mailbox) -> bool {
-        mailbox.cells[cell_of(self.taken)].0[0].load(Relaxed) & LAP == lap_of(self.taken)
+    pub fn peek<'a>(&self, mailbox: &'a Mailbox) -> Option<&'a [AtomicU64; WORDS]> {
+        let cell = &mailbox.cells[cell_of(self.taken)].0;
+        (cell[0].load(Acquire) & LAP == lap_of(self.taken)).then_some(cell)
+    }
+
+    /// Gives the next packet's cell back to the writer.
+    #[inline]
+    pub fn pop(&mut self, mailbox: &Mailbox) {
+        self.taken += 1;
+        mailbox.progress.taken.store(self.taken, Release);
     }
 
     /// Moves the next packet, if there is one, into `packet`.
     #[inline]
     pub fn take(&mut self, mailbox: &Mailbox, packet: &mut [u64; WORDS]) -> bool {
-        let cell = &mailbox.cells[cell_of(self.taken)].0;
-        let first = cell[0].load(Acquire);
-        if first & LAP != lap_of(self.taken) {
-            return false;
-        }
-        packet[0] = first;
-        (1..WORDS_IN_LINE).for_each(|word| packet[word] = cell[word].load(Relaxed));
-        if first & LONG != 0 {
+        let Some(cell) = self.peek(mailbox) else { return false };
+        (0..WORDS_IN_LINE).for_each(|word| packet[word] = cell[word].load(Relaxed));
+        if packet[0] & LONG != 0 {
             (WORDS_IN_LINE..WORDS).for_each(|word| packet[word] = cell[word].load(Relaxed));
         }
-        self.taken += 1;
-        mailbox.progress.taken.store(self.taken, Release);
+        self.pop(mailbox);
         true
     }
 

@@ -42,7 +42,7 @@ use crate::matching::Matcher;
 use crate::memory::{Arena, ArenaName, Memory};
 
 /// Below this a copy through a slot is quicker than waiting for a peer to reach into a shared buffer.
-const WORTH_SHARING: usize = 2 << 10;
+pub(crate) const WORTH_SHARING: usize = 2 << 10;
 /// On a node with more ranks than this, most pairs never exchange a packet.
 const WARM_MAILBOXES: usize = 16;
 /// How many of a peer's open sends one poll looks at.
@@ -183,7 +183,7 @@ impl Node {
     }
 
     pub(crate) fn unclaimed(&self) -> impl Iterator<Item = (u32, Label)> {
-        self.matcher.unexpected().map(|(from, packet)| (from.peer, packet.header.label))
+        self.matcher.unexpected.iter().map(|(from, packet)| (from.peer, packet.header.label))
     }
 
     pub(crate) fn awaited(&self) -> impl Iterator<Item = Awaited> {

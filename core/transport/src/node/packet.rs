@@ -1,5 +1,7 @@
 //! What goes through a mailbox.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use bytemuck::{Pod, Zeroable};
 
 use super::mailbox::WORDS;
@@ -18,6 +20,17 @@ pub(super) struct Header {
     pub ticket: u16,
     pub length: u32,
     pub label: Label,
+}
+
+impl Header {
+    pub const WORDS: usize = size_of::<Self>() / 8;
+
+    #[inline(always)]
+    pub fn in_cell(cell: &[AtomicU64; WORDS]) -> Self {
+        let mut words = [0; Self::WORDS];
+        (0..Self::WORDS).for_each(|word| words[word] = cell[word].load(Relaxed));
+        bytemuck::cast(words)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]

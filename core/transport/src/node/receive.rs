@@ -1,13 +1,16 @@
 //! The receiver's side of a transfer inside a node.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytemuck::Zeroable;
 use fabcoll_base::Result;
 
 use super::mailbox::Ack;
-use super::packet::{Kind, Packet};
-use super::{Neighbour, Node, WORTH_SHARING, single_copy};
+use super::packet::{Header, INLINE_BYTES, Kind, Packet};
+use super::{Neighbour, Node, WORTH_SHARING, single_copy, unmappable};
 use crate::context::Context;
 use crate::envelope::{Envelope, Waker};
+use crate::express::Peek;
 use crate::matching::Match;
 use crate::memory::{Block, Origin, Pool};
 use crate::span::{AreaId, Span};
@@ -48,7 +51,7 @@ impl Node {
             copy: None,
             packet,
         }) as u32;
-        if let Some(packet) = self.matcher.take_unexpected(Match::of(envelope)) {
+        if let Some(packet) = self.matcher.unexpected.take(Match::of(envelope)) {
             return self.accept(context, id, &packet).map(|()| id);
         }
         self.expect(peer, Match::of(envelope), id);
@@ -60,7 +63,7 @@ impl Node {
 
     #[inline(always)]
     fn expect(&mut self, peer: u16, wanted: Match, id: u32) {
-        self.matcher.post(wanted, id);
+        self.matcher.posted.insert(wanted, id);
         self.neighbours[peer as usize].expected += 1;
         self.watch(peer);
     }
@@ -84,7 +87,7 @@ impl Node {
     pub(super) fn take_packet(&mut self, context: &mut Context, peer: u16) -> Result<bool> {
         let neighbour = &mut self.neighbours[peer as usize];
         let mailbox = neighbour.postbox.mailbox(self.index);
-        if !neighbour.reader.has_packet(mailbox) {
+        if neighbour.reader.peek(mailbox).is_none() {
             return Ok(false);
         }
         let mut packet = Packet::zeroed();
@@ -94,12 +97,12 @@ impl Node {
             return Ok(true);
         }
         let arrived = Match { peer: neighbour.job_rank, key: packet.header.label.key };
-        match self.matcher.take_posted(arrived) {
+        match self.matcher.posted.take(arrived) {
             Some(id) => {
                 neighbour.expected -= 1;
                 self.accept(context, id, &packet)?;
             }
-            None => self.matcher.keep(arrived, packet),
+            None => self.matcher.unexpected.insert(arrived, packet),
         }
         Ok(true)
     }
@@ -175,6 +178,47 @@ impl Node {
         }
         self.receives.remove(id as usize);
         Ok(())
+    }
+}
+
+/// See [`crate::express`].
+impl Node {
+    #[inline(always)]
+    pub(crate) fn peek(&mut self, peer: u16, envelope: &Envelope, tries: u32) -> Result<Peek> {
+        if self.matcher.unexpected.get(Match::of(envelope)).is_some() {
+            return Ok(Peek::Unusual);
+        }
+        let Neighbour { job_rank, reader, postbox, arena, .. } = &mut self.neighbours[peer as usize];
+        let mailbox = postbox.mailbox(self.index);
+        let Some(cell) = (0..tries).find_map(|_| reader.peek(mailbox)) else { return Ok(Peek::NotYet) };
+        let header = Header::in_cell(cell);
+        if header.label.key != envelope.label.key || !envelope.agrees(&header.label.signature, header.length)
+        {
+            return Ok(Peek::Unusual);
+        }
+        let body = &cell[Header::WORDS..];
+        Ok(match header.kind {
+            Kind::INLINE => {
+                // SAFETY: the writer leaves the cell alone until it is popped, and the span is only read.
+                let whole = unsafe { Span::new(body.as_ptr().cast_mut().cast(), INLINE_BYTES, AreaId::NONE) };
+                Peek::Here(whole.part(0, envelope.bytes()))
+            }
+            Kind::STAGED => {
+                let slot = arena.locate(body[0].load(Relaxed), envelope.bytes());
+                Peek::Here(slot.map_err(|cause| unmappable(*job_rank, cause))?)
+            }
+            _ => Peek::Unusual,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn consume(&mut self, context: &mut Context, peer: u16) {
+        let Neighbour { reader, postbox, .. } = &mut self.neighbours[peer as usize];
+        let mailbox = postbox.mailbox(self.index);
+        let ticket = reader.peek(mailbox).map(|cell| Header::in_cell(cell).ticket);
+        reader.pop(mailbox);
+        reader.consume(mailbox, ticket.filter(|ticket| *ticket != 0), Ack::Read);
+        context.counters.shared_memory_receives += 1;
     }
 }
 

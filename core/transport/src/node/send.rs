@@ -40,11 +40,24 @@ impl Node {
         sharing: Sharing,
         waker: Waker,
     ) -> Result<bool> {
-        context.counters.shared_memory_bytes += u64::from(envelope.length);
-        if envelope.bytes() > INLINE_BYTES {
-            return self.send_shared(peer, envelope, result, sharing, waker);
+        if envelope.bytes() <= INLINE_BYTES {
+            return self.send_inline(context, peer, envelope, result, waker);
         }
-        let packet = Packet::holding(envelope, Kind::INLINE, result.read());
+        context.counters.shared_memory_bytes += u64::from(envelope.length);
+        self.send_shared(peer, envelope, result, sharing, waker)
+    }
+
+    #[inline(always)]
+    pub(crate) fn send_inline(
+        &mut self,
+        context: &mut Context,
+        peer: u16,
+        envelope: &Envelope,
+        data: Span,
+        waker: Waker,
+    ) -> Result<bool> {
+        context.counters.shared_memory_bytes += u64::from(envelope.length);
+        let packet = Packet::holding(envelope, Kind::INLINE, data.read());
         let (outbox, mailbox) =
             (&mut self.neighbours[peer as usize].outbox, self.postbox.mailbox(peer as usize));
         let has_credit = outbox.spend_credit(mailbox, self.credits);

@@ -1,0 +1,82 @@
+//! Short transfers for a caller that has nothing else to wait for. It reads a packet where that has arrived,
+//! so no receive is posted and nothing is woken.
+
+use fabcoll_base::Result;
+
+use crate::envelope::{Envelope, Waker};
+use crate::node::INLINE_BYTES;
+use crate::span::Span;
+use crate::transport::Transport;
+
+/// A longer slot takes so long to read that posting a receive no longer shows.
+const LONGEST_SLOT: usize = 32 << 10;
+
+/// What [`Transport::peek`] has found.
+pub enum Peek {
+    /// The data, which is good until it is [consumed](Transport::consume).
+    Here(Span),
+    /// Nothing yet.
+    NotYet,
+    /// Something that only a [posted receive](Transport::receive) can deal with.
+    Unusual,
+}
+
+impl Transport {
+    /// Whether a transfer's data can be found by [`peek`](Self::peek).
+    pub fn is_short(&self, envelope: &Envelope) -> bool {
+        match (envelope.peer.on_node, &self.network) {
+            (None, Some(network)) => network.is_eager(envelope),
+            _ => envelope.bytes() <= LONGEST_SLOT,
+        }
+    }
+
+    /// Whether a [short](Self::is_short) transfer's data is copied as it is sent, so that it needs no reservation.
+    pub fn is_copied(&self, envelope: &Envelope) -> bool {
+        envelope.peer.on_node.is_none() || envelope.bytes() <= INLINE_BYTES
+    }
+
+    /// Sends data that [is copied](Self::is_copied), and says whether `waker` will be woken when that is over.
+    #[inline(always)]
+    pub fn send_copy(&mut self, envelope: &Envelope, data: Span, waker: Waker) -> Result<bool> {
+        match envelope.peer.on_node {
+            Some(peer) => self.node.send_inline(&mut self.context, peer, envelope, data, waker),
+            None => {
+                let (network, context) = self.network();
+                network.send_eager(context, envelope, data, waker)
+            }
+        }
+    }
+
+    /// Looks for a short transfer's data, up to `tries` times.
+    #[inline(always)]
+    pub fn peek(&mut self, envelope: &Envelope, tries: u32) -> Result<Peek> {
+        match envelope.peer.on_node {
+            Some(peer) => self.node.peek(peer, envelope, tries),
+            None => {
+                let (network, context) = self.network();
+                network.peek(context, envelope, tries)
+            }
+        }
+    }
+
+    /// Frees data that `peek` has found.
+    #[inline(always)]
+    pub fn consume(&mut self, envelope: &Envelope) -> Result<()> {
+        match envelope.peer.on_node {
+            Some(peer) => {
+                self.node.consume(&mut self.context, peer);
+                Ok(())
+            }
+            None => {
+                let (network, context) = self.network();
+                network.consume(context, envelope)
+            }
+        }
+    }
+
+    /// Whether the node's other ranks can reach a span directly.
+    #[inline]
+    pub fn is_shared(&self, span: Span) -> bool {
+        self.context.memory.origin(span) == Some(crate::memory::Origin::Heap)
+    }
+}
