@@ -22,6 +22,9 @@ pub struct Model {
     pub latency: f64,
     /// Processor time for one message between nodes, at each end.
     pub message_overhead: f64,
+    /// What each end spends beyond that on data that is not eager. In a profile, 0 stands for the provider's figure.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "is_zero"))]
+    pub zero_copy_overhead: f64,
     /// How fast one rank's processor feeds or drains the network.
     pub injection_bandwidth: f64,
     /// A node's link, in each direction. All its ranks share it.
@@ -96,6 +99,7 @@ impl Model {
             numa_factor: 2.0,
             latency: 1e-6,
             message_overhead: 0.2e-6,
+            zero_copy_overhead: 0.0,
             injection_bandwidth: 100e9,
             link_bandwidth: 100e9 / 8.0,
             link_burst: 0.0,
@@ -133,6 +137,7 @@ impl Model {
             ("numa_factor", self.numa_factor, 1.0),
             ("latency", self.latency, 0.0),
             ("message_overhead", self.message_overhead, 0.0),
+            ("zero_copy_overhead", self.zero_copy_overhead, 0.0),
             ("injection_bandwidth", self.injection_bandwidth, 1.0),
             ("link_bandwidth", self.link_bandwidth, 1.0),
             ("link_burst", self.link_burst, 0.0),
@@ -149,7 +154,7 @@ impl Model {
     }
 }
 
-/// Profiles need not name `link_burst`.
+/// Profiles need not name what is 0.
 #[cfg(feature = "serde")]
 fn is_zero(value: &f64) -> bool {
     *value == 0.0

@@ -38,6 +38,8 @@ pub struct ProtocolLimits {
 pub(crate) struct Price {
     /// The operations at each end.
     pub messages: f64,
+    /// The seconds that each end spends beyond those of its messages.
+    pub setup: f64,
     /// Whether the data waits for a message from the receiver.
     pub has_handshake: bool,
     /// Whether each end moves the data through a buffer of the library's.
@@ -51,6 +53,11 @@ impl ProtocolLimits {
     #[inline]
     pub fn is_eager(&self, bytes: usize) -> bool {
         bytes == 0 || bytes + HEADER_BYTES <= self.eager_limit
+    }
+
+    /// The most data that a packet holds.
+    pub(crate) fn eager_bytes(&self) -> usize {
+        self.eager_limit.saturating_sub(HEADER_BYTES)
     }
 
     /// The protocol for a segment of this length.
@@ -97,6 +104,9 @@ impl Model {
         if self.medium_limit == 0 {
             self.medium_limit = provider.medium_limit;
         }
+        if self.zero_copy_overhead == 0.0 {
+            self.zero_copy_overhead = provider.zero_copy_overhead;
+        }
         if self.pin_bandwidth == 0.0 {
             (self.pin_latency, self.pin_bandwidth) = (provider.pin_latency, provider.pin_bandwidth);
         }
@@ -110,6 +120,7 @@ impl Model {
         let is_pinned = self.registers && !is_copied && buffer_bytes >= limits.pins_from;
         Price {
             messages: if protocol == WireProtocol::Eager { 1.0 } else { 2.0 },
+            setup: if protocol == WireProtocol::Eager { 0.0 } else { self.zero_copy_overhead },
             has_handshake: protocol == WireProtocol::Rendezvous,
             is_staged: is_copied || self.registers && !is_pinned,
             pinning: if is_pinned {
@@ -127,9 +138,11 @@ impl Model {
     /// Whether a lone transfer takes longer than on `other`.
     fn is_dearer(&self, other: &Self, bytes: usize) -> bool {
         let seconds = |model: &Self| {
-            let Price { messages, has_handshake, is_staged, pinning } = model.price(bytes, true, bytes);
+            let Price { messages, setup, has_handshake, is_staged, pinning } =
+                model.price(bytes, true, bytes);
             let of_a_byte = pinning + if is_staged { 1.0 / model.copy_bandwidth } else { 0.0 };
-            let at_each_end = messages * (model.step + model.message_overhead) + bytes as f64 * of_a_byte;
+            let at_each_end =
+                messages * (model.step + model.message_overhead) + setup + bytes as f64 * of_a_byte;
             2.0 * at_each_end + if has_handshake { model.latency } else { 0.0 }
         };
         seconds(self) > seconds(other)

@@ -149,9 +149,10 @@ impl Team<'_> {
 
     fn through_network(&self, round: Round, sharing: f64, contention: f64) -> Cost {
         let (model, Round { sent, received, bytes, .. }) = (self.model, round);
-        let Price { messages, has_handshake, is_staged, pinning } =
+        let Price { messages, setup, has_handshake, is_staged, pinning } =
             model.price(bytes as usize, true, self.buffer_bytes);
-        let overhead = self.work((sent + received) * messages * (model.step + model.message_overhead));
+        let overhead =
+            self.work((sent + received) * (messages * (model.step + model.message_overhead) + setup));
         let streaming = self.work((sent + received) * bytes / model.injection_bandwidth).processor;
         let on_link = sent.max(received) * bytes * sharing / model.link_bandwidth;
         let packed = if round.packed { (sent + received) * bytes } else { 0.0 };

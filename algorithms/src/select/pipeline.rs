@@ -77,7 +77,19 @@ impl<'a> Pipeline<'a> {
                 break;
             }
         }
-        best.choice
+        let full_packets = self.eager_segment().map(|segment| self.try_segment(segment));
+        full_packets
+            .filter(|trial| trial.fits && trial.choice.seconds < best.choice.seconds)
+            .unwrap_or(best)
+            .choice
+    }
+
+    /// The longest segment that is eager, if a few such hold the data. With its header it is no power of two.
+    fn eager_segment(&self) -> Option<usize> {
+        let segment = self.selector.model.protocol_limits().eager_bytes();
+        let is_candidate =
+            self.problem.layout.nodes() > 1 && (segment + 1..=WINDOWS.0 * segment).contains(&self.longest);
+        is_candidate.then_some(segment)
     }
 
     fn element(&self) -> usize {

@@ -45,8 +45,11 @@ impl Prices<'_> {
 
     /// Processor time for one end of a transfer, with the packet beside medium data but without a CTS.
     pub fn transfer_overhead(&self, route: Route, segment: usize, bytes: usize) -> f64 {
-        let Price { messages, has_handshake, .. } = self.price(segment, bytes);
-        self.overhead(route) * if route == Route::Network && !has_handshake { messages } else { 1.0 }
+        if route != Route::Network {
+            return self.overhead(route);
+        }
+        let Price { messages, setup, has_handshake, .. } = self.price(segment, bytes);
+        self.overhead(route) * if has_handshake { 1.0 } else { messages } + self.on_shared_core(setup)
     }
 
     /// Processor time for one end of a message, whatever its length.

@@ -94,6 +94,8 @@ pub struct Row {
     pub eager_limit: usize,
     /// The longest data that is sent without waiting for its receiver.
     pub medium_limit: usize,
+    /// The seconds that each end spends on longer data, beyond those of a message.
+    pub zero_copy_overhead: f64,
     /// Whether its adapter pins what is registered, which is slow and counts against a limit.
     pub pins: bool,
     /// Whether a long message that has no receive yet holds up those behind it.

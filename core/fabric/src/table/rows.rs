@@ -12,6 +12,7 @@ pub(crate) const UNLISTED: Row = Row {
     prefers_writes: false,
     eager_limit: 8 << 10,
     medium_limit: 128 << 10,
+    zero_copy_overhead: 0.0,
     pins: true,
     blocks_on_unexpected: false,
     is_stream: false,
@@ -153,6 +154,8 @@ pub(crate) const ROWS: &[Row] = &[
         name: "shm",
         eager_limit: 4 << 10,
         medium_limit: 256 << 10,
+        // A system call, and an answer that the sender waits for.
+        zero_copy_overhead: 1e-6,
         chosen: Chosen::ByName,
         max_peers: 256,
         trusts_addresses: true,
