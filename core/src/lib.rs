@@ -14,7 +14,7 @@ pub mod testing;
 pub mod tools;
 
 pub use communicator::{Communicator, SharedBuffer};
-pub use config::{Config, ForcedAlgorithms, Passphrase, Protocol};
+pub use config::{Config, ForcedAlgorithms, NodeCopy, Passphrase, Protocol};
 pub use fabcoll_algorithms::{Collective, UnknownCollective};
 pub use fabcoll_base::{Error, ErrorKind, Result};
 #[doc(inline)]

@@ -8,10 +8,30 @@ use std::ptr::copy_nonoverlapping;
 
 pub(super) use platform::fence;
 
+use super::MemoryProfile;
 use super::kernel::LINE;
 
 /// Below this `memcpy` uses vectors too.
 const WORTH_VECTORS: usize = 2 << 10;
+
+/// How a copy writes its destination.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Store {
+    Cached,
+    /// Through the cache, with each line prefetched for writing.
+    Claimed,
+    /// Past the cache.
+    Streamed,
+}
+
+/// Like `copy_from_slice`, whose string instructions crawl on some processors when the two are almost a whole number of
+/// pages apart.
+#[inline]
+pub fn copy_slice(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    // SAFETY: the slices are disjoint, and equally long.
+    unsafe { copy(from.as_ptr(), to.as_mut_ptr(), from.len(), false) }
+}
 
 /// Copies like `ptr::copy_nonoverlapping`, and past the cache if `is_streamed`.
 ///
@@ -31,16 +51,18 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool
 pub(super) unsafe fn copy_unfenced(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
     // SAFETY: the contract is the same.
     unsafe {
-        if bytes < WORTH_VECTORS && !is_streamed {
-            copy_nonoverlapping(from, to, bytes);
-        } else {
-            copy_by_lines(from, to, bytes, is_streamed);
+        match is_streamed {
+            true => copy_by_lines(from, to, bytes, Store::Streamed),
+            false if bytes < WORTH_VECTORS => copy_nonoverlapping(from, to, bytes),
+            false if MemoryProfile::get().claiming_pays => copy_by_lines(from, to, bytes, Store::Claimed),
+            false => copy_by_lines(from, to, bytes, Store::Cached),
         }
     }
 }
 
+/// Like [`copy_unfenced`], in a given way.
 #[inline(never)]
-unsafe fn copy_by_lines(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
+pub(super) unsafe fn copy_by_lines(from: *const u8, to: *mut u8, bytes: usize, store: Store) {
     let head = bytes.min(to.addr().wrapping_neg() % LINE);
     let end = bytes - (bytes - head) % LINE;
     // SAFETY: the three ranges partition `bytes`, and the middle one is whole lines of the destination.
@@ -48,7 +70,7 @@ unsafe fn copy_by_lines(from: *const u8, to: *mut u8, bytes: usize, is_streamed:
         if head > 0 {
             copy_nonoverlapping(from, to, head);
         }
-        platform::copy_lines(from.add(head), to.add(head), end - head, is_streamed);
+        platform::copy_lines(from.add(head), to.add(head), end - head, store);
         if end < bytes {
             copy_nonoverlapping(from.add(end), to.add(end), bytes - end);
         }
@@ -60,13 +82,17 @@ mod platform {
     use std::arch::x86_64::*;
     use std::sync::atomic::{Ordering, compiler_fence};
 
-    use crate::instruction_set::{InstructionSet, Level, is_skylake_server};
+    use super::Store;
+    use crate::instruction_set::{InstructionSet, Level};
     use crate::kernel::LINE;
     use crate::prefetch_for_writing;
 
     /// A long copy advances at this many places in turn, since a prefetcher keeps only so many lines
     /// of one run in flight.
     const RUNS: usize = 4;
+    /// A run is an odd multiple of this. Runs that start at one place in their pages compete for the same lines of
+    /// the first cache, which can cut the speed to a sixth.
+    const RUN_UNIT: usize = 4096 / RUNS;
     const STRIDE: usize = 2 * LINE;
     const WORTH_RUNS: usize = 8 << 10;
     /// In a shorter copy, most of the lines claimed ahead would be the next run's, or past the end.
@@ -74,16 +100,15 @@ mod platform {
     const WRITE_AHEAD: usize = 16 * LINE;
 
     /// `bytes` is whole lines of the destination.
-    pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, is_streamed: bool) {
-        let copy = match (InstructionSet::best().level(), is_streamed) {
-            (Level::Baseline, false) => store_sse2,
-            (Level::Baseline, true) => stream_sse2,
-            (Level::Avx2, false) => store_avx,
-            (Level::Avx2, true) => stream_avx,
-            (Level::Avx512, false) if !is_skylake_server() => store_avx512,
-            (Level::Avx512, false) if bytes < WORTH_CLAIMING => store_avx,
-            (Level::Avx512, false) => claim_and_store_avx,
-            (Level::Avx512, true) => stream_avx512,
+    pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, store: Store) {
+        let copy = match (InstructionSet::best().level(), store) {
+            (Level::Baseline, Store::Streamed) => stream_sse2,
+            (Level::Avx2, Store::Streamed) => stream_avx,
+            (Level::Avx512, Store::Streamed) => stream_avx512,
+            (Level::Baseline, _) => store_sse2,
+            (Level::Avx512, Store::Cached) => store_avx512,
+            (_, Store::Claimed) if bytes >= WORTH_CLAIMING => claim_and_store_avx,
+            _ => store_avx,
         };
         // SAFETY: the caller's promise, and the processor has the chosen instructions.
         unsafe { copy(from, to, bytes) }
@@ -99,7 +124,7 @@ mod platform {
     /// Visits the offset and length of pieces that partition `bytes`, all of them whole lines.
     #[inline(always)]
     fn in_runs(bytes: usize, visit: impl Fn(usize, usize)) {
-        let run = if bytes < WORTH_RUNS { 0 } else { bytes / (RUNS * STRIDE) * STRIDE };
+        let run = if bytes < WORTH_RUNS { 0 } else { ((bytes / (RUNS * RUN_UNIT) - 1) | 1) * RUN_UNIT };
         for at in (0..run).step_by(STRIDE) {
             (0..RUNS).for_each(|index| visit(index * run + at, STRIDE));
         }
@@ -139,10 +164,30 @@ mod platform {
 /// Arm and POWER processors notice runs of whole-line stores by themselves.
 #[cfg(not(target_arch = "x86_64"))]
 mod platform {
-    pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, _: bool) {
+    pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, _: super::Store) {
         // SAFETY: the caller's promise.
         unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) }
     }
 
     pub(crate) fn fence() {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_store_copies_its_bytes_and_no_others() {
+        let from = Vec::from_iter((0..70_000).map(|index| (index % 251) as u8 + 1));
+        for store in [Store::Cached, Store::Claimed, Store::Streamed] {
+            for (start, bytes) in [(0, 0), (5, 40), (63, 129), (1, 9000), (17, 69_000)] {
+                let mut to = vec![0; from.len()];
+                // SAFETY: both ranges lie in their vectors.
+                unsafe { copy_by_lines(from.as_ptr(), to.as_mut_ptr().add(start), bytes, store) };
+                fence();
+                assert!(to[start..][..bytes] == from[..bytes], "{store:?}, {bytes} bytes");
+                assert_eq!(to.iter().filter(|byte| **byte != 0).count(), bytes, "{store:?}");
+            }
+        }
+    }
 }

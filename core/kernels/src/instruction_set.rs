@@ -47,18 +47,6 @@ impl InstructionSet {
     }
 }
 
-/// Whether this looks like a Xeon from Skylake to Cooper Lake, which have AVX-512 but not its VBMI part.
-///
-/// There streamed stores are slower than plain ones, a store waits long for its line unless that is
-/// prefetched, and 512-bit instructions slow the clock.
-#[inline]
-pub fn is_skylake_server() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx512f") && !is_x86_feature_detected!("avx512vbmi");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// Yields a pointer to the copy of an `#[inline(always)] unsafe fn` that is compiled for `$set`.
 macro_rules! compiled_for {
     ($set:expr, $body:ident<$generic:ident: $bound:path>($($name:ident: $type:ty),*)) => {{

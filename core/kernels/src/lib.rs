@@ -8,9 +8,10 @@ mod copy;
 mod element;
 mod exact;
 mod fold;
-pub mod instruction_set;
+mod instruction_set;
 mod kernel;
 mod loc;
+mod memory_profile;
 mod op;
 mod prefetch;
 #[cfg(test)]
@@ -24,10 +25,11 @@ use std::sync::Arc;
 
 use fabcoll_algorithms::OperatorClass;
 
-pub use copy::copy;
+pub use copy::{copy, copy_slice};
 pub use element::{Element, ElementType};
 pub use exact::{ExactFloat, exact_dot, exact_sum};
 pub use loc::{Loc, LocValue};
+pub use memory_profile::{MemoryProfile, ticks_of};
 pub use op::{Bind, Op, Operator};
 pub use prefetch::prefetch_for_writing;
 pub use strided::{Cursor, Strided};

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use values::{ForcedAlgorithms, Passphrase, Protocol};
+pub use values::{ForcedAlgorithms, NodeCopy, Passphrase, Protocol};
 
 use crate::{Collective, Error, ErrorKind, Result};
 
@@ -46,6 +46,8 @@ pub struct Config {
     pub protocol: Protocol,
     /// `FABCOLL_NODE`: a label for this rank's node. Ranks with different labels share no memory.
     pub node: Option<String>,
+    /// `FABCOLL_NODE_COPY`: how long data travels inside a node.
+    pub node_copy: NodeCopy,
     /// `FABCOLL_TIMEOUT`: fail a call that makes no progress for this long.
     pub timeout: Option<Duration>,
     /// `FABCOLL_STALL_WARNING`: explain, once, a call that makes no progress for this long.
@@ -79,6 +81,7 @@ impl Default for Config {
             credits: None,
             protocol: Protocol::Auto,
             node: None,
+            node_copy: NodeCopy::Auto,
             timeout: None,
             stall_warning: Duration::from_secs(60),
             startup_timeout: Duration::from_secs(300),

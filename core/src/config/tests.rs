@@ -46,6 +46,7 @@ fn case_spaces_and_line_ends_do_not_matter() {
         ("FABCOLL_ALGORITHM", " Allreduce = RING \r"),
         ("FABCOLL_PROTOCOL", "Write "),
         ("FABCOLL_PROVIDER", " TCP"),
+        ("FABCOLL_NODE_COPY", "Streamed\r"),
         ("FABCOLL_REPORT", "Yes\r"),
         ("FABCOLL_MPI_SKIP", "MPI_Bcast, ALLTOALL, MPI_Reduce_scatter MPI_Reduce_scatter_block,"),
         ("FABCOLL_TIMEOUT", "OFF"),
@@ -57,6 +58,7 @@ fn case_spaces_and_line_ends_do_not_matter() {
     let expected = Config {
         algorithm: "allreduce=ring".parse().unwrap(),
         protocol: Protocol::Write,
+        node_copy: NodeCopy::Streamed,
         provider: Some("tcp".into()),
         report: true,
         mpi_skip: vec![
@@ -89,6 +91,7 @@ fn mistakes_get_the_valid_choices() {
         assert!(message.contains("did you mean FABCOLL_ALGORITHM?") && message.contains("FABCOLL_WINDOW"));
     }
     assert!(refusal("FABCOLL_PROTOCOL", "rdma").contains("auto, tagged or write"));
+    assert!(refusal("FABCOLL_NODE_COPY", "cma").contains("streamed or single"));
     assert!(refusal("FABCOLL_ALGORITHM", "allreduce=rign").contains("ring"));
     assert!(refusal("FABCOLL_MPI_SKIP", "broadcats").contains("bcast"));
     assert!(refusal("FABCOLL_REPORT", "2").contains("1, on, true"));

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use fabcoll_algorithms::Forced;
+use fabcoll_transport::{Policy, SlotKind};
 
 use super::invalid;
 use crate::{Error, Result};
@@ -38,6 +39,54 @@ impl fmt::Display for Protocol {
             Self::Auto => "auto",
             Self::Tagged => "tagged",
             Self::Write => "write",
+        })
+    }
+}
+
+/// How long data travels inside a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum NodeCopy {
+    /// Whichever is measured to be fastest.
+    #[default]
+    Auto,
+    /// Through a few shared slots that stay in the cache.
+    Cached,
+    /// Through slots that take turns in a ring larger than a core's own cache.
+    Ring,
+    /// Through slots that are written past the cache.
+    Streamed,
+    /// With `process_vm_readv`, where it has one reader and the system allows that.
+    Single,
+}
+
+impl NodeCopy {
+    const NAMES: [(Self, &str); 5] = [
+        (Self::Auto, "auto"),
+        (Self::Cached, "cached"),
+        (Self::Ring, "ring"),
+        (Self::Streamed, "streamed"),
+        (Self::Single, "single"),
+    ];
+
+    pub(crate) fn policy(self, ranks_on_node: usize) -> Policy {
+        match self {
+            Self::Auto => Policy::measured(ranks_on_node),
+            Self::Cached => Policy::forced(SlotKind::Cached, false),
+            Self::Ring => Policy::forced(SlotKind::Ring, false),
+            Self::Streamed => Policy::forced(SlotKind::Streamed, false),
+            Self::Single => Policy::forced(SlotKind::Cached, true),
+        }
+    }
+}
+
+impl FromStr for NodeCopy {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let named = Self::NAMES.into_iter().find(|(_, name)| name.eq_ignore_ascii_case(text.trim()));
+        named.map(|(way, _)| way).ok_or_else(|| {
+            invalid(format_args!("{text:?} is not a way to copy; use auto, cached, ring, streamed or single"))
         })
     }
 }

@@ -21,6 +21,7 @@ pub(super) const VARIABLES: &[(&str, Setter)] = &[
     ("IFACE", |config, value| set(&mut config.iface, value.or_auto(|name| Ok(name.into()))?)),
     ("MPI_SKIP", |config, value| set(&mut config.mpi_skip, value.collectives()?)),
     ("NODE", |config, value| set(&mut config.node, Some(value.text()?.into()))),
+    ("NODE_COPY", |config, value| set(&mut config.node_copy, value.text()?.parse()?)),
     ("PROFILE", |config, value| set(&mut config.profile, value.path()?)),
     ("PROGRESS_THREAD", |config, value| set(&mut config.progress_thread, value.switch()?)),
     ("PROTOCOL", |config, value| set(&mut config.protocol, value.text()?.parse()?)),

@@ -6,7 +6,7 @@ use fabcoll_algorithms::{Layout, Model, Place, Selector};
 use fabcoll_control::{Joined, Source};
 use fabcoll_fabric::{Provider, Request, is_locked_memory_tight};
 use fabcoll_transport::network::{Network, OpenEndpoint, Wire};
-use fabcoll_transport::{Node, Policy, Transport};
+use fabcoll_transport::{Node, Transport};
 
 use super::process::{Process, close_at_exit};
 use super::record::Record;
@@ -108,7 +108,7 @@ fn build_engine(
 
     let credits = config.credits.unwrap_or(DEFAULT_CREDITS);
     let arenas: Vec<_> = neighbours.iter().map(|rank| (*rank, records[*rank].arena)).collect();
-    let node = Node::open(&arena, index, &arenas, credits, Policy::of_this_machine(neighbours.len()))
+    let node = Node::open(&arena, index, &arenas, credits, config.node_copy.policy(neighbours.len()))
         .map_err(|error| joined.control.await_failure().unwrap_or(error))?;
     let profile = records[0].profile.as_deref().map(profile::parse).transpose()?;
     let is_short_of_locked_memory = records.iter().any(|record| record.is_short_of_locked_memory);

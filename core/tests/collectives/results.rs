@@ -3,7 +3,7 @@
 //! `SEEDS=100..200` runs other seeds, or more.
 
 use fabcoll::testing::Ranks;
-use fabcoll::{Collective, Communicator, Config, Protocol, Result};
+use fabcoll::{Collective, Communicator, Config, NodeCopy, Protocol, Result};
 
 use fastrand::Rng;
 
@@ -40,6 +40,15 @@ fn survey_processes(layouts: &[&str], config: Config, salt: u64) {
 #[test]
 fn processes_on_one_node() {
     survey_processes(ONE_NODE, Config::default(), 0);
+}
+
+#[test]
+fn processes_with_each_way_to_copy_inside_a_node() {
+    for way in [NodeCopy::Cached, NodeCopy::Ring, NodeCopy::Streamed, NodeCopy::Single] {
+        let mut config = Config::default();
+        config.node_copy = way;
+        survey_processes(&["2", "3"], config, 4 + way as u64);
+    }
 }
 
 #[test]
@@ -97,6 +106,8 @@ fn awkward_job(seed: u64, mut config: Config) -> Ranks {
     // Every third network has no writes.
     let protocols = [Protocol::Auto, Protocol::Tagged, Protocol::Write];
     config.protocol = random.choice(&protocols[..if seed % 3 == 2 { 2 } else { 3 }]).copied().unwrap();
+    let ways = [NodeCopy::Auto, NodeCopy::Cached, NodeCopy::Ring, NodeCopy::Streamed, NodeCopy::Single];
+    config.node_copy = random.choice(ways).unwrap();
     println!("seed {seed}: nodes {}, {}", places.join(","), config.protocol);
     Ranks::new(places.join(",")).config(config).in_memory(seed)
 }

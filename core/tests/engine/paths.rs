@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 use fabcoll::testing::Ranks;
-use fabcoll::{Communicator, Counters, Op, Protocol, Result, call};
+use fabcoll::{Communicator, Counters, NodeCopy, Op, Protocol, Result, call};
 
 use crate::{MIB, ranks_with};
 
@@ -69,10 +69,10 @@ fn a_full_window_is_in_flight_and_no_more() {
     }
 }
 
-/// The late rank starts its call and leaves it alone, with more data than a socket takes. A grant behind
+/// The late rank starts its call and leaves it alone, with more data than a socket takes. A CTS behind
 /// that data would never reach the early rank.
 #[test]
-fn a_late_rank_sends_its_grant_and_then_its_data_as_it_starts() {
+fn a_late_rank_sends_its_cts_and_then_its_data_as_it_starts() {
     const BYTES: usize = 32 * MIB;
     let ranks = ranks_with("1+1", |config| {
         config.algorithm = "allreduce=exchange".parse().unwrap();
@@ -85,7 +85,7 @@ fn a_late_rank_sends_its_grant_and_then_its_data_as_it_starts() {
         let other = world.dup()?;
         other.barrier()?;
         let early = (world.rank() == 0).then(start).transpose()?;
-        // Rank 0's grant comes before its part of this barrier.
+        // Rank 0's CTS comes before its part of this barrier.
         other.barrier()?;
         let mut request = early.map_or_else(start, Ok)?;
         meeting.wait();
@@ -136,4 +136,17 @@ fn an_allgatherv_of_shared_buffers_stages_nothing() {
 fn staging_of_ordinary_buffers_is_counted() {
     let staged = Ranks::new(2).run(|world| Ok(broadcast(world, &mut vec![0; 32 << 10])?.staged_bytes));
     assert_eq!(staged, [32 << 10, 0]);
+}
+
+#[test]
+fn a_single_copy_stages_nothing() {
+    for (way, expected) in [(NodeCopy::Cached, 64 << 10), (NodeCopy::Single, 0)] {
+        let staged = ranks_with("2", |config| config.node_copy = way).run(|world| {
+            let mut output = vec![0; 128 << 10];
+            world.allgather(&vec![world.rank() as u8; 64 << 10], &mut output)?;
+            assert!(output.iter().enumerate().all(|(index, byte)| usize::from(*byte) == index >> 16));
+            Ok(world.counters().staged_bytes)
+        });
+        assert_eq!(staged, [expected; 2], "{way:?}");
+    }
 }

@@ -27,7 +27,7 @@ pub use counters::Counters;
 pub use envelope::{Envelope, Key, Label, Member, Waker};
 pub use express::Peek;
 pub use memory::{Arena, ArenaName, Block, Loan, PAGE};
-pub use node::{Node, Policy};
+pub use node::{Node, Policy, SlotKind};
 pub use signature::Signature;
 pub use span::{Pass, Span, Stretch, StridedBuffer};
 pub use transport::{CALL_WINDOW, Payload, ReceiveId, Transport};

@@ -81,7 +81,13 @@ impl Span {
     pub fn copy_from(self, source: Self) {
         assert_eq!(self.bytes, source.bytes);
         // SAFETY: see the top of the file.
-        unsafe { self.start.copy_from(source.start, self.bytes) }
+        unsafe {
+            if self.start.addr().abs_diff(source.start.addr()) >= self.bytes {
+                copy(source.start, self.start, self.bytes, false)
+            } else {
+                self.start.copy_from(source.start, self.bytes)
+            }
+        }
     }
 
     /// Combines two spans of the same length, each of which is this one or apart from it.
@@ -228,6 +234,10 @@ impl Pass {
 
     pub(crate) fn is_streaming(&self) -> bool {
         self.streamed > 0
+    }
+
+    pub(crate) fn has_targets(&self) -> bool {
+        !self.targets.is_empty()
     }
 
     pub(crate) fn combines(&self) -> bool {

@@ -118,7 +118,7 @@ impl Transport {
                 (Some(_), Some(_)) => is_read_back = true,
                 (None, Some(span)) => {
                     let (network, context) = self.network();
-                    is_read_back = true;
+                    is_read_back |= network.reads_back(bytes);
                     needs_staging |= !network.can_send_from(context, span)?;
                 }
             }
@@ -136,6 +136,18 @@ impl Transport {
             payload.sharing = self.node.share(&mut self.context, pass, peers, readers, lasting)?;
         }
         Ok(payload)
+    }
+
+    /// Whether these peers are better sent an output that is streamed than the input that it is a copy of. The
+    /// input then needs no registration.
+    #[inline]
+    pub fn prefers_output(&self, peers: &[Envelope]) -> bool {
+        let is_remote = |envelope: &Envelope| envelope.peer.on_node.is_none();
+        peers.iter().all(is_remote)
+            && peers
+                .first()
+                .zip(self.network.as_ref())
+                .is_some_and(|(first, network)| !network.reads_back(first.bytes()))
     }
 
     /// Sends the result of a pass that has run. Returns how many times `waker` will be woken before the sends

@@ -200,6 +200,10 @@ impl<'a> Runner<'a> {
         }
         // An output too large for the cache would only be fetched in order to be overwritten.
         let mut streams = task.is_final && self.tools.transport.streams(self.binding.output.bytes);
+        let mut lasting = task.lasting;
+        if streams && self.tools.transport.prefers_output(&task.peers) {
+            lasting = task.targets.first().copied();
+        }
         for &position in &task.targets {
             let target = self.span(position, bytes);
             if std::mem::take(&mut streams) {
@@ -210,7 +214,7 @@ impl<'a> Runner<'a> {
         }
         let held = task.held.filter(|_| IS_SCATTERED).map(|block| block.front(bytes));
         held.inspect(|held| self.tools.pass.write(*held));
-        let lasting = held.or(task.lasting.map(|position| self.span(position, bytes)));
+        let lasting = held.or(lasting.map(|position| self.span(position, bytes)));
 
         let Tools { transport, pass, .. } = &mut *self.tools;
         task.peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.binding.sequence as u32);

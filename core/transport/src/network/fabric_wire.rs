@@ -65,8 +65,15 @@ fn costs_of(provider: &Provider) -> Model {
     let Model { pin_latency, pin_bandwidth, .. } = if row.pins { Model::infiniband() } else { Model::tcp() };
     let (one_sided, registers) =
         (row.prefers_writes, row.prefers_writes || provider.limits().needs_local_regions);
-    Model { one_sided, registers, pin_latency, pin_bandwidth, ..kind }
-        .with_limits_up_to(row.eager_limit, row.medium_limit)
+    Model {
+        one_sided,
+        registers,
+        pin_latency,
+        pin_bandwidth,
+        zero_copy_overhead: row.zero_copy_overhead,
+        ..kind
+    }
+    .with_limits_up_to(row.eager_limit, row.medium_limit)
 }
 
 struct FabricWire {

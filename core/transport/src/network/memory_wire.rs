@@ -46,6 +46,7 @@ impl MemoryNetwork {
             max_notices: pick(&mut rng, [64, 4096]),
             max_unexpected: usize::MAX,
             max_arrivals: [usize::MAX, usize::MAX, usize::MAX, 100, 8][(seed % 5) as usize],
+            copies_as_it_sends: false,
             needs_greetings: seed % 7 == 6,
         };
         let (eager_limit, medium_limit) =

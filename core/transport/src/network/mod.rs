@@ -158,6 +158,13 @@ impl Network {
         self.limits.medium_limit.div_ceil(SLOTS_FOR_LONGEST).next_multiple_of(CACHE_LINE)
     }
 
+    /// Whether data of this length is read by this rank's processor as it is sent. An adapter reads memory as fast
+    /// as it reads a cache.
+    #[inline]
+    pub(crate) fn reads_back(&self, bytes: usize) -> bool {
+        self.abilities.copies_as_it_sends || self.limits.is_eager(bytes)
+    }
+
     /// Whether a step waits for the network.
     #[inline]
     pub(crate) fn is_awaited(&self) -> bool {

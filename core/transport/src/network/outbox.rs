@@ -2,6 +2,7 @@
 
 use bytemuck::Zeroable;
 use fabcoll_base::Result;
+use fabcoll_kernels::copy_slice;
 
 use super::Network;
 use super::operations::{Action, Operation, Owner, Token};
@@ -29,9 +30,7 @@ impl Network {
         if let Some(packet) = self.injected.get_mut(..size_of::<Header>() + draft.rest.len())
             && !self.operations.is_behind(Some(draft.peer))
         {
-            let (start, rest) = packet.split_at_mut(size_of::<Header>());
-            start.copy_from_slice(bytemuck::bytes_of(&header));
-            rest.copy_from_slice(draft.rest);
+            assemble(packet, header, draft);
             if self.operations.wire.inject(draft.peer as usize, PACKET_TAG, packet)? == Posting::Accepted {
                 return Ok(false);
             }
@@ -81,9 +80,7 @@ impl Network {
         let bytes = size_of::<Header>() + draft.rest.len();
         let block = context.memory.take(Pool::Work, bytes)?;
         let mut packet = block.front(bytes);
-        let (start, rest) = packet.write().split_at_mut(size_of::<Header>());
-        start.copy_from_slice(bytemuck::bytes_of(&header));
-        rest.copy_from_slice(draft.rest);
+        assemble(packet.write(), header, draft);
         let (from, is_answered) = (self.local(context, packet)?, matches!(owner, Owner::Nobody));
         let action = Action::Send { peer: draft.peer, tag: PACKET_TAG, from, is_answered };
         Ok(self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) }))
@@ -131,6 +128,13 @@ impl Network {
     ) -> Result<()> {
         self.post_control(context, envelope, kind, body, Owner::Nobody).map(drop)
     }
+}
+
+#[inline(always)]
+fn assemble(packet: &mut [u8], header: Header, draft: Draft) {
+    let (start, rest) = packet.split_at_mut(size_of::<Header>());
+    start.copy_from_slice(bytemuck::bytes_of(&header));
+    copy_slice(draft.rest, rest);
 }
 
 impl<'a> Draft<'a> {

@@ -97,6 +97,8 @@ pub struct Abilities {
     pub leaves_alone_up_to: usize,
     /// Whether a write of any length does.
     pub writes_leave_alone: bool,
+    /// Whether this rank's own processor copies what it sends, and so wants that in its cache.
+    pub copies_as_it_sends: bool,
     pub max_inject: usize,
     /// The longest send or write.
     pub max_message: usize,

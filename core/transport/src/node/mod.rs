@@ -11,6 +11,7 @@ mod outbox;
 mod packet;
 mod policy;
 mod postbox;
+mod race;
 mod receive;
 mod ring;
 mod send;
@@ -32,9 +33,11 @@ pub(crate) use self::packet::INLINE_BYTES;
 use self::packet::Packet;
 pub use self::policy::Policy;
 use self::postbox::{PeerArena, Postbox};
+use self::race::Race;
 use self::receive::Receive;
 use self::send::{Buffered, OpenSend};
 pub(crate) use self::share::Sharing;
+pub use self::slots::SlotKind;
 use self::slots::Slots;
 use crate::context::{Awaited, Context, Traffic};
 use crate::envelope::Label;
@@ -61,6 +64,7 @@ pub struct Node {
     buffered: Vec<Buffered>,
     credits: u32,
     policy: Policy,
+    race: Race,
 }
 
 struct Neighbour {
@@ -125,6 +129,7 @@ impl Node {
             buffered: Vec::new(),
             credits: credits as u32,
             policy,
+            race: Race::default(),
         })
     }
 

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use fabcoll_base::{Error, ErrorKind, Result};
+use fabcoll_kernels::ticks_of;
 
+use super::Policy;
 use super::distance::Distance;
 use super::mailbox::{Ack, Mailbox, TICKETS, Writer};
 use super::packet::Packet;
@@ -39,10 +41,15 @@ impl Outbox {
 
     /// Now and then looks at the reader's count, and times that.
     #[inline]
-    pub fn gauge_distance(&mut self, mailbox: &Mailbox) {
-        if self.writer.posted() - self.gauged_at >= GAUGE_INTERVAL {
+    pub fn gauge_distance(&mut self, mailbox: &Mailbox, policy: &Policy) {
+        if self.writer.posted() - self.gauged_at >= GAUGE_INTERVAL && policy.slots.is_none() {
             self.gauged_at = self.writer.posted();
-            self.distance.observe(|| self.credits.hear(mailbox.consumed() as u32));
+            let mut consumed = 0;
+            let ticks = ticks_of(|| consumed = mailbox.consumed());
+            // Only a count that has changed had to be fetched.
+            if self.credits.hear(consumed as u32) {
+                self.distance.observe(ticks, policy.memory_ticks);
+            }
         }
     }
 

@@ -1,45 +1,53 @@
-//! What the engine knows of this machine's caches.
+//! How data is moved between the cores of a node. All of it is measured, unless it is forced.
 
-use fabcoll_kernels::instruction_set::is_skylake_server;
+use fabcoll_kernels::MemoryProfile;
 
-/// How data is best moved between the cores of this machine.
-#[derive(Clone, Copy)]
+use super::slots::SlotKind;
+
+/// What a [`Node`](super::Node) goes by.
+#[derive(Clone, Copy, Debug)]
 pub struct Policy {
     /// An output this long no longer fits, beside its input, in the rank's share of the cache, and is
     /// streamed. The share is capped, since other jobs and virtual machines use that cache too.
     pub oversized_output: usize,
-    /// On such a processor, overwriting lines that another core has read is slow. Across chiplets it runs
-    /// at a tenth of the speed of streaming to them, so there slots and offered buffers are streamed.
-    pub has_chiplets: bool,
-    /// Within a chiplet it runs at a third of the speed of overwriting lines that the reader has evicted,
-    /// so there slots take turns in a ring this long. It is 0 if the shared cache has no room for that.
+    /// The kind of every slot that is not short. Otherwise the kinds are timed.
+    pub slots: Option<SlotKind>,
+    /// The time of a miss to memory, with which those to peers are compared.
+    pub memory_ticks: u64,
+    /// The length of the ring for near peers. It is 0 if the shared cache has no room for one.
     pub ring_bytes: usize,
-    /// Data this long is read straight from its sender's process.
-    pub single_copy_from: usize,
+    /// Whether long data is read straight from its sender's process. Otherwise both ways are timed.
+    pub single_copy: Option<bool>,
 }
+
+const OVERSIZED_OUTPUTS: (usize, usize) = (1 << 20, 4 << 20);
 
 impl Policy {
     /// For a node of so many ranks.
-    pub fn of_this_machine(ranks_on_node: usize) -> Self {
+    pub fn measured(ranks_on_node: usize) -> Self {
         // SAFETY: `sysconf` has no preconditions.
         let [private, shared] = [libc::_SC_LEVEL2_CACHE_SIZE, libc::_SC_LEVEL3_CACHE_SIZE]
             .map(|name| unsafe { libc::sysconf(name) }.max(0) as usize);
-        let (share, has_chiplets) = (shared / ranks_on_node, has_chiplets());
-        let ring_bytes = 4 * private;
-        let oversized_output = ((private + share) / 2).clamp(1 << 20, 4 << 20);
+        let (share, ring_bytes) = (shared / ranks_on_node, 4 * private);
+        let MemoryProfile { streaming_pays, miss_ticks, .. } = MemoryProfile::get();
+        let oversized_output = ((private + share) / 2).clamp(OVERSIZED_OUTPUTS.0, OVERSIZED_OUTPUTS.1);
         Self {
-            oversized_output: if is_skylake_server() { usize::MAX } else { oversized_output },
-            has_chiplets,
-            single_copy_from: usize::MAX,
-            ring_bytes: if has_chiplets && ring_bytes <= share { ring_bytes } else { 0 },
+            oversized_output: if streaming_pays { oversized_output } else { usize::MAX },
+            slots: None,
+            memory_ticks: miss_ticks,
+            ring_bytes: if ring_bytes <= share { ring_bytes } else { 0 },
+            single_copy: None,
         }
     }
-}
 
-/// AMD's processors do, and only they have SSE4a.
-fn has_chiplets() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("sse4a");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+    /// Measures nothing.
+    pub fn forced(slots: SlotKind, single_copy: bool) -> Self {
+        Self {
+            oversized_output: if slots == SlotKind::Streamed { OVERSIZED_OUTPUTS.0 } else { usize::MAX },
+            slots: Some(slots),
+            memory_ticks: 0,
+            ring_bytes: 4 << 20,
+            single_copy: Some(single_copy),
+        }
+    }
 }

@@ -7,6 +7,7 @@ use fabcoll_base::Result;
 
 use super::mailbox::Ack;
 use super::packet::{Header, INLINE_BYTES, Kind, Packet};
+use super::race::Leg;
 use super::{Neighbour, Node, WORTH_SHARING, single_copy, unmappable};
 use crate::context::Context;
 use crate::envelope::{Envelope, Waker};
@@ -128,6 +129,9 @@ impl Node {
     /// Copies data out of the sender's process. If the system forbids that, the sender is asked for a slot.
     #[inline(never)]
     fn pull(&mut self, context: &mut Context, id: u32) -> Result<bool> {
+        if self.is_raced(&self.receives[id as usize].envelope) {
+            self.race.start(Leg::SingleCopy);
+        }
         let receive = &mut self.receives[id as usize];
         let (peer, bytes) = (receive.peer, receive.envelope.bytes());
         let into = match receive.destination {
@@ -139,9 +143,12 @@ impl Node {
         let is_read = neighbour
             .process
             .is_some_and(|process| single_copy::read(process, receive.packet.position(), into));
+        self.race.stop(bytes);
         neighbour.check_lender()?;
         neighbour.acknowledge(self.index, &receive.packet, if is_read { Ack::Read } else { Ack::Refused });
         if !is_read {
+            // What the system has refused once would only look quick.
+            self.policy.single_copy = self.policy.single_copy.or(Some(false));
             receive.copy.take().into_iter().for_each(|block| context.memory.give_back(block));
             let wanted = Match::of(&receive.envelope);
             self.expect(peer, wanted, id);
@@ -151,6 +158,10 @@ impl Node {
 
     #[inline(always)]
     pub(crate) fn data(&mut self, id: u32) -> Result<Span> {
+        let Receive { envelope, packet, .. } = &self.receives[id as usize];
+        if packet.header.kind == Kind::STAGED && self.is_raced(envelope) {
+            self.race.start(Leg::SlotRead);
+        }
         let Receive { envelope, peer, destination, copy, packet, .. } = &mut self.receives[id as usize];
         match packet.header.kind {
             Kind::INLINE => {
@@ -165,7 +176,8 @@ impl Node {
 
     #[inline(always)]
     pub(crate) fn release(&mut self, context: &mut Context, id: u32) -> Result<()> {
-        let Receive { peer, copy, packet, .. } = &self.receives[id as usize];
+        let Receive { envelope, peer, copy, packet, .. } = &self.receives[id as usize];
+        self.race.stop(envelope.bytes());
         let neighbour = &mut self.neighbours[*peer as usize];
         match packet.header.kind {
             Kind::EXPOSED => copy.iter().for_each(|block| context.memory.give_back(*block)),
@@ -181,6 +193,9 @@ impl Node {
     }
 }
 
+/// So many looks at a mailbox take as long as one poll of a fabric.
+const LOOKS_IN_TRY: u32 = 16;
+
 /// See [`crate::express`].
 impl Node {
     #[inline(always)]
@@ -190,7 +205,9 @@ impl Node {
         }
         let Neighbour { job_rank, reader, postbox, arena, .. } = &mut self.neighbours[peer as usize];
         let mailbox = postbox.mailbox(self.index);
-        let Some(cell) = (0..tries).find_map(|_| reader.peek(mailbox)) else { return Ok(Peek::NotYet) };
+        let Some(cell) = (0..tries * LOOKS_IN_TRY).find_map(|_| reader.peek(mailbox)) else {
+            return Ok(Peek::NotYet);
+        };
         let header = Header::in_cell(cell);
         if header.label.key != envelope.label.key || !envelope.agrees(&header.label.signature, header.length)
         {

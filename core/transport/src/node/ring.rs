@@ -33,21 +33,14 @@ impl Ring {
             }
             (self.stripe, self.used) = (next, 0);
         }
-        self.warm_up(memory)?;
+        if self.whole.is_none() {
+            let whole = memory.map(self.stripe_bytes * STRIPES, Origin::Pool(Pool::Slots))?;
+            memory.touch(*self.whole.insert(whole));
+        }
         let at = self.stripe * self.stripe_bytes + self.used;
         self.used += bytes.next_multiple_of(CACHE_LINE);
         self.slots_in[self.stripe] += 1;
         Ok(self.whole.map(|whole| (whole.part(at, bytes), self.stripe)))
-    }
-
-    /// Maps the ring, unless it is mapped.
-    #[inline]
-    pub fn warm_up(&mut self, memory: &mut Memory) -> Result<()> {
-        if self.whole.is_none() && self.stripe_bytes > 0 {
-            let whole = memory.map(self.stripe_bytes * STRIPES, Origin::Pool(Pool::Slots))?;
-            memory.touch(*self.whole.insert(whole));
-        }
-        Ok(())
     }
 
     #[inline]

@@ -99,7 +99,7 @@ impl Node {
                 packet.header.ticket = outbox.take_ticket()?;
             }
             if outbox.post(mailbox, &packet) {
-                outbox.gauge_distance(mailbox);
+                outbox.gauge_distance(mailbox, &self.policy);
                 self.buffered.extend(open.slot.map(|slot| Buffered {
                     peer,
                     ticket: packet.header.ticket,
@@ -121,7 +121,7 @@ impl Node {
         if !neighbour.outbox.post(mailbox, &packet) {
             neighbour.outbox.hold_back(packet);
         }
-        neighbour.outbox.gauge_distance(mailbox);
+        neighbour.outbox.gauge_distance(mailbox, &self.policy);
         neighbour.open_sends.push_back(OpenSend { ticket: packet.header.ticket, ..open });
         self.watch(peer);
         Ok(true)

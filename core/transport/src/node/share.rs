@@ -2,7 +2,8 @@
 
 use fabcoll_base::Result;
 
-use super::slots::{SHORT_BYTES, Slot, SlotRequest};
+use super::race;
+use super::slots::{SHORT_BYTES, Slot, SlotKind, SlotRequest};
 use super::{Node, WORTH_SHARING};
 use crate::context::Context;
 use crate::envelope::Envelope;
@@ -50,27 +51,36 @@ impl Node {
         if readers == 0 {
             return Ok(Sharing::Nothing);
         }
-        let neighbours = || peers.iter().filter_map(|envelope| envelope.peer.on_node);
-        let is_streamed = bytes >= SHORT_BYTES && neighbours().any(|peer| self.is_far(peer));
+        let mut neighbours = peers.iter().filter_map(|envelope| envelope.peer.on_node);
+        let is_near = neighbours.all(|peer| self.is_near(peer));
+        let mut kind = self.slot_kind(is_near, bytes);
         // The next call would have to overwrite a result that a far peer has read.
-        if let Some(span) = shared.filter(|_| !(pass.combines() && is_streamed))
+        if let Some(span) = shared.filter(|_| !(pass.combines() && kind == SlotKind::Streamed))
             && let Some(offset) = context.memory.offset(span)
         {
             pass.keep_in_cache(span);
             return Ok(Sharing::Lent(offset));
         }
-        if let Some(span) = lasting.filter(|_| bytes >= self.policy.single_copy_from && !pass.combines())
-            && peers.iter().all(|envelope| {
-                envelope.peer.on_node.is_some_and(|peer| !self.neighbours[peer as usize].has_refused)
-            })
+        if let ([envelope], Some(_)) = (&*peers, lasting)
+            && !pass.is_streaming()
+            && self.exposes(envelope, kind)
         {
-            pass.keep_in_cache(span);
             return Ok(Sharing::Exposed);
         }
-        let slot = self
-            .take_slot(SlotRequest { bytes, readers, skew: pass.skew(), is_streamed }, &mut context.memory)?;
+        // Only a plain copy shows what the slot costs.
+        let is_timed =
+            self.policy.slots.is_none() && bytes >= SHORT_BYTES && !pass.has_targets() && !pass.combines();
+        let mut is_trial = false;
+        if is_timed && !is_near {
+            (kind, is_trial) = self.race.pick_slot(bytes);
+        }
+        let slot =
+            self.take_slot(SlotRequest { bytes, readers, skew: pass.skew(), kind }, &mut context.memory)?;
+        if is_timed {
+            self.race.start_write(kind, bytes, is_trial);
+        }
         context.counters.staged_bytes += bytes as u64;
-        if is_streamed {
+        if kind == SlotKind::Streamed {
             pass.stream(slot.span)
         } else {
             pass.write(slot.span)
@@ -80,8 +90,9 @@ impl Node {
 
     /// Follows the sends of a result, while this rank would otherwise only wait.
     #[inline]
-    pub(crate) fn end_sharing(&self, context: &Context, sharing: Sharing) {
+    pub(crate) fn end_sharing(&mut self, context: &Context, sharing: Sharing) {
         if let Sharing::Staged(slot) = sharing {
+            self.race.stop(slot.span.bytes());
             self.slots.warm_next(slot.span.bytes(), &context.memory);
         }
     }
@@ -101,7 +112,8 @@ impl Node {
             let Some(offer) = neighbour.offers.take(&envelope.label.key) else { continue };
             envelope.check(context.rank, &offer.header.label.signature, offer.header.length)?;
             let target = neighbour.locate(&offer)?;
-            if pass.is_streaming() || self.is_far(peer) {
+            if pass.is_streaming() || self.slot_kind(self.is_near(peer), target.bytes()) == SlotKind::Streamed
+            {
                 pass.stream(target)
             } else {
                 pass.write(target)
@@ -112,15 +124,43 @@ impl Node {
         Ok(taken)
     }
 
-    /// Whether the peer may be on another chiplet.
     #[inline]
-    fn is_far(&self, peer: u16) -> bool {
-        self.policy.has_chiplets && !self.neighbours[peer as usize].outbox.distance.is_near()
+    fn is_near(&self, peer: u16) -> bool {
+        self.neighbours[peer as usize].outbox.distance.is_near()
+    }
+
+    #[inline]
+    fn slot_kind(&self, is_near: bool, bytes: usize) -> SlotKind {
+        match self.policy.slots {
+            _ if bytes < SHORT_BYTES => SlotKind::Cached,
+            Some(forced) => forced,
+            None if is_near => SlotKind::Ring,
+            None => self.race.leading_slot(bytes),
+        }
+    }
+
+    /// Whether a transfer's time counts towards the choice between slots and single copies. A single copy cannot
+    /// be streamed, so it is no candidate where the call's data outgrows the cache.
+    #[inline]
+    pub(super) fn is_raced(&self, envelope: &Envelope) -> bool {
+        race::is_open_to(envelope)
+            && self.policy.single_copy.is_none()
+            && !self.streams(envelope.label.signature.bytes())
+    }
+
+    /// Whether the one reader of some data should take it from this process.
+    fn exposes(&mut self, envelope: &Envelope, kind: SlotKind) -> bool {
+        let may_read = envelope.peer.on_node.is_some_and(|peer| !self.neighbours[peer as usize].has_refused);
+        may_read
+            && match self.policy.single_copy {
+                Some(is_forced) => is_forced && envelope.bytes() >= WORTH_SHARING,
+                None => self.is_raced(envelope) && self.race.picks_single_copy(envelope.bytes(), kind),
+            }
     }
 
     /// A slot with a copy of `data`, for one reader.
     pub(super) fn stage_copy(&mut self, context: &mut Context, data: Span) -> Result<Slot> {
-        let request = SlotRequest { bytes: data.bytes(), readers: 1, skew: 0, is_streamed: false };
+        let request = SlotRequest { bytes: data.bytes(), readers: 1, skew: 0, kind: SlotKind::Cached };
         context.counters.staged_bytes += data.bytes() as u64;
         self.take_slot(request, &mut context.memory).inspect(|slot| slot.span.copy_from(data))
     }
@@ -132,13 +172,13 @@ impl Node {
             self.reclaim(memory);
         }
         if request.bytes >= WORTH_RING
-            && !request.is_streamed
+            && request.kind == SlotKind::Ring
             && let Some(slot) = self.slots.take_from_ring(request, memory)?
         {
             return Ok(slot);
         }
         let turn = if request.is_short() { SHORT_SLOTS } else { WARM_SLOTS };
-        let has_cooled = !request.is_streamed && self.slots.count_in_use() % turn == turn - 1;
+        let has_cooled = request.kind != SlotKind::Streamed && self.slots.count_in_use() % turn == turn - 1;
         if has_cooled || !self.slots.has_free(request, memory) {
             self.reclaim(memory);
         }

@@ -13,6 +13,18 @@ pub(super) const SHORT_BYTES: usize = 2 << 10;
 /// Each short slot has a page to itself, or a reader's prefetcher would take the next one from the writer.
 const SHORT_ROOM: usize = 4 << 10;
 
+/// How a slot is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotKind {
+    /// Through the cache. The same few slots are used again and again.
+    Cached,
+    /// Through the cache, with slots taking turns in a long ring. Where a quick shared cache is close by, overwriting
+    /// lines there runs at three times the speed of taking them from the reader's own cache.
+    Ring,
+    /// Past the cache. Between chiplets that is up to ten times as fast as taking lines back from the reader.
+    Streamed,
+}
+
 pub(super) struct Slots {
     ring: Ring,
     in_use: Slab<Use>,
@@ -45,7 +57,7 @@ pub(super) struct SlotRequest {
     pub readers: usize,
     /// How far into a cache line it starts.
     pub skew: usize,
-    pub is_streamed: bool,
+    pub kind: SlotKind,
 }
 
 impl SlotRequest {
@@ -69,7 +81,7 @@ impl Slots {
         let short = memory.take(Pool::Slots, SHORT_ROOM)?;
         memory.touch(short.span());
         memory.give_back(short);
-        self.ring.warm_up(memory)
+        Ok(())
     }
 
     pub fn bytes_in_use(&self) -> usize {

@@ -1,7 +1,7 @@
 //! What ranks tell each other about their endpoints at start-up.
 
 use fabcoll_base::{Error, ErrorKind, Result};
-use fabcoll_fabric::table::Contact;
+use fabcoll_fabric::table::{Carrier, Contact};
 use fabcoll_fabric::{self as fabric, Endpoint, Provider};
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,7 @@ pub(super) fn agree(records: &[EndpointRecord], rank: usize, provider: &Provider
         blocks_on_unexpected: provider.blocks_on_unexpected(),
         leaves_alone_up_to: if row.is_stream { FITS_A_SOCKET } else { row.eager_limit },
         writes_leave_alone: !row.is_stream,
+        copies_as_it_sends: row.carrier == Carrier::Kernel,
         // A socket may stay full for hours. Only a completion tells the watchdog when it can stop.
         max_inject: if row.is_stream { 0 } else { limits.max_inject },
         max_message: records.iter().map(|record| record.max_message).min().unwrap_or(0) as usize,
