@@ -18,7 +18,7 @@ pub(crate) type EngineGuard<'a> = SpinMutexGuard<'a, Engine>;
 /// A mutex whose holder can see that it is wanted, and so can keep it while it spins.
 ///
 /// Unlocking is a plain store. A mutex that can wake sleepers needs an atomic exchange there, which
-/// would make every call wait until its last letter has reached the other core.
+/// would make every call wait until its last packet has reached the other core.
 pub(super) struct EngineLock {
     engine: SpinMutex<Engine>,
     wanted_by: AtomicUsize,
