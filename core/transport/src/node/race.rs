@@ -97,7 +97,10 @@ impl Race {
     /// Times the filling of a slot, unless it is short and was timed lately.
     pub fn start_write(&mut self, kind: SlotKind, bytes: usize, is_trial: bool) {
         let turn = self.classes[class_of(bytes)].streaming_turns.0;
-        if is_trial || bytes >= LONG_BYTES || kind != SlotKind::Ring && (turn < 4 * TRIAL || turn % 8 == 0) {
+        if is_trial
+            || bytes >= LONG_BYTES
+            || kind != SlotKind::Ring && (turn < 4 * TRIAL || turn.is_multiple_of(8))
+        {
             self.start(Leg::SlotWrite(kind));
         }
     }
