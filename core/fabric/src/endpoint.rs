@@ -32,6 +32,8 @@ pub struct Endpoint {
     pub(super) backlog: Option<Backlog>,
     /// The completion flag that means "needs no more progress here" on this provider.
     pub(super) sent: u64,
+    /// The bits that a tag must not have.
+    pub(super) beyond_tags: u64,
     pub(super) domain: Domain,
     name: Vec<u8>,
 }
@@ -59,6 +61,7 @@ impl Endpoint {
                 Sent::Injected => sys::FI_INJECT_COMPLETE,
                 Sent::Transmitted => sys::FI_TRANSMIT_COMPLETE,
             },
+            beyond_tags: u64::MAX.checked_shl(provider.limits.tag_bits).unwrap_or(0),
             backlog: Backlog::needed_by(provider),
             operations: Operations::new(&provider.limits),
             regions: Registry::default(),

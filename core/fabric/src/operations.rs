@@ -44,7 +44,7 @@ pub(super) struct Operation {
 /// What the provider may use until the operation's completion has been read. Its address is the
 /// operation's context.
 #[derive(Debug, Default)]
-#[repr(C)]
+#[repr(C, align(128))]
 pub(super) struct Loan {
     scratch: sys::fi_context2,
     pub local: sys::iovec,
@@ -52,13 +52,26 @@ pub(super) struct Loan {
     pub remote: sys::fi_rma_iov,
 }
 
+/// In place of a link, for a record whose operation has not ended.
+const IN_FLIGHT: u32 = u32::MAX;
+const END_OF_LIST: u32 = u32::MAX - 1;
+
+#[derive(Clone, Copy, Debug)]
+struct Record {
+    /// Stale unless it is in flight.
+    operation: Operation,
+    /// The next unused record of its direction.
+    next: u32,
+}
+
 #[derive(Debug)]
 pub(super) struct Operations {
-    /// A `Vec` that never grows: moving a `Box` would assert that nobody else points into it.
+    /// One for each record. A `Vec` that never grows: moving a `Box` would assert that nobody else points
+    /// into it.
     loans: Vec<UnsafeCell<Loan>>,
-    in_flight: Vec<Option<Operation>>,
-    /// The unused slots for transmits, and those for receives.
-    free: [Vec<u32>; 2],
+    records: Vec<Record>,
+    /// The first unused record for a transmit, and that for a receive.
+    free: [u32; 2],
 }
 
 // SAFETY: the pointers in a loan are only ever handed to the provider.
@@ -68,32 +81,38 @@ impl Operations {
     pub fn new(limits: &Limits) -> Self {
         let (transmits, all) =
             (limits.max_transmits as u32, (limits.max_transmits + limits.max_receives) as u32);
+        let operation = Operation { kind: Kind::Send, token: 0, bytes: 0, peer: None, region: None, mark: None };
+        let link = |next| if next == transmits || next == all { END_OF_LIST } else { next };
         Self {
             loans: (0..all).map(|_| UnsafeCell::default()).collect(),
-            in_flight: vec![None; all as usize],
-            free: [(0..transmits).rev().collect(), (transmits..all).rev().collect()],
+            records: (1..=all).map(|next| Record { operation, next: link(next) }).collect(),
+            free: [0, transmits],
         }
     }
 
     /// Takes a record, unless as many operations of this direction are in flight as may be.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, operation: Operation) -> Option<*mut Loan> {
-        let slot = self.free[usize::from(operation.kind == Kind::Receive)].pop()? as usize;
-        self.in_flight[slot] = Some(operation);
-        Some(self.loans[slot].get())
+        let first = &mut self.free[usize::from(operation.kind == Kind::Receive)];
+        let slot = *first as usize;
+        let record = self.records.get_mut(slot)?;
+        *first = record.next;
+        *record = Record { operation, next: IN_FLIGHT };
+        Some(UnsafeCell::raw_get(self.loans.as_ptr().wrapping_add(slot)))
     }
 
     /// Gives a record back. `None` if `context` is not that of an operation in flight.
-    #[inline]
-    pub fn end(&mut self, context: *mut c_void) -> Option<Operation> {
+    #[inline(always)]
+    pub fn end(&mut self, context: *mut c_void) -> Option<&Operation> {
         let slot = context.addr().wrapping_sub(self.loans.as_ptr().addr()) / size_of::<Loan>();
-        let operation = self.in_flight.get_mut(slot)?.take()?;
-        self.free[usize::from(operation.kind == Kind::Receive)].push(slot as u32);
-        Some(operation)
+        let record = self.records.get_mut(slot).filter(|record| record.next == IN_FLIGHT)?;
+        let first = &mut self.free[usize::from(record.operation.kind == Kind::Receive)];
+        record.next = std::mem::replace(first, slot as u32);
+        Some(&record.operation)
     }
 
     pub fn are_any_in_flight(&self) -> bool {
-        self.in_flight.iter().any(Option::is_some)
+        self.records.iter().any(|record| record.next == IN_FLIGHT)
     }
 
     /// Leaks the loans, for when the provider may still hold them.

@@ -1,7 +1,5 @@
 //! Posting operations and learning of their end. Nothing here allocates.
 
-use std::ffi::c_void;
-
 use fabcoll_fabric_sys as sys;
 
 use super::completion_queue::{Batch, Failure};
@@ -61,8 +59,7 @@ impl Endpoint {
     /// The message normally leaves at once. Keep polling now and then in case it has not.
     #[inline]
     pub fn inject(&mut self, peer: Peer, tag: u64, data: &[u8]) -> Result<Posting> {
-        let provider = &self.domain.provider;
-        if data.len() > provider.limits.max_inject || 64 - tag.leading_zeros() > provider.limits.tag_bits {
+        if data.len() > self.provider().limits.max_inject || tag & self.beyond_tags != 0 {
             return Err(self.unfit_to_inject());
         }
         let address = self.addresses.address_of(peer)?;
@@ -163,15 +160,16 @@ impl Endpoint {
                 report(Completion::Landed(entry.data as u32));
                 continue;
             }
-            let Some(operation) = self.end(entry.op_context) else {
+            let Some(operation) = self.operations.end(entry.op_context) else {
                 return Err(self
                     .provider()
                     .error("fi_cq_read", sys::FI_EIO)
                     .noting("it completed an unknown operation"));
             };
+            self.regions.count(operation.region, -1);
             let bytes = if operation.kind == Kind::Receive { entry.len } else { operation.bytes };
-            if let (Some(backlog), Some(peer), Some(mark)) =
-                (&mut self.backlog, operation.peer, operation.mark)
+            if let Some(mark) = operation.mark
+                && let (Some(backlog), Some(peer)) = (&mut self.backlog, operation.peer)
             {
                 backlog.acknowledged(peer, mark);
             }
@@ -231,7 +229,7 @@ impl Endpoint {
             _ if buffer.bytes > limits.max_message => {
                 refuse(format_args!("moves at most {} bytes at once; split the transfer", limits.max_message))
             }
-            Target::Tag(tag) if 64 - tag.leading_zeros() > limits.tag_bits => {
+            Target::Tag(tag) if tag & self.beyond_tags != 0 => {
                 refuse(format_args!("has tags of {} bits, and {tag:#x} is wider", limits.tag_bits))
             }
             Target::Memory { .. } if limits.writes == Writes::Unsupported => {
@@ -248,14 +246,10 @@ impl Endpoint {
         }
     }
 
-    #[inline]
-    fn end(&mut self, context: *mut c_void) -> Option<Operation> {
-        self.operations.end(context).inspect(|operation| self.regions.count(operation.region, -1))
-    }
-
     #[cold]
     fn explain(&mut self, failure: Failure) -> Error {
-        let operation = self.end(failure.context);
+        let operation = self.operations.end(failure.context).copied();
+        self.regions.count(operation.and_then(|operation| operation.region), -1);
         let call = operation.map_or("fi_cq_read", |operation| operation.kind.call());
         let error = failure.detail.iter().fold(self.provider().error(call, failure.code), Error::noting);
         error.concerning(
