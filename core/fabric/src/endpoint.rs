@@ -11,7 +11,7 @@ use super::completion_queue::CompletionQueue;
 use super::handle::Handle;
 use super::operations::Operations;
 use super::registry::Registry;
-use super::table::{Contact, Sent, is_cache_off};
+use super::table::{Contact, Sent};
 use super::{Access, Buffer, Domain, Error, Peer, Provider, Region, Result};
 
 /// Enough to empty a layered provider's inner queue, of which each poll reads 32 entries.
@@ -178,11 +178,11 @@ impl Endpoint {
 
     fn give_up(&mut self) -> Result<()> {
         let provider = &self.domain.provider;
-        let (row, settings) = (provider.row(), &provider.settings);
+        let row = provider.row();
         // A processor moves data only while we poll. An adapter moves it until the region is gone, and a
         // cache, or a provider that registers buffers by itself, would keep one.
-        let can_revoke = !row.pins || provider.limits.needs_local_regions && is_cache_off(settings);
-        if row.closes_in_mid_transfer || (row.has_thread)(settings) || !can_revoke {
+        let can_revoke = !row.pins || provider.limits.needs_local_regions && provider.uncached_flag != 0;
+        if row.closes_in_mid_transfer || (row.has_thread)(&provider.settings) || !can_revoke {
             return self.shut_down();
         }
         let revoked = provider.check("fi_close(region)", self.regions.close_all());

@@ -81,7 +81,8 @@ impl Operations {
     pub fn new(limits: &Limits) -> Self {
         let (transmits, all) =
             (limits.max_transmits as u32, (limits.max_transmits + limits.max_receives) as u32);
-        let operation = Operation { kind: Kind::Send, token: 0, bytes: 0, peer: None, region: None, mark: None };
+        let operation =
+            Operation { kind: Kind::Send, token: 0, bytes: 0, peer: None, region: None, mark: None };
         let link = |next| if next == transmits || next == all { END_OF_LIST } else { next };
         Self {
             loans: (0..all).map(|_| UnsafeCell::default()).collect(),

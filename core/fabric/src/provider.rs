@@ -8,7 +8,7 @@ use fabcoll_fabric_sys as sys;
 use super::adapter::Adapter;
 use super::info::{Attributes, Info};
 use super::settings::Settings;
-use super::table::{Carrier, Row};
+use super::table::{Carrier, Row, is_cache_wanted};
 use super::{Error, Explanation, Result, locked_memory_limit};
 
 /// More operations than this in flight gain nothing, and each costs room in the completion queue.
@@ -24,6 +24,8 @@ pub struct Provider {
     pub(super) limits: Limits,
     /// The `FI_MR_...` duties.
     pub(super) mr_mode: i32,
+    /// The row's flag for registering past the cache, or 0 if that is not wanted.
+    pub(super) uncached_flag: u64,
     /// The bits that a region's key may use.
     pub(super) key_mask: u64,
     pub(super) job_key: Option<[u8; 16]>,
@@ -88,6 +90,7 @@ impl Provider {
         Self {
             limits: Limits::of(row, &attributes, &settings),
             mr_mode: attributes.domain.mr_mode,
+            uncached_flag: if is_cache_wanted(&settings) { 0 } else { row.uncached_flag },
             key_mask: u64::MAX >> (64 - key_bits),
             // Some builds have only maps, and libfabric 2 is dropping them.
             address_vector_type: match attributes.domain.av_type {

@@ -92,7 +92,7 @@ impl Registry {
         extent: Buffer,
         access: Access,
     ) -> Result<Handle<sys::fid_mr>> {
-        let (start, flags) = (extent.pointer().cast(), access.flags());
+        let (start, access, flags) = (extent.pointer().cast(), access.flags(), domain.provider.uncached_flag);
         let register = |out| {
             let mut statuses = (0..KEY_DRAWS).map(|_| {
                 let key = self.draw_key(&domain.provider);
@@ -102,10 +102,10 @@ impl Registry {
                         domain.handle.raw(),
                         start,
                         extent.bytes,
-                        flags,
+                        access,
                         0,
                         key,
-                        0,
+                        flags,
                         out,
                         null_mut(),
                     )

@@ -85,7 +85,6 @@ fn kernel_monitor(library: &Library) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::table::is_cache_off;
 
     const USUAL: Circumstances =
         Circumstances { peers: 2, locked_memory: u64::MAX, is_late: false, kernel_monitor: &|| None };
@@ -93,6 +92,10 @@ mod tests {
 
     fn settings(providers: &[&str], circumstances: Circumstances) -> Settings {
         Settings::for_rows(providers.iter().map(|name| Row::of(name)), &circumstances)
+    }
+
+    fn is_cache_off(settings: &Settings) -> bool {
+        settings.value("FI_MR_CACHE_MAX_COUNT") == Some("0")
     }
 
     #[test]

@@ -159,7 +159,7 @@ unsafe extern "C" fn register(
     access: u64,
     offset: u64,
     requested_key: u64,
-    flags: u64,
+    _flags: u64,
     out: *mut *mut fid_mr,
     context: *mut c_void,
 ) -> c_int {
@@ -170,8 +170,7 @@ unsafe extern "C" fn register(
         let is_enabled = !domain.ledger().profile.demands(sys::FI_MR_ENDPOINT);
         let face =
             fid_mr { fid: common(), mem_desc: null_mut(), key: if is_enabled { key } else { u64::MAX } };
-        let open =
-            |real| sys::fi_mr_reg(domain.real(), start, bytes, access, offset, key, flags, real, context);
+        let open = |real| sys::fi_mr_reg(domain.real(), start, bytes, access, offset, key, 0, real, context);
         let status = Proxy::open(&domain.shared, Class::Region, face, out, open);
         if status == 0 {
             (**out).mem_desc = (*out).cast();

@@ -6,7 +6,7 @@ mod rows;
 mod variables;
 
 pub(crate) use rows::{KERNEL_ALIAS, ROWS, UNLISTED};
-pub(crate) use variables::{Circumstances, Variable, is_cache_off};
+pub(crate) use variables::{Circumstances, Variable, is_cache_wanted};
 
 use crate::settings::Settings;
 
@@ -128,6 +128,8 @@ pub struct Row {
     pub(crate) hides_local_endpoint: bool,
     /// Whether it bypasses keys and bounds if it is allowed virtual addresses.
     pub(crate) trusts_addresses: bool,
+    /// The flag that registers memory past a cache that somebody else has turned on, or 0.
+    pub(crate) uncached_flag: u64,
 
     // What its operations mean.
     pub(crate) sent: Sent,

@@ -29,6 +29,7 @@ pub(crate) const UNLISTED: Row = Row {
     job_key: JobKey::Ignored,
     hides_local_endpoint: false,
     trusts_addresses: false,
+    uncached_flag: 0,
     sent: Sent::Transmitted,
     staging: None,
     delivers_notices: |_| true,
@@ -130,6 +131,8 @@ pub(crate) const ROWS: &[Row] = &[
         name: "verbs;ofi_rxm",
         chosen: Chosen::ByDefault,
         connects_by_ip: true,
+        // OFI_MR_NOCACHE, which is not in the public headers.
+        uncached_flag: 1 << 60,
         variables: &[variables::RXM, variables::RXM_ON_ADAPTERS],
         // On any adapter, verbs reports whatever ends on a shared receive queue as a message.
         delivers_notices: |settings| variables::rxm_shared_queue(settings).is_none(),

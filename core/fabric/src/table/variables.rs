@@ -49,9 +49,9 @@ pub(super) const NO_CACHE: &[Variable] = &[read_once(CACHE_ENTRIES, |_| is(0))];
 pub(super) const WATCHED_CACHE: &[Variable] =
     &[read_once("FI_MR_CACHE_MONITOR", |here| (here.kernel_monitor)().and_then(is))];
 
-/// Whether closing a region really ends the adapter's access to it.
-pub(crate) fn is_cache_off(settings: &Settings) -> bool {
-    settings.number(CACHE_ENTRIES) == Some(0)
+/// Whether the cache is on by the user's choice or ours, and not merely by libfabric's default.
+pub(crate) fn is_cache_wanted(settings: &Settings) -> bool {
+    settings.number(CACHE_ENTRIES).is_some_and(|entries| entries > 0)
 }
 
 pub(super) const CXI: &[Variable] = &[
