@@ -153,7 +153,7 @@ fn on_remapped_buffers(world: &Communicator) -> Result<()> {
 }
 
 /// Makes the system call itself, as some allocators do, so that no hook in the C library sees it.
-fn replace_pages(mapping: &mut MmapMut) {
+pub fn replace_pages(mapping: &mut MmapMut) {
     let (start, bytes) = (mapping.as_mut_ptr(), mapping.len());
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;

@@ -79,19 +79,6 @@ fn a_fall_back_to_tcp_beside_an_adapter_is_mentioned_once() {
     assert_eq!(job.transcript().matches("although this host has rxe0").count(), 1, "{}", job.transcript());
 }
 
-/// As under an MPI. The cache would miss the remapping among the collectives.
-#[test]
-#[ignore = "needs the adapter of ci/rdma-guest"]
-fn a_cache_that_was_on_before_us_is_bypassed() {
-    let main = |_, config| {
-        let world = fabcoll::init_with(config)?;
-        run_all(&world, Protocol::Auto).and_then(|()| world.close())
-    };
-    // The adapter's queues are too short for libfabric's own guess at the job's size.
-    let variables = [("LD_PRELOAD", "libfabric.so.1"), ("FI_UNIVERSE_SIZE", "16")];
-    ranks_on("verbs", Protocol::Auto).spawn(&variables, main).unwrap().expect_success();
-}
-
 /// Providers have crashed on the connection that a dead peer leaves behind.
 #[test]
 fn survivors_outlive_a_rank_that_is_killed_in_mid_transfer() {

@@ -94,3 +94,16 @@ fn done_sends_arrive_even_if_tcp_stages_them() {
     ];
     assert!(!is_fresh("transfers::a_send_that_is_done_arrives_without_its_sender", &staged));
 }
+
+/// As in a process where an MPI has loaded libfabric before us, and left its cache on.
+#[test]
+#[ignore = "needs the adapter of ci/rdma-guest"]
+fn a_cache_that_was_on_before_us_is_bypassed() {
+    // The adapter's queues are too short for libfabric's own guess at the job's size.
+    let loaded = [("LD_PRELOAD", "libfabric.so.1"), ("FI_UNIVERSE_SIZE", "16")];
+    assert!(!is_fresh(
+        "transfers::memory_that_is_remapped_and_registered_again_has_its_new_contents",
+        &loaded
+    ));
+    assert!(!is_fresh("transfers::nothing_lands_in_an_abandoned_endpoint", &loaded));
+}

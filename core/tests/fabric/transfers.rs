@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use fabcoll::fabric::{Access, Posting, Remote, Writes};
+use memmap2::MmapMut;
 
+use crate::collectives::replace_pages;
 use crate::pair::Seen::{Done, Landed};
 use crate::pair::{PATIENCE, Pair, on_each_provider, pattern};
 
@@ -142,5 +144,28 @@ fn nothing_lands_in_an_abandoned_endpoint() {
         }
         assert!(std::hint::black_box(&memory).iter().all(|byte| *byte == 2));
         near.endpoint.abandon().unwrap();
+    });
+}
+
+/// A cached registration would go on using the old pages.
+#[test]
+fn memory_that_is_remapped_and_registered_again_has_its_new_contents() {
+    const BYTES: usize = 1 << 20;
+    on_each_provider(|mut pair| {
+        let mut mapping = MmapMut::map_anon(BYTES).unwrap();
+        let into = pair.far.endpoint.allocate(BYTES, Access::Local).unwrap();
+        for round in 1..4 {
+            replace_pages(&mut mapping);
+            mapping.fill(round);
+            // SAFETY: the mapping is left alone until it is deregistered.
+            let from =
+                unsafe { pair.near.endpoint.register(mapping.as_mut_ptr(), BYTES, Access::Source) }.unwrap();
+            assert_eq!(pair.far.endpoint.receive(0, into.buffer(0..BYTES), 0).unwrap(), Posting::Accepted);
+            pair.post(|endpoint, peer| endpoint.send(peer, 0, from.buffer(0..BYTES), 0));
+            pair.expect(&[Done { token: 0, bytes: BYTES }], &[Done { token: 0, bytes: BYTES }]);
+            assert!(pair.far.contents(into, BYTES) == [round; BYTES], "old pages in round {round}");
+            pair.near.endpoint.deregister(from).unwrap();
+        }
+        pair.close();
     });
 }
