@@ -7,8 +7,8 @@ use fabcoll_control::Source;
 /// Joins the job that this process was launched in, and returns the communicator of all its ranks.
 ///
 /// Without a launcher the process is rank 0 of 1. Settings come from the `FABCOLL_*` variables.
-/// A job on several nodes sets defaults for libfabric in the environment, so call it before starting
-/// threads that read the environment from C.
+/// A job on several nodes adds defaults for libfabric to the environment for a moment. Other threads may read
+/// the environment meanwhile, but not change it.
 ///
 /// ```
 /// let world = fabcoll::init()?;

@@ -52,9 +52,8 @@ impl Error {
     #[cold]
     #[doc(hidden)]
     pub fn system(action: impl Display, cause: std::io::Error) -> Self {
-        let remedy = crate::system::descriptors::remedy(&cause)
-            .map_or_else(String::new, |remedy| format!("; {remedy}"));
-        Self::new(ErrorKind::System, format_args!("cannot {action}: {cause}{remedy}"))
+        let error = Self::new(ErrorKind::System, format_args!("cannot {action}: {cause}"));
+        crate::system::descriptors::remedy(&cause).into_iter().fold(error, Self::followed_by)
     }
 
     /// A peer's failure whose cause this rank does not know.
@@ -82,6 +81,11 @@ impl Error {
     #[doc(hidden)]
     pub fn within(mut self, context: impl Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn followed_by(mut self, remark: impl Display) -> Self {
+        self.0.message = format!("{}; {remark}", self.0.message);
         self
     }
 

@@ -35,6 +35,7 @@ pub use prefetch::prefetch_for_writing;
 pub use strided::{Cursor, Strided};
 pub use user::{UserOp, is_inside_operator};
 
+use fabcoll_base::system::float::DefaultVectorUnit;
 use fabcoll_base::{Error, ErrorKind, Result};
 use instruction_set::InstructionSet;
 
@@ -47,6 +48,8 @@ pub struct Reduction {
     method: Method,
     element_size: usize,
     class: OperatorClass,
+    /// Whether it is built in and computes with floating-point numbers.
+    is_floating: bool,
     codes: (u8, u8),
 }
 
@@ -72,7 +75,15 @@ impl Reduction {
             Op::Sum | Op::Product if element.rounds() => OperatorClass::Rounding,
             _ => OperatorClass::Exact,
         };
-        Ok(Self { method, element_size: element.size(), class, codes: (element as u8, op as u8) })
+        use ElementType::{DoubleInt, FloatInt, TwoDouble, TwoReal};
+        let is_floating = element.rounds() || matches!(element, FloatInt | DoubleInt | TwoReal | TwoDouble);
+        Ok(Self {
+            method,
+            element_size: element.size(),
+            class,
+            is_floating,
+            codes: (element as u8, op as u8),
+        })
     }
 
     /// Wraps an associative operator on elements of `element_size` bytes.
@@ -89,7 +100,13 @@ impl Reduction {
             true => (OperatorClass::Rounding, USER_COMMUTATIVE),
             false => (OperatorClass::Ordered, USER_ORDERED),
         };
-        Self { method: Method::User(Arc::new(combine)), element_size, class, codes: (0, code) }
+        Self {
+            method: Method::User(Arc::new(combine)),
+            element_size,
+            class,
+            is_floating: false,
+            codes: (0, code),
+        }
     }
 
     /// What selection must know of the operator.
@@ -128,6 +145,8 @@ impl Reduction {
     ) -> Result<()> {
         debug_assert!(sources.len() >= 2 && !destinations.is_empty());
         let fold = fold::Fold { sources, destinations, bytes, element: self.element_size, streamed };
+        // All ranks must get the same bits, however each of them rounds.
+        let _modes = self.is_floating.then(DefaultVectorUnit::enter);
         // SAFETY: the caller's promises are those that `Fold` asks for.
         unsafe {
             match &self.method {

@@ -102,7 +102,7 @@ impl Config {
     /// A bad value or a misspelt name is an error. A `FABCOLL_*` name that resembles no setting
     /// gets a warning on stderr.
     pub fn from_env() -> Result<Self> {
-        Self::from_variables(std::env::vars_os())
+        fabcoll_base::system::float::with_default_environment(|| Self::from_variables(std::env::vars_os()))
     }
 
     fn from_variables(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Result<Self> {

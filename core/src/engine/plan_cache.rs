@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use fabcoll_algorithms::plan::{Geometry, Plan, Step};
 use fabcoll_algorithms::{Choice, Collective, Layout, OperatorClass, Problem, SelectError, Selector};
+use fabcoll_base::system::descriptors;
+use fabcoll_base::system::float::with_default_environment;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -139,6 +141,15 @@ impl PlanCache {
 impl Order {
     #[cold]
     pub fn build(&self) -> Result<Program> {
+        let program = with_default_environment(|| self.select_and_plan())?;
+        if program.uses_network {
+            // It may lead to new connections.
+            descriptors::reserve_standard();
+        }
+        Ok(program)
+    }
+
+    fn select_and_plan(&self) -> Result<Program> {
         let Key { collective, operator, in_place, root, element, bytes, largest_block } = self.key;
         let problem =
             Problem { collective, layout: &self.layout, root, operator, element, bytes, largest_block };

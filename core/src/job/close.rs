@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use fabcoll_base::system::float::with_default_environment;
+
 use super::{Job, catch_bug};
 use crate::engine::{Engine, GroupId};
 use crate::{Error, ErrorKind, Result};
@@ -46,7 +48,7 @@ impl Job {
         let mut engine = self.wait_until(self.lock(), Engine::is_idle);
         if engine.begin_closing() {
             drop(engine);
-            let closed = catch_bug(|| self.say_goodbye()).flatten();
+            let closed = catch_bug(|| with_default_environment(|| self.say_goodbye())).flatten();
             engine = self.lock();
             self.settle(&mut engine, closed);
         }

@@ -17,6 +17,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use fabcoll_algorithms::Place;
+use fabcoll_base::system::descriptors::note_shortage;
+use fabcoll_base::system::float::with_default_environment;
 use fabcoll_transport::Member;
 
 use lock::{EngineGuard, EngineLock};
@@ -263,7 +265,7 @@ impl Job {
         let failure = self.control.failure().filter(|_| engine.is_usable() || engine.is_failing());
         failure
             .or_else(|| overdue.inspect(|error| self.control.abort(error)))
-            .map(|error| engine.fail(error))
+            .map(|error| with_default_environment(|| engine.fail(error)))
             .is_some()
     }
 
@@ -279,6 +281,7 @@ impl Job {
         if !engine.is_usable() {
             return;
         }
+        let error = note_shortage(error);
         // This rank waits for the cause before it closes its endpoint, which would break further connections.
         if may_follow_from_a_peers_failure(&error) {
             return engine.begin_failing(error);
@@ -286,7 +289,7 @@ impl Job {
         if !self.control.has_failed() {
             self.control.abort(&error);
         }
-        engine.fail(error);
+        with_default_environment(|| engine.fail(error));
     }
 
     #[inline]

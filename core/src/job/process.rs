@@ -6,6 +6,7 @@ use std::sync::{Arc, Once, Weak};
 
 use super::Job;
 use crate::{Error, ErrorKind, Result};
+use fabcoll_base::system::{exit, warn};
 
 /// How many forks lie between the first process and this one. Cheaper to read than the process id.
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -48,9 +49,14 @@ impl Process {
 pub(super) fn close_at_exit(job: &Arc<Job>) {
     extern "C" fn close(status: c_int, job: *mut c_void) {
         // SAFETY: this is the pointer from `into_raw` below, and the handler runs once.
-        let job = unsafe { Weak::from_raw(job.cast::<Job>().cast_const()) };
-        if let Some(Err(error)) = job.upgrade().filter(|_| status == 0).map(|job| job.close()) {
-            fabcoll_base::system::warn(error);
+        let Some(job) = unsafe { Weak::from_raw(job.cast::<Job>().cast_const()) }.upgrade() else { return };
+        // What a handler or an operator has interrupted will never go on, and may hold locks that closing needs.
+        if status == 0 && !fabcoll_kernels::is_inside_operator() && !exit::is_in_signal_handler() {
+            job.close().unwrap_or_else(warn);
+        } else if job.process.is_current() {
+            // libfabric's destructor runs next, and frees what the watchdog would poll.
+            job.watchdog.dismiss();
+            drop(job.engine.lock_soon());
         }
     }
     // SAFETY: `close` is a function of the right type, and owns its argument.

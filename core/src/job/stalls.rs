@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use fabcoll_base::system::descriptors;
+
 use super::{Job, member};
 use crate::engine::{Engine, Stall};
 use crate::{Error, ErrorKind, Result};
@@ -32,7 +34,13 @@ impl Job {
         for (peer, answer) in self.control.take_answers() {
             engine.hear(peer, &answer)?;
         }
-        for stall in engine.watch(now, self.patience)? {
+        let stalls = engine.watch(now, self.patience)?;
+        if !stalls.is_empty() && self.provider.is_some() {
+            // Providers that cannot accept a connection try again for ever, and report nothing.
+            descriptors::check_accepting(self.control.port())
+                .map_err(|cause| Error::system("accept another rank's connection", cause))?;
+        }
+        for stall in stalls {
             match stall {
                 Stall::Ask { rank, question } => self.control.ask(rank, question),
                 Stall::Report { call, idle, missing, awaited, is_fatal } => {
@@ -44,9 +52,11 @@ impl Job {
                             self.name(&missing) + if missing.len() == 1 { " has" } else { " have" }
                         )
                     };
-                    let (rank, seconds) = (self.rank, idle.as_secs_f64());
-                    let message =
-                        format!("rank {rank} has made no progress for {seconds:.1} s in {call}: {reason}");
+                    // In whole numbers, since the program may trap on inexact results.
+                    let (rank, seconds, tenths) = (self.rank, idle.as_secs(), idle.subsec_millis() / 100);
+                    let message = format!(
+                        "rank {rank} has made no progress for {seconds}.{tenths} s in {call}: {reason}"
+                    );
                     if is_fatal {
                         let error = Error::new(
                             ErrorKind::Timeout,
@@ -57,7 +67,10 @@ impl Job {
                             .or(awaited.first())
                             .map_or(error.clone(), |late| error.blaming(*late)));
                     }
-                    fabcoll_base::system::warn(message);
+                    fabcoll_base::system::warn(descriptors::note_shortage(Error::new(
+                        ErrorKind::Timeout,
+                        message,
+                    )));
                 }
             }
         }

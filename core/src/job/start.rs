@@ -3,6 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use fabcoll_algorithms::{Layout, Model, Place, Selector};
+use fabcoll_base::system::descriptors;
+use fabcoll_base::system::float::with_default_environment;
 use fabcoll_control::{Joined, Source};
 use fabcoll_fabric::{Provider, Request, is_locked_memory_tight};
 use fabcoll_transport::network::{Network, OpenEndpoint, Wire};
@@ -37,6 +39,10 @@ pub(crate) fn start(
     source: Source,
     interconnect: Interconnect,
 ) -> Result<(Arc<Job>, GroupId)> {
+    with_default_environment(|| join(config, source, interconnect))
+}
+
+fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(Arc<Job>, GroupId)> {
     let owns_process = matches!(source, Source::Environment);
     let joined = fabcoll_control::join(&config.for_start_up(), source)?;
     let places: Vec<_> = joined
@@ -47,6 +53,7 @@ pub(crate) fn start(
     let neighbours: Vec<_> =
         (0..joined.size).filter(|rank| places[*rank].node == places[joined.rank].node).collect();
     let (engine, provider) = build_engine(config, &joined, &neighbours, interconnect)
+        .map_err(descriptors::note_shortage)
         .inspect_err(|error| joined.control.abort(error))?;
     let job = Arc::new(Job {
         engine: Arc::new(EngineLock::new(engine)),

@@ -3,7 +3,7 @@
 //! It carries non-blocking calls on. It also polls for a while after a send that nothing waited for, which a
 //! provider may have had to queue, or may have to retransmit in software. When nothing is open, it is parked.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -33,6 +33,7 @@ pub(super) struct Watchdog {
     thread: OnceLock<Thread>,
     /// Changed only under the engine's lock.
     pace: AtomicU8,
+    is_dismissed: AtomicBool,
 }
 
 impl Watchdog {
@@ -59,6 +60,11 @@ impl Watchdog {
             self.pace.store(SLOW, Relaxed);
             self.wake();
         }
+    }
+
+    /// Keeps the thread out of the engine from the end of its present turn on.
+    pub fn dismiss(&self) {
+        self.is_dismissed.store(true, Relaxed);
     }
 
     #[cold]
@@ -93,6 +99,9 @@ fn look_in(job: &Job, driver: Driver, quiet: &mut Duration) -> Option<u8> {
     let Some(mut engine) = job.engine.try_lock().filter(|_| !job.engine.is_wanted()) else {
         return Some(SLOW.max(pace.load(Relaxed)));
     };
+    if job.watchdog.is_dismissed.load(Relaxed) {
+        return Some(PARKED);
+    }
     // A closing rank polls for itself, and knows which errors then matter.
     if !engine.is_closing() && take_turn(job, &mut engine, driver) {
         return None;

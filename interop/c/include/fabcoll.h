@@ -693,8 +693,8 @@ fabcoll_status fabcoll_wait(struct fabcoll_request **request);
 fabcoll_status fabcoll_request_free(struct fabcoll_request **request);
 
 // Joins the ranks that the launcher started; without one, this is rank 0 of 1. Collective.
-// A program that also uses MPI calls `fabcoll_init_from_mpi` instead. Every way to start may call
-// `setenv`, so no other thread may use the environment meanwhile.
+// A program that also uses MPI calls `fabcoll_init_from_mpi` instead. However a job starts, other
+// threads may read the environment meanwhile, but not change it.
 fabcoll_status fabcoll_init(struct fabcoll_comm **world);
 
 // Joins `size` ranks that can reach each other through `exchange`, which is used only during this call.

@@ -14,8 +14,8 @@ pub type fabcoll_exchange = Option<
 >;
 
 /// Joins the ranks that the launcher started; without one, this is rank 0 of 1. Collective.
-/// A program that also uses MPI calls `fabcoll_init_from_mpi` instead. Every way to start may call
-/// `setenv`, so no other thread may use the environment meanwhile.
+/// A program that also uses MPI calls `fabcoll_init_from_mpi` instead. However a job starts, other
+/// threads may read the environment meanwhile, but not change it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fabcoll_init(world: *mut *mut fabcoll_comm) -> fabcoll_status {
     // SAFETY: the caller's pointer is null or valid.

@@ -2,12 +2,17 @@
 
 use std::ffi::c_int;
 use std::io;
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 
 use nix::fcntl::{OFlag, open};
+use nix::poll::{PollTimeout, poll};
 use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::socket::sockopt::AcceptConn;
+use nix::sys::socket::{SockaddrStorage, getsockname, getsockopt};
 use nix::sys::stat::Mode;
+
+use crate::{Error, ErrorKind};
 
 /// Takes the lowest free number. Reading and writing it fail, as if it were closed.
 fn placeholder() -> io::Result<OwnedFd> {
@@ -46,8 +51,46 @@ pub fn check_free(count: usize) -> io::Result<()> {
     (0..count).map(|_| placeholder()).collect::<io::Result<Vec<_>>>().map(drop)
 }
 
+/// Fails if no descriptor is free while a connection waits to be accepted, at another port than `ignored`.
+pub fn check_accepting(ignored: u16) -> io::Result<()> {
+    let has_a_caller = |number| {
+        // SAFETY: the descriptor is only looked at, and one that is closed meanwhile gives errors.
+        let socket = unsafe { BorrowedFd::borrow_raw(number) };
+        getsockopt(&socket, AcceptConn) == Ok(true)
+            && getsockname::<SockaddrStorage>(number)
+                .is_ok_and(|address| port_of(&address).is_some_and(|port| port != ignored))
+            && poll(&mut [super::readable(&socket)], PollTimeout::ZERO) == Ok(1)
+    };
+    match check_free(1) {
+        Err(cause) if cause.raw_os_error() == Some(libc::EMFILE) && (0..limit()).any(has_a_caller) => {
+            Err(cause)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn port_of(address: &SockaddrStorage) -> Option<u16> {
+    address.as_sockaddr_in().map(|v4| v4.port()).or(address.as_sockaddr_in6().map(|v6| v6.port()))
+}
+
+fn limit() -> RawFd {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft.try_into().unwrap_or(RawFd::MAX))
+}
+
+/// Adds the remedy to an error that a lack of descriptors may have caused, as libfabric does not say so.
+pub fn note_shortage(error: Error) -> Error {
+    /// More than libfabric gives back when it fails to open an endpoint.
+    const FEW: usize = 16;
+    let is_possible = !matches!(error.kind(), ErrorKind::InvalidArgument | ErrorKind::Mismatch);
+    match check_free(FEW).err().as_ref().and_then(remedy) {
+        Some(remedy) if is_possible && !error.to_string().contains(&remedy) => {
+            error.followed_by(format_args!("this process has few descriptors left: {remedy}"))
+        }
+        _ => error,
+    }
+}
+
 /// What to do about `cause`, if it is a lack of descriptors.
 pub(crate) fn remedy(cause: &io::Error) -> Option<String> {
-    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
-    (cause.raw_os_error() == Some(libc::EMFILE)).then(|| format!("raise `ulimit -n`, which is {limit}"))
+    (cause.raw_os_error() == Some(libc::EMFILE)).then(|| format!("raise `ulimit -n`, which is {}", limit()))
 }

@@ -2,7 +2,7 @@
 //!
 //! A program may trap on exceptions, round in another direction, or flush tiny numbers to zero, and
 //! each rank may do so differently. Ranks that priced algorithms in those modes would select different
-//! ones. Both functions here also leave the caller's exception flags as they were.
+//! ones. Both guards here also leave the caller's exception flags as they were.
 
 use std::ffi::c_int;
 
@@ -18,21 +18,32 @@ unsafe extern "C" {
     fn fesetenv(wanted: *const Environment) -> c_int;
 }
 
-/// Runs `body`, and any C that it calls, in the default environment. It costs some hundred cycles.
-pub fn with_default_environment<T>(body: impl FnOnce() -> T) -> T {
-    struct Restore(Environment);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            // SAFETY: `fegetenv` filled it in.
-            unsafe { fesetenv(&self.0) };
+/// While this lives, the thread has the default environment. It costs some hundred cycles.
+pub struct DefaultEnvironment(Environment);
+
+impl DefaultEnvironment {
+    /// Sets the caller's environment aside.
+    pub fn enter() -> Self {
+        let mut callers = [0; 8];
+        // SAFETY: there is room for the one, and the other is what Rust's code assumes.
+        unsafe {
+            fegetenv(&mut callers);
+            fesetenv(DEFAULT);
         }
+        Self(callers)
     }
-    let mut callers = Restore([0; 8]);
-    // SAFETY: there is room for the one, and the other is what Rust's code assumes.
-    unsafe {
-        fegetenv(&mut callers.0);
-        fesetenv(DEFAULT);
+}
+
+impl Drop for DefaultEnvironment {
+    fn drop(&mut self) {
+        // SAFETY: `fegetenv` filled it in.
+        unsafe { fesetenv(&self.0) };
     }
+}
+
+/// Runs `body`, and any C that it calls, in the default environment.
+pub fn with_default_environment<T>(body: impl FnOnce() -> T) -> T {
+    let _guard = DefaultEnvironment::enter();
     apart(body)
 }
 
@@ -42,27 +53,37 @@ fn apart<T>(body: impl FnOnce() -> T) -> T {
     std::hint::black_box(std::hint::black_box(body)())
 }
 
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub use registers::with_default_vector_unit;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub use with_default_environment as with_default_vector_unit;
+pub use DefaultEnvironment as DefaultVectorUnit;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub use registers::DefaultVectorUnit;
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod registers {
     use std::arch::asm;
 
-    /// Like [`with_default_environment`](super::with_default_environment) in a few cycles, for a `body`
-    /// that computes from memory to memory, has no `long double` and does not unwind.
-    #[inline(always)]
-    pub fn with_default_vector_unit(body: impl FnOnce()) {
-        // Reading is cheap and writing is not, and most programs need no write.
-        let callers = read();
-        if callers & !FLAGS != DEFAULT {
-            write(callers & FLAGS | DEFAULT);
+    /// Like [`DefaultEnvironment`](super::DefaultEnvironment) in a few cycles, for code that computes from
+    /// memory to memory and has no `long double`. Reading the registers is cheap, and most programs need no write.
+    pub struct DefaultVectorUnit(u64);
+
+    impl DefaultVectorUnit {
+        /// Sets the caller's modes aside.
+        #[inline(always)]
+        pub fn enter() -> Self {
+            let callers = read();
+            if callers & !FLAGS != DEFAULT {
+                write(callers & FLAGS | DEFAULT);
+            }
+            Self(callers)
         }
-        body();
-        if read() != callers {
-            write(callers);
+    }
+
+    impl Drop for DefaultVectorUnit {
+        #[inline(always)]
+        fn drop(&mut self) {
+            if read() != self.0 {
+                write(self.0);
+            }
         }
     }
 

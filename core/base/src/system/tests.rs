@@ -24,8 +24,13 @@ fn third() -> u64 {
 
 #[test]
 fn the_callers_rounding_and_flags_are_set_aside_and_restored() {
-    let guards: [fn(&mut dyn FnMut()); 2] =
-        [|body| float::with_default_environment(body), |body| float::with_default_vector_unit(body)];
+    let guards: [fn(&mut dyn FnMut()); 2] = [
+        |body| float::with_default_environment(body),
+        |body| {
+            let _guard = float::DefaultVectorUnit::enter();
+            body()
+        },
+    ];
     for guard in guards {
         for (direction, callers_third) in [(UPWARD, THIRD + 1), (0, THIRD)] {
             let mut inside = 0;

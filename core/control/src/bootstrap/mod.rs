@@ -19,7 +19,7 @@ use self::roster::{Entry, Roster};
 use self::whereabouts::Whereabouts;
 use crate::Settings;
 use crate::overlay::{Control, Topology};
-use fabcoll_base::system::descriptors;
+use fabcoll_base::system::{descriptors, exit};
 use fabcoll_base::{Error, ErrorKind, Result};
 
 /// The most ranks that a job may have.
@@ -75,6 +75,7 @@ pub struct Joined {
 /// Joins the job, and checks that the ranks' settings agree.
 pub fn join(settings: &Settings, source: Source) -> Result<Joined> {
     descriptors::reserve_standard();
+    exit::stay_loaded();
     match source {
         Source::Environment => {
             let (topology, launcher) = launcher::from_environment(settings)?;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
-use nix::poll::PollFd;
+use nix::poll::{PollFd, PollTimeout};
 use socket2::{Domain, Socket, Type};
 
 use super::connection::Connection;
@@ -61,9 +61,13 @@ impl Door {
         for stranger in std::mem::take(&mut self.strangers) {
             self.examine(stranger, &mut admit);
         }
-        descriptors::reserve_standard();
         // Bounded, so that a flood of connections leaves time for the caller's other work.
         for _ in 0..STRANGERS {
+            // Without a free descriptor, `accept` fails even if nobody is calling.
+            if nix::poll::poll(&mut [readable(&*self.listener)], PollTimeout::ZERO) == Ok(0) {
+                break;
+            }
+            descriptors::reserve_standard();
             match self.listener.accept().and_then(|(socket, _)| Connection::new(socket)) {
                 Ok(stranger) => self.examine(stranger, &mut admit),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,

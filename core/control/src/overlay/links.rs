@@ -9,6 +9,7 @@ use super::connection::{Connection, Interest};
 use super::handshake::{Hello, Identity, Purpose};
 use super::notice::Notice;
 use super::topology::Topology;
+use fabcoll_base::system::descriptors::note_shortage;
 use fabcoll_base::{Error, ErrorKind, Result};
 
 /// Room for an allgather of 2 KiB from each of 131,072 ranks.
@@ -94,7 +95,7 @@ impl Links {
     pub fn fail(&mut self, error: Error, notice: Notice) {
         if self.failure.is_none() {
             self.tell_all(&Message::Failure(notice.clone()));
-            self.failure = Some((error, notice));
+            self.failure = Some((note_shortage(error), notice));
         }
     }
 

@@ -124,6 +124,11 @@ impl Control {
         self.contacts.get(rank).map_or("an unknown host", |contact| &contact.host)
     }
 
+    /// Where this rank takes questions.
+    pub fn port(&self) -> u16 {
+        self.contacts[self.topology.rank].address.port()
+    }
+
     /// Whether any rank is known to have failed. It is cheap enough to spin on.
     #[inline]
     pub fn has_failed(&self) -> bool {

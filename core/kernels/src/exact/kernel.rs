@@ -12,7 +12,8 @@ const LANES: usize = 16;
 
 /// Sums `bytes` from offset `at` of each source into `output`.
 ///
-/// The ranges are valid, at any alignment, and `output` equals or avoids each of the others.
+/// The ranges are valid, at any alignment, and `output` equals or avoids each of the others. The thread
+/// has the default floating-point modes, as error-free additions require.
 pub(crate) type Whole = unsafe fn(sources: &[*const u8], at: usize, output: *mut u8, bytes: usize);
 
 pub(crate) fn whole<F: Format>(set: InstructionSet) -> Whole {
@@ -25,18 +26,12 @@ unsafe fn run<F: Format>(sources: &[*const u8], at: usize, output: *mut u8, byte
     let mut done = 0;
     // SAFETY: every step reads and writes whole elements below `bytes`.
     unsafe {
-        if floats_follow_ieee() {
-            while bytes - done >= LANES * size {
-                output.add(done).cast::<[F; LANES]>().write_unaligned(sums(sources, at + done));
-                done += LANES * size;
-            }
-            while done < bytes {
-                output.add(done).cast::<[F; 1]>().write_unaligned(sums(sources, at + done));
-                done += size;
-            }
+        while bytes - done >= LANES * size {
+            output.add(done).cast::<[F; LANES]>().write_unaligned(sums(sources, at + done));
+            done += LANES * size;
         }
         while done < bytes {
-            output.add(done).cast::<F>().write_unaligned(accumulate(sources, at + done));
+            output.add(done).cast::<[F; 1]>().write_unaligned(sums(sources, at + done));
             done += size;
         }
     }
@@ -91,30 +86,4 @@ unsafe fn accumulate<F: Format>(sources: &[*const u8], at: usize) -> F {
         sum.add(unsafe { source.add(at).cast::<F>().read_unaligned() }.parts());
     }
     sum.round()
-}
-
-/// Whether this thread rounds to nearest, keeps subnormals and masks exceptions, as error-free additions
-/// require. Programs built with `-ffast-math`, or by Intel's compilers, start out flushing subnormals.
-#[inline(always)]
-fn floats_follow_ieee() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    {
-        const STICKY_FLAGS: u32 = 0x3f;
-        const DEFAULT_MODES: u32 = 0x1f80;
-        let mut status = 0_u32;
-        // SAFETY: the instruction only stores the control and status register in `status`.
-        unsafe {
-            std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut status, options(nostack, preserves_flags))
-        };
-        status & !STICKY_FLAGS == DEFAULT_MODES
-    }
-    #[cfg(target_arch = "aarch64")]
-    {
-        let modes: u64;
-        // SAFETY: the instruction only reads the control register.
-        unsafe { std::arch::asm!("mrs {}, fpcr", out(reg) modes, options(nomem, nostack, preserves_flags)) };
-        modes == 0
-    }
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    false
 }
