@@ -76,6 +76,8 @@ impl CompletionQueue {
             let has_detail = entry.prov_errno != 0 && entry.prov_errno.abs() != entry.err;
             let detail =
                 has_detail.then(|| text_at(sys::fi_cq_strerror(self.handle.raw(), &entry, &mut text)));
+            // opx has no texts.
+            let detail = detail.filter(|text| !text.is_empty());
             Failure { context: entry.op_context, code: entry.err.abs(), detail }
         }
     }

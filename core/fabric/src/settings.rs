@@ -1,6 +1,7 @@
 //! The values of libfabric's variables in this process: the user's, or else the provider table's.
 
 use std::env;
+use std::ffi::CString;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -56,8 +57,11 @@ impl Settings {
         self.0.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str())
     }
 
+    /// As libfabric reads it, with `strtol`: in any of C's bases, up to the first stray character.
     pub fn number(&self, name: &str) -> Option<usize> {
-        self.value(name)?.trim().parse().ok()
+        let text = CString::new(self.value(name)?).ok()?;
+        // SAFETY: the text is a C string, and the place for its end may be null.
+        Some(unsafe { libc::strtol(text.as_ptr(), std::ptr::null_mut(), 0) } as usize)
     }
 
     /// Calls into libfabric where it may read them. Afterwards they are gone, so no child inherits them.
@@ -121,6 +125,12 @@ mod tests {
         assert_eq!(queues(2000, 8), (512, 12_672));
         assert_eq!(queues(2000, 1024), (1536, 13_696));
         assert_eq!(queues(16_384, 1024), (1536, 71_168));
+    }
+
+    #[test]
+    fn numbers_mean_what_libfabric_takes_them_for() {
+        let number = |text: &str| Settings(vec![("FI_SIZE", text.to_owned())]).number("FI_SIZE");
+        assert_eq!([" 4096\n", "0x1000", "010", "16k", "off"].map(number), [4096, 4096, 8, 16, 0].map(Some));
     }
 
     #[test]

@@ -85,7 +85,10 @@ pub(super) static PROFILES: [Profile; 8] = [
         tag_bits: 48,
         cq_data_bytes: 8,
         has_write_with_data: false,
-        on_opening: &[(STALE_CACHE, |_| has_kernel_monitor() || is_set("FI_MR_CACHE_MAX_COUNT", "0"))],
+        on_opening: &[
+            (STALE_CACHE, |_| has_kernel_monitor() || is_set("FI_MR_CACHE_MAX_COUNT", "0")),
+            ("a full match list would abort", |_| is_set("FI_CXI_RX_MATCH_MODE", "hybrid")),
+        ],
         ..LENIENT
     },
     Profile {

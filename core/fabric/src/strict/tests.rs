@@ -253,6 +253,10 @@ fn what_a_domain_is_opened_with() {
     for setting in ["cxi:0", "cxi:1", "opx:0", "opx:1", "verbs;ofi_rxm:0"] {
         refused("a registration cache can miss a remapping", setting, &unset);
     }
+    refused("a full match list would abort", "cxi:1", &|provider| {
+        unset(provider);
+        provider.settings.extend("FI_MR_CACHE_MAX_COUNT", Some("0".to_owned()));
+    });
     refused("a fork would abort", "efa:1", &unset);
     refused("a hidden endpoint is opened", "efa:1", &|it| *it.info.attributes().caps |= sys::FI_LOCAL_COMM);
     refused("the job has no key of its own", "psm3:1", &|provider| provider.job_key = None);

@@ -54,10 +54,16 @@ pub(crate) fn is_cache_wanted(settings: &Settings) -> bool {
     settings.number(CACHE_ENTRIES).is_some_and(|entries| entries > 0)
 }
 
+const CXI_MATCHING: &str = "FI_CXI_RX_MATCH_MODE";
+
 pub(super) const CXI: &[Variable] = &[
     read_once(CACHE_ENTRIES, |here| (here.kernel_monitor)().and_then(|_| is(4096))),
     // It sizes a queue by this, and must not get the small number that suits rxm.
     read_once("FI_UNIVERSE_SIZE", |here| is(here.peers.max(1024))),
+    // A node's ranks share the adapter's match list. By default it aborts when their receives outgrow that.
+    read_once(CXI_MATCHING, |_| is("hybrid")),
+    // That mode pins six of these buffers, which would have 12 MiB each.
+    read_once("FI_CXI_REQ_BUF_SIZE", |_| is(2 << 20).filter(|_| env::var_os(CXI_MATCHING).is_none())),
 ];
 
 /// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
