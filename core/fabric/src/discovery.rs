@@ -72,13 +72,16 @@ impl Provider {
 
 impl Discovery {
     fn run(peers: usize) -> Result<Self> {
-        const TAGGED: u64 = sys::FI_TAGGED | sys::FI_DIRECTED_RECV;
+        const DIRECTED: u64 = sys::FI_TAGGED | sys::FI_DIRECTED_RECV;
         let (library, machine) = (Library::load()?, Machine::read());
         let settings = Settings::of_process(library, &machine, peers);
         let query = |caps| settings.apply(|| sys::keeping_signal_handlers(|| Info::query(library, caps)));
-        let (mut infos, mut tagged_only) = (query(TAGGED | sys::FI_RMA)?, query(TAGGED)?);
-        tagged_only.retain(|info| infos.iter().all(|known| known.provider_name() != info.provider_name()));
-        infos.append(&mut tagged_only);
+        // Each provider is taken with the most that it can do.
+        let mut infos: Vec<Info> = Vec::new();
+        for caps in [DIRECTED | sys::FI_RMA, DIRECTED, sys::FI_TAGGED] {
+            let known: Vec<_> = infos.iter().map(Info::provider_name).collect();
+            infos.extend(query(caps)?.into_iter().filter(|info| !known.contains(&info.provider_name())));
+        }
 
         let found = Adapter::behind(infos.iter().map(Info::offer), &machine);
         let (infos, adapters) = found.into_iter().map(|(at, adapter)| (infos[at].clone(), adapter)).unzip();

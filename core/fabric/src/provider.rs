@@ -43,6 +43,8 @@ pub struct Limits {
     pub needs_local_regions: bool,
     /// How one-sided writes work.
     pub writes: Writes,
+    /// Whether a receive can [name its sender](super::Endpoint::receive_from).
+    pub matches_by_source: bool,
     /// How many of a tag's low bits may be used.
     pub tag_bits: u32,
     /// The most bytes in one operation.
@@ -200,10 +202,11 @@ impl Limits {
         Self {
             needs_local_regions: attributes.domain.mr_mode & sys::FI_MR_LOCAL != 0,
             writes: Writes::of(row, attributes, settings),
+            matches_by_source: *attributes.caps & sys::FI_DIRECTED_RECV != 0,
             tag_bits: if tag_format == 0 { 64 } else { 64 - tag_format.leading_zeros() },
             max_message: attributes.endpoint.max_msg_size,
             max_unexpected: (row.max_unexpected)(settings).min(attributes.endpoint.max_msg_size),
-            max_inject: attributes.transmit.inject_size,
+            max_inject: if row.blocks_in_inject { 0 } else { attributes.transmit.inject_size },
             sends_follow_writes: attributes.transmit.msg_order & sys::FI_ORDER_SAW != 0,
             max_transmits: attributes.transmit.size.clamp(1, MOST_IN_FLIGHT),
             max_receives,

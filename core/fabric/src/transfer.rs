@@ -98,9 +98,17 @@ impl Endpoint {
         self.post(Kind::Receive, None, into, Target::Tag(tag), 0, token)
     }
 
-    /// Like [`receive`](Self::receive), for a message from this peer alone.
+    /// Like [`receive`](Self::receive), for a message from this peer alone. It needs
+    /// [`matches_by_source`](super::Limits::matches_by_source).
     #[inline]
     pub fn receive_from(&mut self, peer: Peer, tag: u64, into: Buffer, token: u64) -> Result<Posting> {
+        // libfabric would ignore the peer in silence.
+        if !self.provider().limits.matches_by_source {
+            let name = self.provider().name();
+            return Err(Error::invalid(format_args!(
+                "{name} cannot match by sender; give each its own tags"
+            )));
+        }
         self.post(Kind::Receive, Some(peer), into, Target::Tag(tag), 0, token)
     }
 

@@ -1,6 +1,7 @@
 //! Carries a stalled call's questions over the control channel, and tells the user what it found.
 
 use std::sync::Arc;
+use std::thread::Thread;
 use std::time::Instant;
 
 use fabcoll_base::system::descriptors;
@@ -16,12 +17,19 @@ impl Job {
     pub(super) fn answer_questions(&self) {
         let engine = Arc::downgrade(&self.engine);
         let (neighbours, ranks) = (self.neighbours.clone(), self.places.len());
-        self.control.set_responder(Box::new(move |rank, question| {
-            let (engine, asker) = (engine.upgrade().filter(|_| rank < ranks), member(&neighbours, rank, 0));
-            let answer =
-                engine.and_then(|engine| engine.lock_soon()?.answer(asker, question, Instant::now()));
-            answer.unwrap_or_default()
-        }));
+        let watchdog = self.watchdog.thread().cloned();
+        let answer = move |rank: usize, question: &[u8]| {
+            let engine = engine.upgrade().filter(|_| rank < ranks)?;
+            let mut engine = engine.lock_soon()?;
+            let answer = engine.answer(member(&neighbours, rank, 0), question, Instant::now());
+            // A provider that retransmits in software needs both ends to poll, and the asker may be hours late.
+            if engine.transport().has_unconfirmed() {
+                watchdog.iter().for_each(Thread::unpark);
+            }
+            answer
+        };
+        self.control
+            .set_responder(Box::new(move |rank, question| answer(rank, question).unwrap_or_default()));
     }
 
     #[cold]

@@ -69,10 +69,10 @@ fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(
         idle_hook: OnceLock::new(),
         watchdog: Watchdog::default(),
     });
-    job.answer_questions();
     if job.places.len() > 1 || config.progress_thread {
         Watchdog::spawn(&job, config.progress_thread).map_err(|error| job.abort(error))?;
     }
+    job.answer_questions();
     if owns_process {
         close_at_exit(&job);
     }

@@ -1,7 +1,8 @@
 //! The thread that advances the transport while the program is elsewhere.
 //!
 //! It carries non-blocking calls on. It also polls for a while after a send that nothing waited for, which a
-//! provider may have had to queue, or may have to retransmit in software. When nothing is open, it is parked.
+//! provider may have had to queue, or may have to retransmit in software, and again whenever a stalled peer
+//! says that it lacks one. When nothing is open, it is parked.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
@@ -60,6 +61,11 @@ impl Watchdog {
             self.pace.store(SLOW, Relaxed);
             self.wake();
         }
+    }
+
+    /// The thread, if the job has one. Unparking it gives the transport a turn.
+    pub fn thread(&self) -> Option<&Thread> {
+        self.thread.get()
     }
 
     /// Keeps the thread out of the engine from the end of its present turn on.

@@ -1,6 +1,7 @@
 //! A call that makes no progress says why, and fails only if there is a timeout.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, mpsc};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -131,6 +132,33 @@ fn a_call_that_keeps_moving_outlasts_the_timeout() {
             sleep(PATIENCE / 20 * world.rank() as u32);
         }
         assert!(request.wait()?.iter().all(|sum| *sum == 2));
+        Ok(())
+    });
+}
+
+/// As on a fabric that retransmits in software, the message arrives only if its sender polls after its receiver.
+#[test]
+fn a_sender_polls_again_for_a_receiver_that_comes_late() {
+    static SENDER_POLLS: AtomicUsize = AtomicUsize::new(0);
+    static POLLS_BEFORE_ARRIVAL: AtomicUsize = AtomicUsize::new(usize::MAX);
+    let ranks = ranks_with("1+1", |_| {}).in_memory(0).behind(|rank| {
+        SENDER_POLLS.fetch_add(usize::from(rank == 0), SeqCst) > POLLS_BEFORE_ARRIVAL.load(SeqCst)
+    });
+    let (arrived, arrivals) = mpsc::channel();
+    let arrivals = Mutex::new(arrivals);
+    ranks.run(|world| {
+        let (mut value, mut seen) = ([7 + world.rank()], 0);
+        if world.rank() == 0 {
+            world.bcast(&mut value, 0)?;
+            assert_eq!(arrivals.lock().unwrap().recv_timeout(30 * PATIENCE), Ok([7]));
+            return Ok(());
+        }
+        while std::mem::replace(&mut seen, SENDER_POLLS.load(SeqCst)) != seen || seen == 0 {
+            sleep(PATIENCE / 2);
+        }
+        POLLS_BEFORE_ARRIVAL.store(seen, SeqCst);
+        world.bcast(&mut value, 0)?;
+        arrived.send(value).unwrap();
         Ok(())
     });
 }

@@ -3,9 +3,9 @@
 use std::env;
 
 use fabcoll_fabric_sys::{
-    FI_ASYNC_IOV, FI_AV_MAP, FI_AV_TABLE, FI_CONTEXT, FI_CONTEXT2, FI_DELIVERY_COMPLETE, FI_LOCAL_COMM,
-    FI_MR_ALLOCATED, FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_PROV_KEY, FI_MR_VIRT_ADDR, FI_ORDER_SAW,
-    FI_REMOTE_COMM, FI_RMA, FI_TRANSMIT_COMPLETE, fi_av_type,
+    FI_ASYNC_IOV, FI_AV_MAP, FI_AV_TABLE, FI_CONTEXT, FI_CONTEXT2, FI_DELIVERY_COMPLETE, FI_DIRECTED_RECV,
+    FI_LOCAL_COMM, FI_MR_ALLOCATED, FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_PROV_KEY, FI_MR_VIRT_ADDR,
+    FI_ORDER_SAW, FI_REMOTE_COMM, FI_RMA, FI_TRANSMIT_COMPLETE, fi_av_type,
 };
 
 use crate::info::Attributes;
@@ -24,6 +24,7 @@ pub(super) struct Profile {
     pub cq_data_bytes: usize,
     pub has_write_with_data: bool,
     pub has_rma: bool,
+    pub matches_by_source: bool,
     pub max_message: usize,
     /// No more than TCP underneath can take.
     pub max_inject: usize,
@@ -37,6 +38,8 @@ pub(super) struct Profile {
     pub copies_addresses: bool,
     /// Whether the first operation with a peer blocks until that peer polls.
     pub blocks_on_first_contact: bool,
+    /// Whether an injection may do so too.
+    pub blocks_in_inject: bool,
     /// The kinds of completion for which it blocks, or which it only pretends to give.
     pub bad_completions: u64,
     /// Whether a short send is complete at once, and may arrive only if its sender polls again.
@@ -54,6 +57,7 @@ const LENIENT: Profile = Profile {
     cq_data_bytes: 4,
     has_write_with_data: true,
     has_rma: true,
+    matches_by_source: true,
     max_message: u32::MAX as usize,
     max_inject: 64,
     depth: 256,
@@ -63,6 +67,7 @@ const LENIENT: Profile = Profile {
     address_vector_type: FI_AV_TABLE,
     copies_addresses: false,
     blocks_on_first_contact: false,
+    blocks_in_inject: false,
     bad_completions: 0,
     completes_early: false,
     closes_in_mid_transfer: true,
@@ -110,7 +115,10 @@ pub(super) static PROFILES: [Profile; 8] = [
         tag_bits: 60,
         cq_data_bytes: 0,
         has_write_with_data: false,
-        on_opening: &[("the job has no key of its own", |it| it.endpoint.auth_key_size == 16)],
+        on_opening: &[
+            ("the job has no key of its own", |it| it.endpoint.auth_key_size == 16),
+            ("the caller's affinity would change", |_| is_set("PSM3_NO_CPUAFFINITY", "1")),
+        ],
         blocks_on_first_contact: true,
         ..LENIENT
     },
@@ -148,6 +156,11 @@ pub(super) static PROFILES: [Profile; 8] = [
         name: "ucx",
         cq_data_bytes: 0,
         has_write_with_data: false,
+        // It has them only with raw keys, which the wrapper does not take.
+        has_rma: false,
+        matches_by_source: false,
+        on_opening: &[("closing would wait for a dead peer", |_| is_set("FI_UCX_EP_FLUSH", "0"))],
+        blocks_in_inject: true,
         bad_completions: FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE,
         ..LENIENT
     },
@@ -169,6 +182,9 @@ impl Profile {
     pub fn disguise(&self, attributes: Attributes) {
         if !self.has_rma {
             *attributes.caps &= !FI_RMA;
+        }
+        if !self.matches_by_source {
+            *attributes.caps &= !FI_DIRECTED_RECV;
         }
         *attributes.caps |= FI_LOCAL_COMM | FI_REMOTE_COMM;
         *attributes.mode = self.mode;

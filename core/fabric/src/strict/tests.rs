@@ -258,6 +258,8 @@ fn what_a_domain_is_opened_with() {
         provider.settings.extend("FI_MR_CACHE_MAX_COUNT", Some("0".to_owned()));
     });
     refused("a fork would abort", "efa:1", &unset);
+    refused("the caller's affinity would change", "psm3:1", &unset);
+    refused("closing would wait for a dead peer", "ucx:1", &unset);
     refused("a hidden endpoint is opened", "efa:1", &|it| *it.info.attributes().caps |= sys::FI_LOCAL_COMM);
     refused("the job has no key of its own", "psm3:1", &|provider| provider.job_key = None);
     refused("the job's key is not 1 to 32 hexadecimal digits", "opx:1", &|provider| {
@@ -287,6 +289,24 @@ fn kinds_of_completion() {
     assert_caught("a completion is asked for that it cannot give", || {
         let mut rig = Rig::misled("ucx", with_row(|row| row.sent = Sent::Transmitted));
         rig.send(rig.peer);
+    });
+}
+
+#[test]
+fn injections_that_block() {
+    assert!(Rig::new("ucx").endpoint.provider().limits.max_inject == 0);
+    assert_caught("an injection may block", || {
+        let mut rig = Rig::misled("ucx", |provider| provider.limits.max_inject = 8);
+        let _ = rig.endpoint.inject(rig.peer, 0, &[1]);
+    });
+}
+
+#[test]
+fn receives_that_cannot_name_their_sender() {
+    let receive = |mut rig: Rig| rig.endpoint.receive_from(rig.peer, 0, rig.region.buffer(0..8), 0);
+    assert!(receive(Rig::new("ucx")).unwrap_err().to_string().contains("cannot match by sender"));
+    assert_caught("a receive's source would be ignored", || {
+        let _ = receive(Rig::misled("ucx", |provider| provider.limits.matches_by_source = true));
     });
 }
 

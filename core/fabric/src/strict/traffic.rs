@@ -48,6 +48,7 @@ pub(super) unsafe extern "C" fn inject(
     let ledger = &mut endpoint.ledger();
     let is_allowed = require(tag >> ledger.profile.tag_bits == 0, "a tag is too wide")
         .and_then(|()| require(bytes <= ledger.profile.max_inject, "too much is injected"))
+        .and_then(|()| require(!ledger.profile.blocks_in_inject, "an injection may block"))
         .and_then(|()| ledger.check_attempt(peer, 0));
     match is_allowed {
         Err(status) => status as isize,
@@ -94,6 +95,8 @@ unsafe fn tagged(endpoint: &Proxy, message: fi_msg_tagged, flags: u64, access: u
     require((message.tag | message.ignore) >> ledger.profile.tag_bits == 0, "a tag is too wide")?;
     let fi_msg_tagged { msg_iov: buffers, desc: descriptors, iov_count: count, context, addr: peer, .. } =
         message;
+    let names_a_source = access == sys::FI_RECV && peer != sys::FI_ADDR_UNSPEC;
+    require(ledger.profile.matches_by_source || !names_a_source, "a receive's source would be ignored")?;
     let call = if access == sys::FI_SEND { sys::fi_tsendmsg } else { sys::fi_trecvmsg };
     // SAFETY: the table's promise.
     unsafe {

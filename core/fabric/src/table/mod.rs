@@ -133,6 +133,8 @@ pub struct Row {
 
     // What its operations mean.
     pub(crate) sent: Sent,
+    /// Whether an injection that cannot leave at once waits for the peer, where others say to try later.
+    pub(crate) blocks_in_inject: bool,
     pub(crate) staging: Option<Staging>,
     /// Whether a write's completion data reaches its target, given that it reports room for some.
     pub(crate) delivers_notices: fn(&Settings) -> bool,

@@ -31,6 +31,7 @@ pub(crate) const UNLISTED: Row = Row {
     trusts_addresses: false,
     uncached_flag: 0,
     sent: Sent::Transmitted,
+    blocks_in_inject: false,
     staging: None,
     delivers_notices: |_| true,
     confirms_delivery: true,
@@ -55,7 +56,12 @@ const VERBS: Row = Row {
     ..UNLISTED
 };
 
-const PSM: Row = Row { contact: Contact::GreetAtStart, job_key: JobKey::AuthKey, ..UNLISTED };
+const PSM: Row = Row {
+    contact: Contact::GreetAtStart,
+    variables: &[variables::PSM],
+    job_key: JobKey::AuthKey,
+    ..UNLISTED
+};
 
 const KERNEL: Row = Row {
     carrier: Carrier::Kernel,
@@ -142,8 +148,16 @@ pub(crate) const ROWS: &[Row] = &[
     Row { name: "verbs;ofi_rxd", ..VERBS },
     // psm3 and ucx also offer themselves on plain Ethernet, and lnx needs setting up.
     Row { name: "psm3", ..PSM },
-    // It would await an acknowledgement in a blocking flush, and it ignores a write's flags.
-    Row { name: "ucx", sent: Sent::Injected, confirms_delivery: false, ..UNLISTED },
+    Row {
+        name: "ucx",
+        variables: &[variables::UCX],
+        // It would await an acknowledgement in a blocking flush.
+        sent: Sent::Injected,
+        blocks_in_inject: true,
+        // It ignores a write's flags.
+        confirms_delivery: false,
+        ..UNLISTED
+    },
     Row { name: "lnx", ..UNLISTED },
     // `net` is the fork of `tcp` that libfabric 1.16 and 1.17 ship. Before 1.18 there is no bare `tcp`.
     Row { name: "tcp", ..TCP },

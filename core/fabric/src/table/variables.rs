@@ -79,6 +79,13 @@ pub(super) const EFA: &[Variable] = &[read_once("FI_EFA_FORK_SAFE", |_| {
     is(1).filter(|_| !wants_huge_pages)
 })];
 
+/// They would narrow the processors that the calling thread may use.
+pub(super) const PSM: &[Variable] =
+    &[reread("HFI_NO_CPUAFFINITY", |_| is(1)), reread("PSM3_NO_CPUAFFINITY", |_| is(1))];
+
+/// Closing would wait for every send, also for one to a peer that is dead.
+pub(super) const UCX: &[Variable] = &[reread("FI_UCX_EP_FLUSH", |_| is(0))];
+
 /// A complete send must be in the kernel, and not in this buffer.
 pub(super) const TCP: &[Variable] =
     &[read_once("FI_TCP_STAGING_SBUF_SIZE", |_| is(0)), read_once("FI_NET_STAGING_SBUF_SIZE", |_| is(0))];

@@ -169,6 +169,9 @@ impl Engine {
         self.leave_express();
         let mut answer =
             Answer { question, sent: self.tools.transport.traffic(asker).sent, ..Answer::zeroed() };
+        if answer.sent != question.received {
+            self.tools.transport.doubt_delivery();
+        }
         match self.groups.standing(question.group, question.sequence) {
             Standing::Running(id) => {
                 (answer.verdict, answer.signature) = (RUNNING, self.calls[id].binding.signature);

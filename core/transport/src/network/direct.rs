@@ -1,9 +1,9 @@
 //! The direct protocol: the data goes at once, as a tagged message of its own, to a receive that was posted
 //! straight into its destination. A packet beside it carries the signature, without which it is not accepted.
 //!
-//! It applies to a transfer's first segment, up to the model's `medium_limit`, where data is not written. (For
-//! later segments the window hides a rendezvous.) It costs two messages, one latency and no copy. A sender that
-//! is out of slots waits for a CTS.
+//! It applies to a transfer's first segment, up to the model's `medium_limit`, where data is not written and the
+//! provider matches by source. (For later segments the window hides a rendezvous.) It costs two messages, one
+//! latency and no copy. A sender that is out of slots waits for a CTS.
 //!
 //! Both ends work the tag out from the key and the length, so no data can meet too short a receive. The tag
 //! has only the sequence number's low bits. That is enough, since a rank has only [`CALL_WINDOW`] calls of a

@@ -37,6 +37,7 @@ impl MemoryNetwork {
             needs_local_regions: seed % 2 == 1,
             writes: [Writes::WithNotice, Writes::ThenSend, Writes::Unsupported][(seed % 3) as usize],
             sends_follow_writes: rng.bool(),
+            matches_by_source: seed % 11 != 10,
             blocks_on_unexpected: rng.bool(),
             leaves_alone_up_to: pick(&mut rng, [0, 16 << 10]),
             writes_leave_alone: rng.bool(),
@@ -196,6 +197,9 @@ impl Wire for MemoryWire {
     ) -> Result<Posting> {
         let port = &mut self.ports()[self.rank];
         self.check(port, into, true)?;
+        if source.is_some() && !self.network.abilities.matches_by_source {
+            return Err(broken("a receive names its source"));
+        }
         if port.receives.len() >= self.network.abilities.max_receives || port.rng.u8(..8) == 0 {
             return Ok(Posting::Later);
         }

@@ -116,7 +116,8 @@ impl Network {
         // Whoever forces writes wants to see them carry the data.
         let longest = if one_sided == Some(true) { SHORTEST_EAGER_LIMIT } else { LONGEST_EAGER_LIMIT };
         model.eager_limit = model.eager_limit.clamp(SHORTEST_EAGER_LIMIT, longest).min(longest_unasked);
-        let longest_medium = if model.one_sided { abilities.max_message } else { longest_unasked };
+        let longest_direct = if abilities.matches_by_source { longest_unasked } else { 0 };
+        let longest_medium = if model.one_sided { abilities.max_message } else { longest_direct };
         model.medium_limit = model.medium_limit.min(direct::LONGEST).min(longest_medium);
         let limits = model.protocol_limits();
         Ok(Self {
@@ -180,6 +181,10 @@ impl Network {
     #[inline]
     pub(crate) fn has_unconfirmed(&self) -> bool {
         self.has_unconfirmed
+    }
+
+    pub(crate) fn doubt_delivery(&mut self) {
+        self.has_unconfirmed = true;
     }
 
     pub(crate) fn take_unconfirmed(&mut self) -> bool {

@@ -91,6 +91,8 @@ pub struct Abilities {
     pub writes: Writes,
     /// Whether a message arrives after the data of the writes that were posted to its peer before it.
     pub sends_follow_writes: bool,
+    /// Whether a receive may name its source.
+    pub matches_by_source: bool,
     /// Whether a long message that has no receive yet holds up those behind it.
     pub blocks_on_unexpected: bool,
     /// A message up to this long that has been accepted normally leaves without further polls.

@@ -57,6 +57,7 @@ pub(super) fn agree(records: &[EndpointRecord], rank: usize, provider: &Provider
         needs_local_regions: limits.needs_local_regions,
         writes: records.iter().map(|record| record.writes).min().unwrap_or(Writes::Unsupported),
         sends_follow_writes: limits.sends_follow_writes,
+        matches_by_source: limits.matches_by_source,
         blocks_on_unexpected: provider.blocks_on_unexpected(),
         leaves_alone_up_to: if row.is_stream { FITS_A_SOCKET } else { row.eager_limit },
         writes_leave_alone: !row.is_stream,
