@@ -60,6 +60,8 @@ pub struct Ranks {
     time_limit: Duration,
     #[cfg(any(test, feature = "test-support"))]
     seed: Option<u64>,
+    #[cfg(any(test, feature = "test-support"))]
+    gate: fn(usize) -> bool,
 }
 
 impl Ranks {
@@ -78,6 +80,8 @@ impl Ranks {
             time_limit: Duration::from_secs(120),
             #[cfg(any(test, feature = "test-support"))]
             seed: None,
+            #[cfg(any(test, feature = "test-support"))]
+            gate: |_| true,
         }
     }
 
@@ -98,6 +102,12 @@ impl Ranks {
     #[cfg(any(test, feature = "test-support"))]
     pub fn in_memory(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
+    }
+
+    /// Has each poll of that stand-in ask `gate` whether anything may reach its rank.
+    #[cfg(any(test, feature = "test-support"))]
+    pub fn behind(self, gate: fn(usize) -> bool) -> Self {
+        Self { gate, ..self }
     }
 
     /// Runs `body` on every rank, closes the job, and returns what each rank returned.
@@ -137,7 +147,7 @@ impl Ranks {
     fn networks(&self) -> Vec<Interconnect> {
         #[cfg(any(test, feature = "test-support"))]
         if let Some(seed) = self.seed {
-            let medium = fabcoll_transport::network::MemoryNetwork::new(self.size(), seed);
+            let medium = fabcoll_transport::network::MemoryNetwork::new(self.size(), seed).behind(self.gate);
             return (0..self.size()).map(|rank| Interconnect::StandIn(medium.wire(rank))).collect();
         }
         self.nodes.iter().map(|_| Interconnect::Libfabric).collect()

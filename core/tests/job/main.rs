@@ -1,6 +1,7 @@
 //! A job's life: how it starts, what it survives and how it fails.
 
 mod deaths;
+mod endings;
 mod harness;
 mod observing;
 mod shared_machines;

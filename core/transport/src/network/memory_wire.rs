@@ -26,6 +26,7 @@ pub struct MemoryNetwork {
     longest_eager: usize,
     /// Stands for the locked-memory limit.
     longest_region: usize,
+    gate: fn(usize) -> bool,
     ports: Arc<Mutex<Vec<Port>>>,
 }
 
@@ -59,8 +60,14 @@ impl MemoryNetwork {
             costs: Model { eager_limit, medium_limit, pin_bandwidth, one_sided: rng.bool(), ..kind },
             longest_eager: pick(&mut rng, [8 << 10, usize::MAX]),
             longest_region: pick(&mut rng, [LOWEST_REGION_LIMIT, usize::MAX, usize::MAX]),
+            gate: |_| true,
             ports: Arc::new(Mutex::new((0..ranks).map(|_| Port::new(ranks, rng.u64(..))).collect())),
         }
+    }
+
+    /// Has each poll ask `gate` whether anything may reach its rank.
+    pub fn behind(self, gate: fn(usize) -> bool) -> Self {
+        Self { gate, ..self }
     }
 
     /// The end of it that `rank` uses.
@@ -224,9 +231,12 @@ impl Wire for MemoryWire {
     }
 
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
+        let is_reached = (self.network.gate)(self.rank);
         let mut ports = self.ports();
         let port = &mut ports[self.rank];
-        port.take_arrivals(events)?;
+        if is_reached {
+            port.take_arrivals(events)?;
+        }
         let mut transmits = std::mem::take(&mut port.transmits);
         port.rng.shuffle(&mut transmits);
         for transmit in transmits {
