@@ -39,6 +39,42 @@ fn ranks_with_different_providers_all_say_so() {
 }
 
 #[test]
+fn ranks_whose_providers_would_misread_each_other_all_say_so() {
+    let settings = [
+        ("BUFFER_SIZE", "4096"),
+        ("EAGER_LIMIT", "65536"),
+        ("USE_RNDV_WRITE", "1"),
+        ("ENABLE_PASSTHRU", "1"),
+    ];
+    for (name, value) in settings {
+        let main = |rank, mut config: Config| {
+            if rank == 1 {
+                // SAFETY: no other thread of this rank uses the environment yet.
+                unsafe { std::env::set_var(format!("FI_OFI_RXM_{name}"), value) };
+            }
+            config.provider = Some("tcp;ofi_rxm".to_owned());
+            join_and_sum(config)?.close()
+        };
+        let Some(mut job) = Ranks::new("2x1").spawn(&[], main) else { continue };
+        for rank in 0..2 {
+            assert!(
+                job.wait(rank).code() == Some(1) && job.output(rank).contains(name),
+                "{}",
+                job.transcript()
+            );
+        }
+    }
+}
+
+/// libfabric reads `16k` as 16.
+#[test]
+fn a_provider_that_its_variables_have_made_too_small_is_refused() {
+    let rxm = ["tcp;ofi_rxm"; 2];
+    assert_all_say(&rxm, &[("FI_OFI_RXM_BUFFER_SIZE", "16k")], &["SIZE=16k) has 16 bytes", "plain numbers"]);
+    assert_all_say(&rxm, &[("FI_OFI_RXM_RX_SIZE", "2k")], &["has 2 receives", "plain numbers"]);
+}
+
+#[test]
 fn all_ranks_hear_of_one_ranks_unknown_provider() {
     let words = ["no usable provider \"infiniband\"", "set FABCOLL_PROVIDER to one of"];
     assert_all_say(&["tcp", "tcp", "infiniband"], &[], &words);

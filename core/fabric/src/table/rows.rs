@@ -88,7 +88,7 @@ const fn under_rxm(core: Row) -> Row {
         // It fetches a longer message, and crashes if the sender's connection has ended by then.
         max_unexpected: variables::rxm_buffer_bytes,
         prefers_writes: true,
-        wire_variables: &[variables::RXM_BUFFER],
+        wire_variables: variables::RXM_WIRE,
         // Its close completes the transfers of connections that it has already freed.
         closes_in_mid_transfer: false,
         has_thread: variables::rxm_has_thread,

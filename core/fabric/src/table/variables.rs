@@ -94,10 +94,16 @@ pub(super) fn tcp_staging_bytes(settings: &Settings) -> usize {
     TCP.iter().map(|variable| settings.number(variable.name).unwrap_or(9000)).fold(0, usize::max)
 }
 
-pub(super) const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
+const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
 const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
 const RXM_QUEUE: &str = "FI_OFI_RXM_MSG_RX_SIZE";
 const RXM_THREAD: &str = "FI_OFI_RXM_DATA_AUTO_PROGRESS";
+const RXM_EAGER_LIMIT: &str = "FI_OFI_RXM_EAGER_LIMIT";
+const RXM_PUSHES: &str = "FI_OFI_RXM_USE_RNDV_WRITE";
+const RXM_PASSES_THROUGH: &str = "FI_OFI_RXM_ENABLE_PASSTHRU";
+
+/// Ends that differ in these never connect, or misread each other's messages.
+pub(super) const RXM_WIRE: &[&str] = &[RXM_BUFFER, RXM_EAGER_LIMIT, RXM_PUSHES, RXM_PASSES_THROUGH];
 
 pub(super) const RXM: &[Variable] = &[
     // Polling crashes if a connection ends amid a message that rxm has cut into segments.
@@ -110,6 +116,9 @@ pub(super) const RXM: &[Variable] = &[
     // These are listed so that the user's values are known.
     read_once(RXM_THREAD, |_| None),
     read_once(RXM_BUFFER, |_| None),
+    read_once(RXM_EAGER_LIMIT, |_| None),
+    read_once(RXM_PUSHES, |_| None),
+    read_once(RXM_PASSES_THROUGH, |_| None),
 ];
 
 pub(super) const RXM_ON_ADAPTERS: &[Variable] = &[

@@ -8,8 +8,12 @@ use fabcoll_fabric::table::{Carrier, Contact};
 use fabcoll_fabric::{self as fabric, Buffer, Completion, Domain, Endpoint, Peer, Provider, Request};
 
 pub use self::record::EndpointRecord;
+use super::SHORTEST_EAGER_LIMIT;
 use super::packet::TAG_BITS;
 use super::wire::{Abilities, Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
+
+/// Half may go to packets, and the rest is shared out in quarters.
+const FEWEST_RECEIVES: usize = 8;
 
 /// An endpoint that has yet to learn the others' addresses.
 pub struct OpenEndpoint(Endpoint);
@@ -18,13 +22,7 @@ impl OpenEndpoint {
     /// Chooses a provider, and opens an endpoint on it.
     pub fn open(request: &Request) -> Result<Self> {
         let provider = Provider::choose(request)?;
-        let tag_bits = provider.limits().tag_bits;
-        if tag_bits < TAG_BITS {
-            let message = format!(
-                "{provider} has tags of {tag_bits} bits and {TAG_BITS} are needed; set FABCOLL_PROVIDER to another"
-            );
-            return Err(Error::new(ErrorKind::Fabric, message));
-        }
+        check_room(&provider)?;
         Ok(Self(Endpoint::open(Domain::open(provider)?, request.peers)?))
     }
 
@@ -57,6 +55,25 @@ impl OpenEndpoint {
             endpoint: Some(endpoint),
         }))
     }
+}
+
+/// Refuses a provider that cannot carry the protocols, as it is or as its variables have made it.
+fn check_room(provider: &Provider) -> Result<()> {
+    let limits = provider.limits();
+    let needs = [
+        ("bits in a tag", limits.tag_bits as usize, TAG_BITS as usize),
+        ("bytes in a message buffer", limits.max_unexpected, SHORTEST_EAGER_LIMIT),
+        ("receives at once", limits.max_receives, FEWEST_RECEIVES),
+    ];
+    let Some((what, has, needed)) = needs.into_iter().find(|(_, has, needed)| has < needed) else {
+        return Ok(());
+    };
+    let message = format!(
+        "{} has {has} {what} and {needed} are needed; correct its FI_ variables, which take plain numbers, or set \
+         FABCOLL_PROVIDER to another",
+        provider.protocol()
+    );
+    Err(Error::new(ErrorKind::Fabric, message))
 }
 
 fn costs_of(provider: &Provider) -> Model {
