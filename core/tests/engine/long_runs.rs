@@ -1,5 +1,6 @@
 //! What must hold however long a job runs, and however its ranks drift apart.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -81,6 +82,52 @@ fn a_sender_cannot_run_far_ahead_of_its_receiver() {
             Ok(())
         });
     }
+}
+
+/// What is under way at once bounds the work of a turn, so that the time for all calls grows with their number.
+#[test]
+fn only_a_window_of_many_open_calls_is_under_way() {
+    const CALLS: usize = 25_000;
+    let sent = OnceLock::new();
+    Ranks::new("1+1").run(|world| {
+        if world.rank() == 1 {
+            sent.wait();
+        }
+        let start = |index| world.start(call::bcast(vec![index * (1 - world.rank())], 0));
+        let requests: Result<Vec<_>, _> = (0..CALLS).map(start).collect();
+        sent.get_or_init(|| world.counters().messages_sent);
+        for (index, request) in requests?.into_iter().enumerate() {
+            assert_eq!(request.wait()?, [index]);
+        }
+        Ok(())
+    });
+    assert!((1..200).contains(sent.wait()), "{sent:?} messages");
+}
+
+#[test]
+fn freed_persistent_calls_give_their_memory_back() {
+    Ranks::new(2).run_processes(|world| {
+        let before = memory("VmRSS");
+        let prepare = |_| world.persistent(call::allreduce_in_place(vec![1_u64], Op::Sum));
+        let calls = (0..100_000).map(prepare).collect::<Result<Vec<_>, _>>()?;
+        let held = memory("VmRSS") - before;
+        drop(calls);
+        let kept = memory("VmRSS").saturating_sub(before);
+        assert!(kept < 16 * MIB && kept < held / 4, "{kept} of {held} bytes are kept");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_short_shared_buffer_takes_one_page() {
+    const BUFFERS: usize = 4096;
+    Ranks::new(2).run_processes(|world| {
+        let before = memory("VmRSS");
+        let buffers = (0..BUFFERS).map(|_| world.alloc::<u64>(1)).collect::<Result<Vec<_>>>()?;
+        let each = (memory("VmRSS") - before) / buffers.len();
+        assert!(each < 5 << 10, "{each} bytes for each");
+        Ok(())
+    });
 }
 
 /// More cycles than there are ids.
