@@ -72,13 +72,14 @@ fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(
     if job.places.len() > 1 || config.progress_thread {
         Watchdog::spawn(&job, config.progress_thread).map_err(|error| job.abort(error))?;
     }
-    job.answer_questions();
     if owns_process {
         close_at_exit(&job);
     }
     let (group, first_sequence) = job.lock().groups.reserve()?;
     let members = (0..job.places.len()).map(|rank| job.member(rank, group)).collect();
     job.lock().groups.establish(members, job.rank, Layout::new(&job.places), first_sequence);
+    // Any sooner, a quick peer would hear that the group does not exist, and take it to have been freed.
+    job.answer_questions();
     Ok((job, group))
 }
 
