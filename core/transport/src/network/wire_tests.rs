@@ -96,9 +96,10 @@ impl Transfer {
         for index in 0..PIECES {
             let (from, into) = (self.source.piece(index), self.sink.piece(index));
             let (tag, token) = ((1 << 48) - 1 - index as u64, index as u32);
+            let source = (index % 2 == 0 && self.sink.wire.abilities().matches_by_source).then_some(0);
             // SAFETY: the wires are dropped before the memory.
             unsafe {
-                self.post(|both| both.sink.wire.receive((index % 2 == 0).then_some(0), tag, into, token))?;
+                self.post(|both| both.sink.wire.receive(source, tag, into, token))?;
                 self.post(|both| both.source.wire.send(1, tag, from, token))?;
             }
         }
