@@ -182,7 +182,7 @@ impl Endpoint {
         // A processor moves data only while we poll. An adapter moves it until the region is gone, and a
         // cache, or a provider that registers buffers by itself, would keep one.
         let can_revoke = !row.pins || provider.limits.needs_local_regions && provider.uncached_flag != 0;
-        if row.closes_in_mid_transfer || (row.has_thread)(&provider.settings) || !can_revoke {
+        if row.closes_in_mid_transfer || (row.runs_unpolled)(&provider.settings) || !can_revoke {
             return self.shut_down();
         }
         let revoked = provider.check("fi_close(region)", self.regions.close_all());

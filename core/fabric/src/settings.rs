@@ -134,6 +134,17 @@ mod tests {
     }
 
     #[test]
+    fn rxm_fills_buffers_unpolled_only_with_a_thread_or_on_io_uring() {
+        let row = Row::of("tcp;ofi_rxm");
+        assert!(!(row.runs_unpolled)(&settings(&[row.name], USUAL)));
+        for name in ["FI_OFI_RXM_DATA_AUTO_PROGRESS", "FI_TCP_IO_URING", "FI_NET_IO_URING"] {
+            assert!(row.variables.iter().copied().flatten().any(|variable| variable.name == name));
+            let runs = |value: &str| (row.runs_unpolled)(&Settings(vec![(name, value.to_owned())]));
+            assert_eq!(["1", "Yes", "0"].map(runs), [true, true, false], "{name}");
+        }
+    }
+
+    #[test]
     fn after_an_mpi_only_what_is_read_again_is_set() {
         let late = settings(&[VERBS, "tcp"], Circumstances { is_late: true, ..USUAL });
         let names: Vec<_> = late.0.iter().map(|(name, _)| *name).collect();

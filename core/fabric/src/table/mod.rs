@@ -148,8 +148,8 @@ pub struct Row {
     // How it ends.
     /// Whether closing it is safe while a transfer is half done.
     pub(crate) closes_in_mid_transfer: bool,
-    /// Whether a thread of its own moves data, although we asked for none.
-    pub(crate) has_thread: fn(&Settings) -> bool,
+    /// Whether a thread of its own, or the kernel, goes on filling buffers while nobody polls.
+    pub(crate) runs_unpolled: fn(&Settings) -> bool,
 }
 
 impl Row {

@@ -38,7 +38,7 @@ pub(crate) const UNLISTED: Row = Row {
     shared_queue: |_| None,
     max_unexpected: |_| usize::MAX,
     closes_in_mid_transfer: true,
-    has_thread: |_| false,
+    runs_unpolled: |_| false,
 };
 
 const FABRIC: Row = Row { chosen: Chosen::ByDefault, ..UNLISTED };
@@ -91,14 +91,15 @@ const fn under_rxm(core: Row) -> Row {
         wire_variables: variables::RXM_WIRE,
         // Its close completes the transfers of connections that it has already freed.
         closes_in_mid_transfer: false,
-        has_thread: variables::rxm_has_thread,
+        runs_unpolled: variables::rxm_has_thread,
         ..core
     }
 }
 
 const TCP_RXM: Row = Row {
-    variables: &[variables::TCP, variables::RXM],
+    variables: &[variables::TCP, variables::TCP_IO_URING, variables::RXM],
     staging: Some(Staging { bytes: variables::tcp_staging_bytes, cuts_sends: true }),
+    runs_unpolled: |settings| variables::rxm_has_thread(settings) || variables::tcp_has_io_uring(settings),
     ..under_rxm(TCP)
 };
 

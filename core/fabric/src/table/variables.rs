@@ -94,6 +94,14 @@ pub(super) fn tcp_staging_bytes(settings: &Settings) -> usize {
     TCP.iter().map(|variable| settings.number(variable.name).unwrap_or(9000)).fold(0, usize::max)
 }
 
+/// These are listed so that the user's values are known.
+pub(super) const TCP_IO_URING: &[Variable] =
+    &[read_once("FI_TCP_IO_URING", |_| None), read_once("FI_NET_IO_URING", |_| None)];
+
+pub(super) fn tcp_has_io_uring(settings: &Settings) -> bool {
+    TCP_IO_URING.iter().any(|variable| settings.value(variable.name).is_some_and(is_on))
+}
+
 const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
 const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
 const RXM_QUEUE: &str = "FI_OFI_RXM_MSG_RX_SIZE";
