@@ -1,7 +1,7 @@
 //! A call that makes no progress says why, and fails only if there is a timeout.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, mpsc};
+use std::sync::{Barrier, Mutex, mpsc};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -37,9 +37,11 @@ fn every_waiting_rank_names_the_late_one_once() {
         while rank == LATE && !MAY_GO_ON.load(SeqCst) {
             sleep(NAP);
         }
-        let mut sums = [1_u32; 100];
-        world.allreduce_in_place(&mut sums, Op::Sum)?;
-        assert_eq!(sums, [5; 100]);
+        // There is one report, however many calls are open.
+        let start = |_| world.start(call::allreduce_in_place(vec![1_u32; 100], Op::Sum));
+        for request in (0..100).map(start).collect::<Result<Vec<_>, _>>()? {
+            assert_eq!(request.wait()?, [5; 100]);
+        }
         world.close()
     });
     let Some(mut processes) = processes else { return };
@@ -132,6 +134,27 @@ fn a_call_that_keeps_moving_outlasts_the_timeout() {
             sleep(PATIENCE / 20 * world.rank() as u32);
         }
         assert!(request.wait()?.iter().all(|sum| *sum == 2));
+        Ok(())
+    });
+}
+
+/// The root has ended the call and freed its communicator, but what it sent is still on its way.
+#[test]
+fn slow_data_is_not_taken_for_a_disagreement() {
+    static IS_CUT: AtomicBool = AtomicBool::new(false);
+    let ranks = ranks_with("1+1", |_| {}).in_memory(0).behind(|rank| rank == 0 || !IS_CUT.load(SeqCst));
+    let has_copy = Barrier::new(2);
+    ranks.run(|world| {
+        let (copy, mut value) = (world.dup()?, [7 + world.rank()]);
+        has_copy.wait();
+        IS_CUT.fetch_or(world.rank() == 0, SeqCst);
+        copy.bcast(&mut value, 0)?;
+        copy.close()?;
+        if world.rank() == 0 {
+            sleep(2 * PATIENCE);
+            IS_CUT.store(false, SeqCst);
+        }
+        assert_eq!(value, [7]);
         Ok(())
     });
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, mpsc};
 
-use fabcoll::{Protocol, Result};
+use fabcoll::{Op, Protocol, Result};
 
 use crate::collectives::{ranks_on, run_all};
 use crate::pair::PATIENCE;
@@ -27,6 +27,25 @@ fn the_collectives_meet_every_providers_duties() {
                 ranks_on(&format!("strict:{profile}:{seed}"), protocol).run(|world| run_all(world, protocol));
             }
         }
+    }
+}
+
+/// Pinning costs more than copying, and an adapter that matches tags is slow to open a region to writes.
+#[test]
+fn ordinary_buffers_are_not_pinned_for_a_call_and_only_verbs_writes_them() {
+    const CALLS: u64 = 24;
+    for profile in ["cxi", "efa", "psm3", "opx", "verbs;ofi_rxm"] {
+        ranks_on(&format!("strict:{profile}:0"), Protocol::Auto).run(|world| {
+            let mut buffer = vec![world.rank(); 1 << 17];
+            (0..CALLS).try_for_each(|_| world.bcast(&mut buffer, 0))?;
+            assert!(buffer.iter().all(|value| *value == 0));
+            let counters = world.counters();
+            assert!(counters.registrations < CALLS / 2, "{counters:?}");
+            let mut written = [counters.written_bytes];
+            world.allreduce_in_place(&mut written, Op::Sum)?;
+            assert_eq!(written[0] > 0, profile == "verbs;ofi_rxm");
+            Ok(())
+        });
     }
 }
 

@@ -148,7 +148,12 @@ pub(super) static PROFILES: [Profile; 8] = [
         key_bytes: 4,
         has_write_with_data: false,
         order: FI_ORDER_SAW,
-        on_opening: &[(STALE_CACHE, |_| is_set("FI_MR_CACHE_MAX_COUNT", "0"))],
+        on_opening: &[
+            (STALE_CACHE, |_| is_set("FI_MR_CACHE_MAX_COUNT", "0")),
+            ("a death amid segments would crash", |_| is_set("FI_OFI_RXM_SAR_LIMIT", "0")),
+            ("first contact would take 10 ms", |_| is_set("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "500")),
+        ],
+        bad_completions: FI_DELIVERY_COMPLETE,
         closes_in_mid_transfer: false,
         ..LENIENT
     },

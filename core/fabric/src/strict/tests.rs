@@ -257,6 +257,15 @@ fn what_a_domain_is_opened_with() {
         unset(provider);
         provider.settings.extend("FI_MR_CACHE_MAX_COUNT", Some("0".to_owned()));
     });
+    for (duty, segments) in
+        [("a death amid segments would crash", None), ("first contact would take 10 ms", Some("0"))]
+    {
+        refused(duty, "verbs;ofi_rxm:0", &|provider| {
+            unset(provider);
+            provider.settings.extend("FI_MR_CACHE_MAX_COUNT", Some("0".to_owned()));
+            provider.settings.extend("FI_OFI_RXM_SAR_LIMIT", segments.map(str::to_owned));
+        });
+    }
     refused("a fork would abort", "efa:1", &unset);
     refused("the caller's affinity would change", "psm3:1", &unset);
     refused("closing would wait for a dead peer", "ucx:1", &unset);
