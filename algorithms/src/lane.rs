@@ -3,12 +3,7 @@
 use crate::Layout;
 use crate::group::Group;
 use crate::plan::{Builder, Data};
-use crate::tree::{Tree, TreeShape};
-
-/// The tree in which a NUMA domain's ranks, and then a node's domains, combine their values. A reader
-/// pays for every writer's cache line, so the fan-in is bounded; one writer can serve any number of readers.
-pub(crate) const FAN_IN: TreeShape = TreeShape::Knomial(FAN_IN_RADIX);
-pub(crate) const FAN_IN_RADIX: usize = 8;
+use crate::tree::{Flow, Rows, Tree, TreeShape};
 
 /// A choice of one leader on every node.
 ///
@@ -61,18 +56,30 @@ impl<'a> Lane<'a> {
             .then(|| Group::new(self.layout.nodes(), node, move |node| self.leader(node)))
     }
 
+    /// The lane as another rank sees it.
+    pub fn of(self, rank: usize) -> Self {
+        Self { rank, ..self }
+    }
+
+    pub fn is_alone(self) -> bool {
+        self.count == 1
+    }
+
     /// A tree over this rank's node, headed by the leader, in which one edge leaves each NUMA domain.
-    pub fn node_tree(self, shape: TreeShape) -> Tree {
+    pub fn node_tree(self, flow: Flow) -> Tree {
         let (node, level) = (self.layout.node_of(self.rank), &self.layout.by_domain);
         let (leader, domain) = (self.leader(node), level.unit_of(self.rank));
         let deputy = move |domain| match domain == level.unit_of(leader) {
             true => leader,
             false => self.pick(level.members(domain), 0),
         };
-        let members = level.members(domain);
-        let neighbours =
-            Group::new(members.len(), level.index_of(self.rank), |index| members[index] as usize);
-        let tree = neighbours.tree(shape, level.index_of(deputy(domain)));
+        let (members, shape) = (level.members(domain), flow.inside_nodes());
+        let (head, me) = (level.index_of(deputy(domain)), level.index_of(self.rank));
+        let tree = match flow {
+            Flow::Up if !self.is_alone() => Rows::new(members.len(), self.count).neighbours(head, me),
+            _ => shape.neighbours(members.len(), head, me),
+        };
+        let tree = tree.map(|index| members[index] as usize);
         if tree.parent.is_some() {
             return tree;
         }
@@ -83,8 +90,8 @@ impl<'a> Lane<'a> {
     }
 
     /// A tree over all ranks, headed by [`head`](Self::head), in which one edge leaves each node.
-    pub fn tree(self, between_nodes: TreeShape, inside_nodes: TreeShape) -> Tree {
-        let tree = self.node_tree(inside_nodes);
+    pub fn tree(self, between_nodes: TreeShape, flow: Flow) -> Tree {
+        let tree = self.node_tree(flow);
         match self.leaders() {
             Some(leaders) => tree.under(leaders.tree(between_nodes, self.root_node())),
             None => tree,
@@ -96,7 +103,7 @@ impl<'a> Lane<'a> {
     }
 
     fn pick(self, ranks: &[u32], first: usize) -> usize {
-        ranks[(first + self.index * ranks.len() / self.count) % ranks.len()] as usize
+        ranks[(first + Rows::new(ranks.len(), self.count).head_of(self.index)) % ranks.len()] as usize
     }
 }
 

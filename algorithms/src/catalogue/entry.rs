@@ -54,6 +54,8 @@ pub(crate) enum Kind {
     OneLeader,
     /// Where the layout has a hierarchy. Elsewhere it does what a flat algorithm does.
     NodeAware,
+    /// Where there are several nodes, and one of them has several ranks.
+    Cluster,
     /// Never: it is there to be compared with, and another entry does the same job at least as fast.
     Reference,
 }

@@ -19,7 +19,6 @@ pub(crate) use protocol::Price;
 pub use protocol::{HEADER_BYTES, ProtocolLimits, WireProtocol};
 pub(crate) use segment::Segment;
 pub(crate) use team::{Round, Team};
-pub(crate) use trees::Flow;
 
 /// What one segment takes, in seconds and bytes. `a + b` is `a` followed by `b` on the same ranks.
 #[derive(Clone, Copy, Debug, Default)]

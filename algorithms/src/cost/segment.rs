@@ -2,10 +2,9 @@
 
 use super::team::Medium;
 use super::trees::Outline;
-use super::{Cost, Flow, Model, Round, Team};
+use super::{Cost, Model, Round, Team};
 use crate::Problem;
-use crate::lane::FAN_IN;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 /// What an algorithm's cost function is asked to price.
 #[derive(Clone, Copy)]
@@ -98,8 +97,12 @@ impl<'a> Segment<'a> {
 
     /// The trees inside a node of `lanes` lanes, with `bytes` in each.
     pub fn inside_nodes(&self, lanes: usize, flow: Flow, bytes: f64) -> Cost {
-        let layout = self.problem.layout;
-        let shape = if flow == Flow::Up { FAN_IN } else { TreeShape::FLAT };
+        self.inside_nodes_in_blocks(lanes, 1, flow, bytes)
+    }
+
+    /// The same where a lane's bytes travel as so many `blocks`.
+    fn inside_nodes_in_blocks(&self, lanes: usize, blocks: usize, flow: Flow, bytes: f64) -> Cost {
+        let (layout, shape) = (self.problem.layout, flow.inside_nodes());
         let level = |size: usize, distance: f64, lanes: usize| {
             let team = self.team(size, Medium::Memory { distance });
             let one = team.tree(shape, flow, bytes);
@@ -113,15 +116,25 @@ impl<'a> Segment<'a> {
             Cost { path: one.path + load.processor - one.processor.min(load.processor), ..load }
         };
         let domain = layout.by_domain.largest;
-        level(domain, 1.0, lanes) + level(layout.most_domains, self.model.numa_factor, lanes.div_ceil(domain))
+        let inside_domains = match flow {
+            Flow::Up if lanes > 1 && domain > 1 => {
+                self.team(domain, Medium::Memory { distance: 1.0 }).rows(lanes, blocks, bytes / blocks as f64)
+            }
+            _ => level(domain, 1.0, lanes),
+        };
+        inside_domains + level(layout.most_domains, self.model.numa_factor, lanes.div_ceil(domain))
     }
 
-    /// Trees over all ranks in `lanes` lanes, given what the part between nodes takes in one lane.
-    pub fn lane_trees(&self, lanes: usize, flow: Flow, upper: impl Fn(&Team) -> Cost) -> Cost {
-        let share = self.total / lanes as f64;
-        let root_to_heads = self.node().one_way(flow.round(usize::from(lanes > 1), lanes - 1, share));
-        let trees = self.between_nodes(lanes, upper) + self.inside_nodes(lanes, flow, share);
-        trees + root_to_heads
+    /// Trees over all ranks, `trees` in each of `lanes` lanes, given what one lane takes between nodes.
+    pub fn lane_trees(&self, lanes: usize, trees: usize, flow: Flow, upper: impl Fn(&Team) -> Cost) -> Cost {
+        let (share, between) = (self.total / lanes as f64, self.between_nodes(lanes, upper));
+        let all = between + self.inside_nodes_in_blocks(lanes, trees, flow, share);
+        if flow == Flow::Down || lanes == 1 {
+            return all + self.node().one_way(flow.round(usize::from(lanes > 1), lanes - 1, share));
+        }
+        // The root has a place only in the trees that it heads.
+        let at_root = self.node().round(Round::new(0, lanes * trees, self.piece).reducing());
+        (all + at_root).with_load(all.max(between + at_root)).round_trip()
     }
 
     /// Every rank's block goes once around the ring of nodes, and on each node `inside` is done with it.

@@ -1,16 +1,7 @@
 //! The price of moving a segment along a tree.
 
 use super::{Cost, Round, Team};
-use crate::tree::{TreeShape, powers};
-
-/// Which way data moves in a tree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flow {
-    /// Reduced towards the root.
-    Up,
-    /// Copied towards the leaves.
-    Down,
-}
+use crate::tree::{Flow, Rows, TreeShape, powers};
 
 impl Flow {
     pub(super) fn round(self, parents: usize, children: usize, bytes: f64) -> Round {
@@ -84,6 +75,24 @@ impl Team<'_> {
         }
         let load = round(0, root).max(round(1, inner));
         Cost { path, lifetime: path.min(hop + load.path), ..load }
+    }
+
+    /// The trees of [`Rows`] for `lanes` lanes, each of which moves `blocks` blocks of `bytes`.
+    pub fn rows(&self, lanes: usize, blocks: usize, bytes: f64) -> Cost {
+        let rows = Rows::new(self.size, lanes);
+        let (length, ends) = (rows.longest(), Outline::of(Rows::ENDS, rows.count));
+        let relay = |sources| self.round(Flow::Up.round(1, sources, bytes));
+        // A rank begins as many lanes as it ends, and relays the others.
+        let begun = lanes.div_ceil(length);
+        let relayed = if self.size > lanes { lanes - 1 } else { lanes.saturating_sub(2 * begun) };
+        let first_and_last = self.round(Round::new(1, 1 + ends.root, bytes).reducing());
+        let load = (first_and_last * begun as f64 + relay(1) * relayed as f64) * blocks as f64;
+        let path = first_and_last.path
+            + relay(1).path * (length - 2) as f64
+            + relay(1 + ends.inner).path * ends.depth as f64;
+        let path = path.max(load.processor);
+        // A slot is free again a hop later, so a segment fills only those of one step for each lane begun.
+        Cost { path, slots: first_and_last.slots * (begun * blocks) as f64, ..load }.round_trip()
     }
 
     /// The two trees of [`TreeShape::DOUBLE_BINARY`], with `bytes` in each.

@@ -80,6 +80,11 @@ impl Layout {
         self.first_domain[node] as usize..self.first_domain[node + 1] as usize
     }
 
+    /// Whether there are several nodes, and one of them has several ranks.
+    pub(crate) fn is_cluster(&self) -> bool {
+        self.nodes() > 1 && self.by_node.largest > 1
+    }
+
     /// Whether all pairs of ranks are equally far apart, so that there is no hierarchy to exploit.
     pub(crate) fn is_flat(&self) -> bool {
         self.by_domain.units() == 1 || self.by_node.largest == 1

@@ -103,6 +103,7 @@ fn contenders(problem: &Problem) -> impl Iterator<Item = Algorithm> {
         Kind::Flat => true,
         Kind::OneLeader => problem.layout.by_node.largest > 1,
         Kind::NodeAware => !problem.layout.is_flat(),
+        Kind::Cluster => problem.layout.is_cluster(),
         Kind::Reference => false,
     };
     Algorithm::families(problem.collective).filter(contends).flat_map(|family| family.variants_for(problem))

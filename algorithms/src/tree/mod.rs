@@ -1,6 +1,9 @@
 //! Tree shapes. A rank works out its own neighbours without building the whole tree.
 
+mod rows;
 mod shapes;
+
+pub(crate) use rows::Rows;
 
 /// One rank's neighbours in a tree.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,6 +23,35 @@ impl Tree {
     pub(crate) fn under(self, mut upper: Self) -> Self {
         upper.children.extend(self.children);
         upper
+    }
+
+    /// Leaves out another `rank`, whose parent takes over its children. `its` are that rank's neighbours.
+    pub(crate) fn without(self, rank: usize, its: &Self) -> Self {
+        let heirs = |&child: &usize| if child == rank { its.children.clone() } else { vec![child] };
+        Self {
+            parent: if self.parent == Some(rank) { its.parent } else { self.parent },
+            children: self.children.iter().flat_map(heirs).collect(),
+        }
+    }
+}
+
+/// The radix in which a NUMA domain's ranks, and then a node's domains, combine a value. A reader pays for
+/// every writer's cache line, so the fan-in is bounded; one writer can serve any number of readers.
+pub(crate) const FAN_IN: usize = 8;
+
+/// Which way data moves in a tree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    /// Reduced towards the root.
+    Up,
+    /// Copied towards the leaves.
+    Down,
+}
+
+impl Flow {
+    /// The shape that suits shared memory.
+    pub fn inside_nodes(self) -> TreeShape {
+        if self == Self::Up { TreeShape::Knomial(FAN_IN) } else { TreeShape::FLAT }
     }
 }
 

@@ -4,11 +4,11 @@
 use super::bruck;
 use crate::catalogue::bcast;
 use crate::catalogue::entry::{Entry, Kind, NODE_RADIX};
-use crate::cost::{Cost, Flow, Round, Segment, Team};
+use crate::cost::{Cost, Round, Segment, Team};
 use crate::group::Group;
 use crate::lane::Lane;
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::Flow;
 
 pub const ENTRY: Entry =
     Entry { parameter: Some(NODE_RADIX), kind: Kind::OneLeader, ..Entry::new("smp_bruck", build, cost) };
@@ -25,7 +25,7 @@ fn build(plan: &mut Builder, radix: usize) {
     } else {
         plan.send(&mine, node.rank(0));
     }
-    bcast::down(plan, &lane.node_tree(TreeShape::FLAT), &output);
+    bcast::down(plan, &lane.node_tree(Flow::Down), &output);
 }
 
 fn cost(segment: &Segment, radix: usize) -> Cost {

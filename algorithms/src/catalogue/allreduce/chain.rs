@@ -2,16 +2,18 @@
 //! pipeline, `2n` bytes. Keeps rank order.
 
 use crate::catalogue::entry::{Entry, partial_results};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::group::Group;
-use crate::tree::TreeShape;
+use crate::plan::Builder;
+use crate::tree::{Flow, TreeShape};
 
 const SHAPE: TreeShape = TreeShape::Chain(1);
 
-pub const ENTRY: Entry = Entry {
-    requires: partial_results,
-    ..Entry::new("chain", |plan, _| super::up_and_down(plan, &Group::world(plan).tree(SHAPE, 0), 0), cost)
-};
+pub const ENTRY: Entry = Entry { requires: partial_results, ..Entry::new("chain", build, cost) };
+
+fn build(plan: &mut Builder, _: usize) {
+    super::up_and_down(plan, &Group::world(plan).tree(SHAPE, 0), &plan.input(), &plan.output());
+}
 
 fn cost(segment: &Segment, _: usize) -> Cost {
     let team = segment.ring();

@@ -3,21 +3,27 @@
 //! bytes. Commutative operators.
 
 use crate::catalogue::entry::{Entry, commutative};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Team};
 use crate::group::Group;
-use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::plan::{Builder, Data};
+use crate::tree::{Flow, TreeShape};
 
-pub const ENTRY: Entry =
-    Entry { requires: commutative, blocks: |_, _| 2, ..Entry::new("double_binary_tree", build, cost) };
+pub const ENTRY: Entry = Entry {
+    requires: commutative,
+    blocks: |_, _| 2,
+    ..Entry::new(
+        "double_binary_tree",
+        |plan, _| run(plan, &Group::world(plan), &plan.input(), &plan.output()),
+        |segment, _| cost(&segment.world(), segment.piece),
+    )
+};
 
-fn build(plan: &mut Builder, _: usize) {
+pub fn run(plan: &mut Builder, group: &Group, input: &Data, output: &Data) {
     for (half, shape) in TreeShape::DOUBLE_BINARY.into_iter().enumerate() {
-        super::up_and_down(plan, &Group::world(plan).tree(shape, 0), half);
+        super::up_and_down(plan, &group.tree(shape, 0), &input.block(half), &output.block(half));
     }
 }
 
-fn cost(segment: &Segment, _: usize) -> Cost {
-    let team = segment.world();
-    (team.double_tree(Flow::Up, segment.piece) + team.double_tree(Flow::Down, segment.piece)).round_trip()
+pub fn cost(team: &Team, piece: f64) -> Cost {
+    (team.double_tree(Flow::Up, piece) + team.double_tree(Flow::Down, piece)).round_trip()
 }

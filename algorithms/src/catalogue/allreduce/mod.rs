@@ -9,15 +9,16 @@ pub(super) mod exchange;
 mod ring;
 mod smp_binomial;
 mod smp_circulant;
+mod smp_double_binary_tree;
 mod smp_exchange;
 mod smp_ring;
 
 use super::{Entry, bcast, reduce};
-use crate::cost::{Cost, Flow, Segment, Team};
+use crate::cost::{Cost, Segment, Team};
 use crate::group::Group;
 use crate::lane::{Lane, lane_count};
 use crate::plan::{Builder, Data, End};
-use crate::tree::{Tree, TreeShape};
+use crate::tree::{Flow, Tree};
 
 pub(super) const ENTRIES: &[Entry] = &[
     exchange::ENTRY,
@@ -31,15 +32,15 @@ pub(super) const ENTRIES: &[Entry] = &[
     smp_exchange::ENTRY,
     smp_ring::ENTRY,
     smp_circulant::ENTRY,
+    smp_double_binary_tree::ENTRY,
     smp_binomial::PLAIN,
     smp_binomial::PIPELINED,
 ];
 
-/// Reduces one block of the vector up `tree` and broadcasts it down again.
-fn up_and_down(plan: &mut Builder, tree: &Tree, block: usize) {
-    let output = plan.output().block(block);
-    reduce::up(plan, tree, &plan.input().block(block), End::from(&output));
-    bcast::down(plan, tree, &output);
+/// Reduces `input` up `tree` and broadcasts it down again.
+fn up_and_down(plan: &mut Builder, tree: &Tree, input: &Data, output: &Data) {
+    reduce::up(plan, tree, input, End::from(output));
+    bcast::down(plan, tree, output);
 }
 
 /// Makes a flat allreduce node-aware. Each lane's share is reduced to its leaders, they run `flat` from
@@ -53,7 +54,7 @@ fn through_leaders(plan: &mut Builder, leaders: usize, flat: impl Fn(&mut Builde
             flat(plan, &leaders, &partial, &lane.share(&output));
         }
     }
-    lanes.for_each(|lane| bcast::down(plan, &lane.node_tree(TreeShape::FLAT), &lane.share(&output)));
+    lanes.for_each(|lane| bcast::down(plan, &lane.node_tree(Flow::Down), &lane.share(&output)));
 }
 
 fn cost_through_leaders(segment: &Segment, leaders: usize, flat: impl Fn(&Team) -> Cost) -> Cost {

@@ -6,11 +6,11 @@
 //! runs the stages at once, on segments of 4,096 elements.
 
 use crate::catalogue::entry::{Entry, Kind, commutative};
-use crate::cost::{Cost, Flow, Round, Segment, Team};
+use crate::cost::{Cost, Round, Segment, Team};
 use crate::group::Group;
 use crate::lane::Lane;
 use crate::plan::{Builder, End};
-use crate::tree::{TreeShape, powers};
+use crate::tree::{Flow, TreeShape, powers};
 
 const SHAPE: TreeShape = TreeShape::InOrderBinomial;
 

@@ -5,10 +5,10 @@ use super::Signals;
 use super::dissemination::{self, signals};
 use crate::Problem;
 use crate::catalogue::entry::{Entry, Kind, NODE_RADIX};
-use crate::cost::{Cost, Flow, Segment};
-use crate::lane::{FAN_IN, FAN_IN_RADIX, Lane};
+use crate::cost::{Cost, Segment};
+use crate::lane::Lane;
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{FAN_IN, Flow};
 
 pub const ENTRY: Entry = Entry {
     parameter: Some(NODE_RADIX),
@@ -19,14 +19,13 @@ pub const ENTRY: Entry = Entry {
 
 fn blocks(problem: &Problem, radix: usize) -> usize {
     let layout = problem.layout;
-    let reports =
-        signals(layout.by_domain.largest, FAN_IN_RADIX) + signals(layout.most_domains, FAN_IN_RADIX);
+    let reports = signals(layout.by_domain.largest, FAN_IN) + signals(layout.most_domains, FAN_IN);
     2 + reports + signals(layout.nodes(), radix)
 }
 
 fn build(plan: &mut Builder, radix: usize) {
     let (lane, mut signals) = (Lane::only(plan), Signals::default());
-    let (report, release) = (lane.node_tree(FAN_IN), lane.node_tree(TreeShape::FLAT));
+    let (report, release) = (lane.node_tree(Flow::Up), lane.node_tree(Flow::Down));
     report.children.iter().for_each(|&child| signals.wait(plan, child));
     signals.notify(plan, report.parent);
     if let Some(leaders) = lane.leaders() {

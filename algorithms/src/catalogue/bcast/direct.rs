@@ -2,9 +2,8 @@
 //! between nodes it sends `(p-1)n`.
 
 use crate::catalogue::Entry;
-use crate::cost::Flow;
 use crate::group::Group;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry::new(
     "direct",

@@ -2,10 +2,9 @@
 //! Speck and Träff, 2009). `log_2 p` rounds to fill the pipeline, `n` bytes.
 
 use crate::catalogue::Entry;
-use crate::cost::Flow;
 use crate::group::Group;
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry {
     blocks: |_, _| 2,

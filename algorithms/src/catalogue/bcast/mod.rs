@@ -11,7 +11,7 @@ mod tree;
 use super::Entry;
 use crate::lane::Lane;
 use crate::plan::{Builder, Data};
-use crate::tree::{Tree, TreeShape};
+use crate::tree::{Flow, Tree, TreeShape};
 
 pub(super) const ENTRIES: &[Entry] = &[
     direct::ENTRY,
@@ -57,7 +57,7 @@ fn through_leaders(plan: &mut Builder, leaders: usize, shapes: &[TreeShape]) {
     for lane in Lane::all(plan, leaders) {
         let share = lane.share(&plan.output());
         for (block, &shape) in shapes.iter().enumerate() {
-            from_root(plan, lane.tree(shape, TreeShape::FLAT), lane.head(), &share.block(block));
+            from_root(plan, lane.tree(shape, Flow::Down), lane.head(), &share.block(block));
         }
     }
 }

@@ -2,9 +2,9 @@
 //! publish it to their nodes. `h-1` rounds to fill the pipeline, `n` bytes on each link.
 
 use crate::catalogue::entry::{Entry, Kind, LEADERS};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::lane::lane_count;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 const SHAPE: TreeShape = TreeShape::Chain(1);
 
@@ -17,5 +17,6 @@ pub const ENTRY: Entry = Entry {
 
 fn cost(segment: &Segment, leaders: usize) -> Cost {
     let lanes = lane_count(segment.problem.layout, leaders);
-    segment.lane_trees(lanes, Flow::Down, |leaders| leaders.in_line().tree(SHAPE, Flow::Down, segment.piece))
+    segment
+        .lane_trees(lanes, 1, Flow::Down, |leaders| leaders.in_line().tree(SHAPE, Flow::Down, segment.piece))
 }

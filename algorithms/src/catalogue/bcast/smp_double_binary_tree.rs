@@ -2,10 +2,10 @@
 //! leaders, which publish it to their nodes. `log_2 h` rounds to fill the pipeline, `n` bytes on each link.
 
 use crate::catalogue::entry::{Entry, Kind, LEADERS};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::lane::lane_count;
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry {
     parameter: Some(LEADERS),
@@ -20,5 +20,5 @@ fn build(plan: &mut Builder, leaders: usize) {
 
 fn cost(segment: &Segment, leaders: usize) -> Cost {
     let lanes = lane_count(segment.problem.layout, leaders);
-    segment.lane_trees(lanes, Flow::Down, |leaders| leaders.double_tree(Flow::Down, segment.piece))
+    segment.lane_trees(lanes, 2, Flow::Down, |leaders| leaders.double_tree(Flow::Down, segment.piece))
 }

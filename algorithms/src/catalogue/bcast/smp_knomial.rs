@@ -2,9 +2,9 @@
 //! between nodes, and `n` bytes for each child.
 
 use crate::catalogue::entry::{Entry, Kind, NODE_RADIX};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry =
     Entry { parameter: Some(NODE_RADIX), kind: Kind::NodeAware, ..Entry::new("smp_knomial", build, cost) };
@@ -14,7 +14,7 @@ fn build(plan: &mut Builder, radix: usize) {
 }
 
 fn cost(segment: &Segment, radix: usize) -> Cost {
-    segment.lane_trees(1, Flow::Down, |leaders| {
+    segment.lane_trees(1, 1, Flow::Down, |leaders| {
         leaders.tree(TreeShape::Knomial(radix), Flow::Down, segment.piece)
     })
 }

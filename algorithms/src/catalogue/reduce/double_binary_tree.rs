@@ -3,10 +3,9 @@
 //! operators.
 
 use crate::catalogue::entry::{Entry, commutative};
-use crate::cost::Flow;
 use crate::group::Group;
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry {
     requires: commutative,

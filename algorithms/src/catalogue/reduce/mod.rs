@@ -11,9 +11,9 @@ mod tree;
 use std::iter::once;
 
 use super::Entry;
-use crate::lane::{FAN_IN, Lane};
+use crate::lane::Lane;
 use crate::plan::{Builder, Data, End};
-use crate::tree::{Tree, TreeShape};
+use crate::tree::{Flow, Tree, TreeShape};
 
 pub(super) const ENTRIES: &[Entry] = &[
     tree::KNOMIAL,
@@ -44,7 +44,7 @@ pub(super) fn up(plan: &mut Builder, tree: &Tree, input: &Data, result: End) {
 
 /// Combines a node's `input` at the lane's leader, and returns where the leader has the result.
 pub(super) fn to_leader(plan: &mut Builder, lane: Lane, input: &Data) -> Data {
-    let tree = lane.node_tree(FAN_IN);
+    let tree = lane.node_tree(Flow::Up);
     let combines = tree.parent.is_none() && !tree.children.is_empty();
     let partial = if combines { plan.scratch(input) } else { input.clone() };
     up(plan, &tree, input, End::from(&partial));
@@ -62,9 +62,19 @@ fn to_root(plan: &mut Builder, tree: &Tree, head: usize, block: usize) {
 }
 
 /// Gives each lane a block for each of `shapes`, which goes up the nodes and then that tree of leaders.
+///
+/// With several lanes the root has to read every result, so it adds its own value then, and not in the trees.
 fn through_leaders(plan: &mut Builder, leaders: usize, shapes: &[TreeShape]) {
+    let root = plan.problem.root;
     let trees = Lane::all(plan, leaders).flat_map(|lane| shapes.iter().map(move |&shape| (lane, shape)));
     for (block, (lane, shape)) in trees.enumerate() {
-        to_root(plan, &lane.tree(shape, FAN_IN), lane.head(), block);
+        let (tree, input) = (lane.tree(shape, Flow::Up), plan.input().block(block));
+        if lane.is_alone() || lane.head() == root {
+            to_root(plan, &tree, lane.head(), block);
+        } else if plan.rank == root {
+            plan.step([End::Peer(lane.head()), End::Local(input)], [End::Local(plan.output().block(block))]);
+        } else {
+            up(plan, &tree.without(root, &lane.of(root).node_tree(Flow::Up)), &input, End::Peer(root));
+        }
     }
 }

@@ -2,9 +2,9 @@
 //! up a chain of leaders. `h-1` rounds to fill the pipeline, `n` bytes on each link. Commutative operators.
 
 use crate::catalogue::entry::{Entry, Kind, LEADERS, commutative};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::lane::lane_count;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 const SHAPE: TreeShape = TreeShape::Chain(1);
 
@@ -18,5 +18,5 @@ pub const ENTRY: Entry = Entry {
 
 fn cost(segment: &Segment, leaders: usize) -> Cost {
     let lanes = lane_count(segment.problem.layout, leaders);
-    segment.lane_trees(lanes, Flow::Up, |leaders| leaders.in_line().tree(SHAPE, Flow::Up, segment.piece))
+    segment.lane_trees(lanes, 1, Flow::Up, |leaders| leaders.in_line().tree(SHAPE, Flow::Up, segment.piece))
 }

@@ -3,10 +3,10 @@
 //! Commutative operators.
 
 use crate::catalogue::entry::{Entry, Kind, LEADERS, commutative};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::lane::lane_count;
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry {
     parameter: Some(LEADERS),
@@ -22,5 +22,5 @@ fn build(plan: &mut Builder, leaders: usize) {
 
 fn cost(segment: &Segment, leaders: usize) -> Cost {
     let lanes = lane_count(segment.problem.layout, leaders);
-    segment.lane_trees(lanes, Flow::Up, |leaders| leaders.double_tree(Flow::Up, segment.piece))
+    segment.lane_trees(lanes, 2, Flow::Up, |leaders| leaders.double_tree(Flow::Up, segment.piece))
 }

@@ -2,9 +2,9 @@
 //! nodes, and `n` bytes for each child. Keeps rank order if nodes and NUMA domains are runs of ranks.
 
 use crate::catalogue::entry::{Entry, Kind, NODE_RADIX, ordered_by_node};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry {
     parameter: Some(NODE_RADIX),
@@ -18,6 +18,7 @@ fn build(plan: &mut Builder, radix: usize) {
 }
 
 fn cost(segment: &Segment, radix: usize) -> Cost {
-    segment
-        .lane_trees(1, Flow::Up, |leaders| leaders.tree(TreeShape::Knomial(radix), Flow::Up, segment.piece))
+    segment.lane_trees(1, 1, Flow::Up, |leaders| {
+        leaders.tree(TreeShape::Knomial(radix), Flow::Up, segment.piece)
+    })
 }

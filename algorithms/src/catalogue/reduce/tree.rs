@@ -6,10 +6,10 @@
 
 use crate::Problem;
 use crate::catalogue::entry::{Precondition, commutative, partial_results};
-use crate::cost::{Cost, Flow, Segment};
+use crate::cost::{Cost, Segment};
 use crate::group::Group;
 use crate::plan::Builder;
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 crate::catalogue::tree_family::entry_for_each_shape!();
 

@@ -4,10 +4,11 @@
 use super::circulant;
 use crate::catalogue::entry::{Entry, Kind, commutative};
 use crate::catalogue::reduce;
-use crate::cost::{Cost, Flow, Round, Segment, Team};
+use crate::cost::{Cost, Round, Segment, Team};
 use crate::group::Group;
 use crate::lane::Lane;
 use crate::plan::Builder;
+use crate::tree::Flow;
 
 pub const ENTRY: Entry =
     Entry { kind: Kind::OneLeader, requires: commutative, ..Entry::new("smp_circulant", build, cost) };

@@ -5,9 +5,8 @@ use std::iter::once;
 
 use crate::Collective;
 use crate::catalogue::entry::{Entry, partial_results};
-use crate::cost::Flow;
 use crate::plan::{Builder, End};
-use crate::tree::TreeShape;
+use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry {
     requires: partial_results,
