@@ -39,6 +39,12 @@ impl<'a> Lane<'a> {
         vector.split(self.count).part(self.index)
     }
 
+    /// The ranks of `node` whose blocks this lane carries, where each rank has one. There may be none.
+    pub fn ranks_on(self, node: usize) -> &'a [u32] {
+        let ranks = self.layout.ranks_on(node);
+        &ranks[self.index * ranks.len() / self.count..(self.index + 1) * ranks.len() / self.count]
+    }
+
     pub fn leader(self, node: usize) -> usize {
         let first = if node == self.root_node() { self.layout.by_node.index_of(self.root) } else { 0 };
         self.pick(self.layout.ranks_on(node), first)

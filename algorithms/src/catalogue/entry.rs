@@ -50,6 +50,8 @@ impl Entry {
 pub(crate) enum Kind {
     /// Always.
     Flat,
+    /// Where there are more than two ranks.
+    BeyondPairs,
     /// Where a node has several ranks, for one of them to lead.
     OneLeader,
     /// Where the layout has a hierarchy. Elsewhere it does what a flat algorithm does.

@@ -73,6 +73,11 @@ impl<'a> Builder<'a> {
 
     /// Fresh scratch whose blocks are as long as those of `like`.
     pub fn scratch(&mut self, like: &Data) -> Data {
+        // Equal blocks share one buffer wherever their originals lie, so that they travel without packing.
+        let is_one_run = matches!(like.0[..], [Span { buffer: Buffer::Input | Buffer::Output, .. }]);
+        if self.problem.collective == Collective::ReduceScatter && !is_one_run {
+            return self.scratch_copies(&self.output(), like.blocks());
+        }
         like.0.iter().map(|span| self.add_scratch(*span, 1)).collect()
     }
 

@@ -34,6 +34,11 @@ impl Data {
         self.slice(position..position + 1)
     }
 
+    /// Of a block per rank, those of `ranks`.
+    pub fn of_ranks(&self, ranks: &[u32]) -> Self {
+        ranks.iter().map(|&rank| self.block(rank as usize)).collect()
+    }
+
     /// These blocks, followed by `rest`.
     pub fn then(mut self, rest: &Self) -> Self {
         rest.0.iter().for_each(|span| self.push(*span));
@@ -47,11 +52,7 @@ impl Data {
 
     /// Groups a block per rank into a part per unit of `level`.
     pub fn grouped_by<'a>(&self, level: &'a Level) -> Parts<'a> {
-        let data = match level.consecutive {
-            true => self.clone(),
-            false => level.order().iter().map(|&rank| self.block(rank as usize)).collect(),
-        };
-        Parts { data, count: level.units(), starts: Starts::At(level.starts()) }
+        Parts::at(if level.consecutive { self.clone() } else { self.of_ranks(level.order()) }, level.starts())
     }
 
     fn push(&mut self, span: Span) {
@@ -93,14 +94,10 @@ enum Starts<'a> {
     At(&'a [u32]),
 }
 
-impl Parts<'_> {
-    pub fn all(&self) -> &Data {
-        &self.data
-    }
-
-    /// The same cuts in other blocks.
-    pub fn over(&self, data: Data) -> Self {
-        Self { data, ..*self }
+impl<'a> Parts<'a> {
+    /// `starts` has each part's first position, and then the end of the last.
+    pub fn at(data: Data, starts: &'a [u32]) -> Self {
+        Self { data, count: starts.len() - 1, starts: Starts::At(starts) }
     }
 
     pub fn part(&self, member: usize) -> Data {

@@ -101,6 +101,7 @@ impl Selector {
 fn contenders(problem: &Problem) -> impl Iterator<Item = Algorithm> {
     let contends = |family: &Algorithm| match family.entry().kind {
         Kind::Flat => true,
+        Kind::BeyondPairs => problem.ranks() > 2,
         Kind::OneLeader => problem.layout.by_node.largest > 1,
         Kind::NodeAware => !problem.layout.is_flat(),
         Kind::Cluster => problem.layout.is_cluster(),

@@ -1,36 +1,67 @@
-//! Each node reduces the whole vector to one leader, the leaders run the circulant reduce-scatter, and each
-//! hands out its node's blocks. `ceil(log_2 h)` rounds between nodes. Commutative operators.
+//! Each node's blocks are split among several leaders per node. A node reduces each share to its leader, the
+//! leaders of a share run the circulant reduce-scatter, and each hands out its blocks. `ceil(log_2 h)` rounds
+//! between nodes; a link carries each block from outside its node once. Commutative operators.
 
 use super::circulant;
-use crate::catalogue::entry::{Entry, Kind, commutative};
+use crate::catalogue::entry::{Entry, Kind, LEADERS, Parameter, commutative};
 use crate::catalogue::reduce;
 use crate::cost::{Cost, Round, Segment, Team};
-use crate::group::Group;
-use crate::lane::Lane;
-use crate::plan::Builder;
+use crate::lane::{Lane, lane_count};
+use crate::plan::{Builder, Data, End, Parts};
 use crate::tree::Flow;
 
-pub const ENTRY: Entry =
-    Entry { kind: Kind::OneLeader, requires: commutative, ..Entry::new("smp_circulant", build, cost) };
+pub const ENTRY: Entry = Entry {
+    parameter: Some(Parameter {
+        // On one node, several leaders would only repeat `ring`.
+        saturates: |problem| if problem.layout.nodes() > 1 { problem.layout.by_node.largest } else { 1 },
+        ..LEADERS
+    }),
+    kind: Kind::OneLeader,
+    requires: commutative,
+    ..Entry::new("smp_circulant", build, cost)
+};
 
-fn build(plan: &mut Builder, _: usize) {
-    let (lane, node, output) = (Lane::only(plan), Group::node(plan), plan.output());
-    let input = plan.input().grouped_by(&plan.problem.layout.by_node);
-    let partial = input.over(reduce::to_leader(plan, lane, input.all()));
-    let Some(leaders) = lane.leaders() else { return plan.receive(node.rank(0), &output) };
-    let blocks = plan.scratch(&input.part(leaders.me));
-    circulant::run(plan, &leaders, &partial, &blocks);
-    node.others_ahead().for_each(|member| plan.send(&blocks.block(member), node.rank(member)));
-    plan.copy(&blocks.block(0), &output);
+fn build(plan: &mut Builder, leaders: usize) {
+    let (layout, rank, input) = (plan.problem.layout, plan.rank, plan.input());
+    let (lanes, node) = (Lane::all(plan, leaders), layout.node_of(rank));
+    let share = |lane: Lane| -> Data {
+        (0..layout.nodes()).map(|node| input.of_ranks(lane.ranks_on(node))).collect()
+    };
+    let partials: Vec<_> = lanes.clone().map(|lane| reduce::to_leader(plan, lane, &share(lane))).collect();
+    lanes.clone().zip(partials).for_each(|(lane, partial)| lead(plan, lane, partial));
+    for lane in lanes.filter(|lane| lane.ranks_on(node).contains(&(rank as u32)) && lane.leader(node) != rank)
+    {
+        plan.receive(lane.leader(node), &plan.output());
+    }
 }
 
-fn cost(segment: &Segment, _: usize) -> Cost {
-    let node = segment.node();
-    let between = |leaders: &Team| circulant::cost(leaders, |nodes| segment.blocks(nodes * node.size));
-    (segment.inside_nodes(1, Flow::Up, segment.total)
-        + segment.between_nodes(1, between)
-        + node.one_way(Round::new(node.size - 1, 1, segment.piece))
+/// A leader's part, once it has its node's `partial` results.
+fn lead(plan: &mut Builder, lane: Lane, partial: Data) {
+    let Some(leaders) = lane.leaders() else { return };
+    let mut starts = vec![0];
+    (0..leaders.size).for_each(|node| starts.push(starts[node] + lane.ranks_on(node).len() as u32));
+    let (partial, owners) = (Parts::at(partial, &starts), lane.ranks_on(leaders.me));
+    let (rank, output) = (plan.rank as u32, plan.output());
+    let blocks = if owners == [rank] { output.clone() } else { plan.scratch(&partial.part(leaders.me)) };
+    circulant::run(plan, &leaders, &partial, &blocks);
+    for (index, &owner) in owners.iter().enumerate().rev() {
+        let place = if owner == rank { End::from(&output) } else { End::Peer(owner as usize) };
+        plan.step([End::Local(blocks.block(index))], [place]);
+    }
+}
+
+fn cost(segment: &Segment, leaders: usize) -> Cost {
+    let (node, lanes) = (segment.node(), lane_count(segment.problem.layout, leaders));
+    let owners = node.size.div_ceil(lanes);
+    let between = |leaders: &Team| circulant::cost(leaders, |nodes| segment.blocks(nodes * owners));
+    let share = segment.blocks(segment.problem.layout.nodes() * owners);
+    // A share's blocks lie apart.
+    let packing = node.copy(share) * if lanes > 1 { lanes as f64 } else { 0.0 };
+    (segment.inside_nodes(lanes, Flow::Up, share)
+        + packing
+        + segment.between_nodes(lanes, between)
+        + node.one_way(Round::new(owners - 1, (owners - 1).min(1), segment.piece))
         + node.copy(segment.piece))
     .round_trip()
-    .with_scratch(segment.total + segment.blocks(node.size))
+    .with_scratch(share + segment.blocks(owners))
 }
