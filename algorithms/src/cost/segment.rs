@@ -4,7 +4,7 @@ use super::team::Medium;
 use super::trees::Outline;
 use super::{Cost, Model, Round, Team};
 use crate::Problem;
-use crate::tree::{Flow, TreeShape};
+use crate::tree::{Flow, Rows, TreeShape};
 
 /// What an algorithm's cost function is asked to price.
 #[derive(Clone, Copy)]
@@ -91,8 +91,13 @@ impl<'a> Segment<'a> {
     pub fn between_nodes(&self, lanes: usize, one_lane: impl Fn(&Team) -> Cost) -> Cost {
         let layout = self.problem.layout;
         let lanes_per_rank = lanes.div_ceil(layout.by_node.smallest) as f64;
-        let medium = self.network(lanes as f64 / lanes_per_rank);
-        one_lane(&self.team(layout.nodes(), medium)).side_by_side(lanes_per_rank)
+        let sharing_links = |sharing| one_lane(&self.team(layout.nodes(), self.network(sharing)));
+        let all = sharing_links(lanes as f64 / lanes_per_rank).side_by_side(lanes_per_rank);
+        if lanes_per_rank == 1.0 {
+            return all;
+        }
+        // On a larger node they have leaders of their own, which take turns on the link in every round.
+        Cost { path: all.path.max(sharing_links(lanes as f64).path), ..all }
     }
 
     /// The trees inside a node of `lanes` lanes, with `bytes` in each.
@@ -127,14 +132,29 @@ impl<'a> Segment<'a> {
 
     /// Trees over all ranks, `trees` in each of `lanes` lanes, given what one lane takes between nodes.
     pub fn lane_trees(&self, lanes: usize, trees: usize, flow: Flow, upper: impl Fn(&Team) -> Cost) -> Cost {
-        let (share, between) = (self.total / lanes as f64, self.between_nodes(lanes, upper));
+        let for_own_node = self.node().late_operand(self.piece) * self.leaders_children(lanes) as f64;
+        let between = self.between_nodes(lanes, |leaders| upper(&Team { for_own_node, ..*leaders }));
+        let share = self.total / lanes as f64;
         let all = between + self.inside_nodes_in_blocks(lanes, trees, flow, share);
         if flow == Flow::Down || lanes == 1 {
             return all + self.node().one_way(flow.round(usize::from(lanes > 1), lanes - 1, share));
         }
         // The root has a place only in the trees that it heads.
         let at_root = self.node().round(Round::new(0, lanes * trees, self.piece).reducing());
+        // The slots that it reads are spread over the caches of the lanes' heads.
+        let at_root = Cost { slots: share, ..at_root };
         (all + at_root).with_load(all.max(between + at_root)).round_trip()
+    }
+
+    /// How many ranks of its node a leader combines with its own value.
+    fn leaders_children(&self, lanes: usize) -> usize {
+        let (layout, shape) = (self.problem.layout, Flow::Up.inside_nodes());
+        let domain = layout.by_domain.largest;
+        let in_domain = match lanes > 1 && domain > 1 {
+            true => 1 + Outline::of(Rows::ENDS, Rows::new(domain, lanes).count).root,
+            false => Outline::of(shape, domain).root,
+        };
+        in_domain + Outline::of(shape, layout.most_domains).root
     }
 
     /// Every rank's block goes once around the ring of nodes, and on each node `inside` is done with it.
@@ -153,7 +173,7 @@ impl<'a> Segment<'a> {
     }
 
     fn team(&self, size: usize, medium: Medium) -> Team<'a> {
-        Team { size, model: self.model, medium, buffer_bytes: self.problem.bytes }
+        Team { size, model: self.model, medium, buffer_bytes: self.problem.bytes, for_own_node: 0.0 }
     }
 
     fn network(&self, sharing: f64) -> Medium {

@@ -54,6 +54,8 @@ pub(crate) struct Team<'a> {
     pub(super) medium: Medium,
     /// The length of the call's buffers.
     pub(super) buffer_bytes: usize,
+    /// What the operands from a leader's own node add to its step in a tree of leaders, in seconds.
+    pub(super) for_own_node: f64,
 }
 
 #[derive(Clone, Copy)]

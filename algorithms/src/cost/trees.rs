@@ -71,7 +71,7 @@ impl Team<'_> {
         if flow == Flow::Up {
             // A leaf has no combination whose result it could relay.
             path += self.round(Round::exchange(1, bytes).reducing()).path - hop;
-            path += self.late_operand(bytes) * early as f64;
+            path += self.late_operand(bytes) * early as f64 + self.for_own_node * depth as f64;
         }
         let load = round(0, root).max(round(1, inner));
         Cost { path, lifetime: path.min(hop + load.path), ..load }
@@ -92,7 +92,8 @@ impl Team<'_> {
             + relay(1 + ends.inner).path * ends.depth as f64;
         let path = path.max(load.processor);
         // A slot is free again a hop later, so a segment fills only those of one step for each lane begun.
-        Cost { path, slots: first_and_last.slots * (begun * blocks) as f64, ..load }.round_trip()
+        let Cost { slots, memory, .. } = first_and_last * (begun * blocks) as f64;
+        Cost { path, slots, memory, ..load }.round_trip()
     }
 
     /// The two trees of [`TreeShape::DOUBLE_BINARY`], with `bytes` in each.
