@@ -45,6 +45,12 @@ impl<'a> Lane<'a> {
         &ranks[self.index * ranks.len() / self.count..(self.index + 1) * ranks.len() / self.count]
     }
 
+    /// The rank of `node` whose `turn` it is to carry this lane's blocks: one of its own, if it has any there.
+    pub fn carrier(self, node: usize, turn: usize) -> usize {
+        let ranks = self.layout.ranks_on(node);
+        ranks[self.index * ranks.len() / self.count + turn % self.ranks_on(node).len().max(1)] as usize
+    }
+
     pub fn leader(self, node: usize) -> usize {
         let first = if node == self.root_node() { self.layout.by_node.index_of(self.root) } else { 0 };
         self.pick(self.layout.ranks_on(node), first)

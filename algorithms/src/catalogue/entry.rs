@@ -16,6 +16,9 @@ pub(crate) struct Entry {
     pub requires: fn(&Problem, usize) -> Precondition,
     /// The algorithm that runs instead when this one is forced and its precondition fails.
     pub fallback: Option<&'static str>,
+    /// Whether blocks pass through other ranks, which have to [learn](crate::plan::Relay) private counts first.
+    /// Its steps must then write no scratch block twice.
+    pub relays: bool,
     /// The segment size, if the algorithm's definition fixes it.
     pub segment: Option<fn(&Problem) -> usize>,
     /// How many blocks a vector is cut into. Not used where each rank has a block.
@@ -37,6 +40,7 @@ impl Entry {
             kind: Kind::Flat,
             requires: |_, _| Ok(()),
             fallback: None,
+            relays: false,
             segment: None,
             blocks: |_, _| 1,
             build,

@@ -26,6 +26,9 @@ pub(crate) use entry::{Entry, Kind};
 use crate::plan::{Builder, Plan};
 use crate::{Collective, Problem};
 
+/// With more, the pieces of all blocks fit a window only if they are short.
+const MOST_PEERS_AT_ONCE: usize = 128;
+
 fn entries(collective: Collective) -> &'static [Entry] {
     use Collective::*;
     match collective {
@@ -97,8 +100,20 @@ impl Algorithm {
     /// The plan does not depend on the problem's sizes, and ranks may differ in `in_place`.
     pub fn plan(self, problem: &Problem, rank: usize, in_place: bool) -> Plan {
         let mut builder = Builder::new(*problem, rank, in_place, self.blocks(problem));
-        (self.entry().build)(&mut builder, self.value());
+        let steps =
+            |algorithm: Self| move |plan: &mut Builder| (algorithm.entry().build)(plan, algorithm.value());
+        match self.for_long_blocks(problem) {
+            Some(long) => builder.relay(steps(self), steps(long)),
+            None => steps(self)(&mut builder),
+        }
         builder.finish()
+    }
+
+    /// The algorithm that moves the long blocks, if this one learns the lengths and relays only the short ones.
+    pub(crate) fn for_long_blocks(self, problem: &Problem) -> Option<Self> {
+        let learns = self.entry().relays && self.collective.has_private_counts() && problem.ranks() > 1;
+        let is_crowded = self.collective == Collective::Alltoallv && problem.ranks() > MOST_PEERS_AT_ONCE;
+        learns.then(|| Self::named(self.collective, if is_crowded { "pairwise" } else { "direct" }))?
     }
 
     /// One for each entry, with the parameter still to be chosen.

@@ -1,7 +1,7 @@
 //! The terms in which algorithms state their costs.
 //!
 //! An algorithm prices one [`Segment`] as rounds of a [`Team`]. Selection extends that to the whole call.
-//! Only the four basic operations are used, so that every rank arrives at the same bits.
+//! Only correctly rounded operations are used, so that every rank arrives at the same bits.
 
 mod bound;
 mod model;

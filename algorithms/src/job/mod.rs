@@ -2,13 +2,14 @@
 
 mod flaw;
 mod sizes;
+mod stages;
 mod wiring;
 
 pub use flaw::{Flaw, FlawKind};
 pub use sizes::Sizes;
 pub(crate) use wiring::{Node, Wiring};
 
-use crate::plan::{Geometry, Plan, Span};
+use crate::plan::{Geometry, Plan};
 use crate::{Collective, OperatorClass};
 
 /// One call of a collective, on every rank.
@@ -33,13 +34,6 @@ pub struct Part {
     pub geometry: Geometry,
     /// Whether the rank has a single buffer.
     pub in_place: bool,
-}
-
-impl Part {
-    /// The length of `spans` in `segment`.
-    pub(crate) fn bytes(&self, spans: &[Span], segment: usize) -> usize {
-        self.geometry.bytes(&self.plan.scratch, spans, segment)
-    }
 }
 
 /// Which blocks one of a rank's buffers has, from fewest to most.

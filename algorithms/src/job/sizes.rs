@@ -1,7 +1,7 @@
 //! From the lengths that a call names to each rank's geometry.
 
 use super::{Blocks, Job, Part, Role};
-use crate::plan::{Geometry, Plan, Shape};
+use crate::plan::{Geometry, Plan, Shape, Stage};
 use crate::{Algorithm, Collective, OperatorClass, Problem};
 
 /// The lengths in one call, in bytes.
@@ -84,7 +84,9 @@ impl Job {
             let single_buffer = in_place || collective == Collective::Bcast;
             let (input, output) = Role::new(collective, rank == root).buffers(single_buffer);
             let (input, output) = (sizes.shape(input, rank, true), sizes.shape(output, rank, false));
-            Part { geometry: Geometry { input, output, blocks: plan.blocks, element, piece }, plan, in_place }
+            let geometry =
+                Geometry { input, output, blocks: plan.blocks, element, piece, stage: Stage::default() };
+            Part { geometry, plan, in_place }
         };
         Job { collective, root, operator, parts: plans.into_iter().enumerate().map(part).collect() }
     }

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::stages::{self, Stages};
 use super::{Flaw, FlawKind, Job};
-use crate::plan::{Operand, Step};
+use crate::plan::{Geometry, Operand, Portion, Span, Step};
 
 /// A job as a graph: its steps are the nodes, and its transfers the links.
 pub(crate) struct Wiring<'a> {
@@ -15,6 +16,8 @@ pub(crate) struct Wiring<'a> {
     pub links: Vec<Link>,
     /// The nodes of each rank's phases.
     pub phases: Vec<Vec<Range<usize>>>,
+    /// Of each rank whose plan learns lengths.
+    stages: Vec<Option<Stages>>,
 }
 
 pub(crate) struct Node<'a> {
@@ -38,21 +41,39 @@ pub(crate) struct Link {
 
 impl<'a> Wiring<'a> {
     pub fn new(job: &'a Job) -> Result<Self, Flaw> {
-        let mut wiring = Wiring { job, nodes: Vec::new(), links: Vec::new(), phases: Vec::new() };
+        let mut wiring =
+            Wiring { job, nodes: Vec::new(), links: Vec::new(), phases: Vec::new(), stages: Vec::new() };
         (0..job.parts.len()).for_each(|rank| wiring.add_steps(rank));
         wiring.join_ends()?;
+        wiring.stages = stages::geometries(&wiring)?;
         Ok(wiring)
+    }
+
+    pub fn geometry(&self, rank: usize, phase: usize) -> &Geometry {
+        let part = &self.job.parts[rank];
+        match (&self.stages[rank], part.plan.phases.get(phase).map(|phase| phase.portion)) {
+            (Some(stages), Some(Portion::Lengths)) => &stages.lengths,
+            (Some(stages), Some(Portion::Short)) => &stages.short,
+            (Some(stages), Some(Portion::Long)) => &stages.long,
+            _ => &part.geometry,
+        }
+    }
+
+    /// The length of one of a node's operands in `segment`.
+    pub fn bytes_of(&self, node: &Node, spans: &[Span], segment: usize) -> usize {
+        self.geometry(node.rank, node.phase).bytes(&self.job.parts[node.rank].plan.scratch, spans, segment)
     }
 
     /// The length of a node's operands in `segment`.
     pub fn bytes(&self, node: usize, segment: usize) -> usize {
         let node = &self.nodes[node];
-        self.job.parts[node.rank].bytes(node.step.extent(), segment)
+        self.bytes_of(node, node.step.extent(), segment)
     }
 
     /// Whether a node's transfers take place in `segment`.
     pub fn travels(&self, node: usize, segment: usize) -> bool {
-        segment == 0 || self.bytes(node, segment) > 0
+        self.geometry(self.nodes[node].rank, self.nodes[node].phase)
+            .travels(self.bytes(node, segment), segment)
     }
 
     /// The nodes of the same phase that wait for `node`.

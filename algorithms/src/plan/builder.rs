@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 
 use super::hazards::Hazards;
-use super::{Buffer, Data, Operand, Phase, Plan, Scratch, Span, Step, Transfer};
+use super::{Buffer, Data, Operand, Phase, Plan, Portion, Relay, Scratch, Span, Step, Transfer};
 use crate::{Collective, Problem};
 
 /// A source or destination, as algorithms name it.
@@ -30,6 +30,7 @@ pub(crate) struct Builder<'a> {
     in_place: bool,
     plan: Plan,
     steps: Vec<Step>,
+    portion: Portion,
     hazards: Hazards,
     sent_to: Channels,
     received_from: Channels,
@@ -41,8 +42,9 @@ impl<'a> Builder<'a> {
             problem,
             rank,
             in_place,
-            plan: Plan { blocks, scratch: Vec::new(), phases: Vec::new() },
+            plan: Plan { blocks, scratch: Vec::new(), phases: Vec::new(), relay: None },
             steps: Vec::new(),
+            portion: Portion::All,
             hazards: Hazards::default(),
             sent_to: Channels::default(),
             received_from: Channels::default(),
@@ -56,6 +58,9 @@ impl<'a> Builder<'a> {
     /// The caller's input. In place, these are blocks of the output buffer.
     pub fn input(&self) -> Data {
         use Collective::*;
+        if let (Portion::Lengths, Some(relay)) = (self.portion, self.plan.relay) {
+            return Data::new(Relay::BUFFER, 0..relay.given.count as usize);
+        }
         let buffer = if self.in_place { Buffer::Output } else { Buffer::Input };
         self.blocks_of(buffer, matches!(self.problem.collective, Allgather | Allgatherv | Gather | Gatherv))
     }
@@ -63,6 +68,9 @@ impl<'a> Builder<'a> {
     /// The caller's output.
     pub fn output(&self) -> Data {
         use Collective::*;
+        if let (Portion::Lengths, Some(relay)) = (self.portion, self.plan.relay) {
+            return Data::new(Relay::BUFFER, relay.given.count as usize..relay.own_blocks());
+        }
         let single = matches!(self.problem.collective, Scatter | Scatterv | ReduceScatter | ReduceScatterv);
         self.blocks_of(Buffer::Output, single)
     }
@@ -87,6 +95,11 @@ impl<'a> Builder<'a> {
     }
 
     fn add_scratch(&mut self, mut like: Span, copies: usize) -> Data {
+        if matches!(self.portion, Portion::Lengths | Portion::Short) {
+            let first = self.plan.scratch[0].copies;
+            self.plan.scratch[0].copies += like.count * copies as u32;
+            return Data::new(Relay::BUFFER, first as usize..self.plan.scratch[0].copies as usize);
+        }
         if let Buffer::Scratch(index) = like.buffer {
             let original = self.plan.scratch[index as usize].like;
             like = Span { first: original.first + like.first, count: like.count, ..original };
@@ -122,12 +135,18 @@ impl<'a> Builder<'a> {
         self.copy(&staging, result);
     }
 
-    /// Combines `sources`, left to right, into every destination. A step that changes nothing is dropped.
+    /// Combines `sources`, left to right, into every destination. A step that changes nothing, or has no
+    /// blocks, is dropped.
     pub fn step(
         &mut self,
         sources: impl IntoIterator<Item = End>,
         destinations: impl IntoIterator<Item = End>,
     ) {
+        let (sources, destinations) = (Vec::from_iter(sources), Vec::from_iter(destinations));
+        if sources.iter().chain(&destinations).any(|end| matches!(end, End::Local(data) if data.0.is_empty()))
+        {
+            return;
+        }
         let sources: Vec<_> = sources.into_iter().map(|end| self.received_from.operand(end)).collect();
         let mut destinations: Vec<_> =
             destinations.into_iter().map(|end| self.sent_to.operand(end)).collect();
@@ -160,9 +179,32 @@ impl<'a> Builder<'a> {
     /// What was written to scratch is lost.
     pub fn fence(&mut self) {
         if !self.steps.is_empty() {
-            self.plan.phases.push(Phase { steps: take(&mut self.steps) });
+            self.plan.phases.push(Phase { steps: take(&mut self.steps), portion: self.portion });
             self.hazards = Hazards::default();
         }
+    }
+
+    /// Makes the whole plan a [`Relay`], from the steps for `short` blocks and those for `long` ones.
+    pub fn relay(&mut self, short: impl Fn(&mut Self), long: impl Fn(&mut Self)) {
+        let Problem { collective, root, .. } = self.problem;
+        let only_at_root = |blocks: Data, of: Collective| match blocks.0[0] {
+            span if collective == of && self.rank != root => Span { count: 0, ..span },
+            span => span,
+        };
+        let given = only_at_root(self.input(), Collective::Scatterv);
+        let taken = only_at_root(self.output(), Collective::Gatherv);
+        let sender = (collective == Collective::Scatterv).then_some(root);
+        let relay =
+            *self.plan.relay.insert(Relay { given, taken, sender, limit: Relay::limit_for(&self.problem) });
+        let like = Span { count: 1, ..if given.count > 0 { given } else { taken } };
+        for portion in [Portion::Lengths, Portion::Short] {
+            (self.portion, self.plan.scratch) =
+                (portion, vec![Scratch { like, copies: relay.own_blocks() as u32 }]);
+            short(self);
+            self.fence();
+        }
+        self.portion = Portion::Long;
+        long(self);
     }
 
     pub fn finish(mut self) -> Plan {

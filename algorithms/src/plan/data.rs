@@ -34,6 +34,11 @@ impl Data {
         self.slice(position..position + 1)
     }
 
+    /// Every `stride`th block, from position `first` on.
+    pub fn every(&self, stride: usize, first: usize) -> Self {
+        (first..self.blocks()).step_by(stride).map(|position| self.block(position)).collect()
+    }
+
     /// Of a block per rank, those of `ranks`.
     pub fn of_ranks(&self, ranks: &[u32]) -> Self {
         ranks.iter().map(|&rank| self.block(rank as usize)).collect()

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Buffer, Scratch, Span};
+use super::{Buffer, Portion, Scratch, Span, Stage};
 
 /// Blocks of a vector start on a cache line where they are long enough, so that two ranks seldom
 /// write the same line.
@@ -35,6 +35,8 @@ pub struct Geometry {
     pub element: usize,
     /// The most bytes of one block in one segment: a positive multiple of `element`.
     pub piece: usize,
+    /// Set by [`enter`](Self::enter). By default, all blocks show.
+    pub stage: Stage,
 }
 
 impl Geometry {
@@ -43,18 +45,19 @@ impl Geometry {
         (segment - segment % element).max(element)
     }
 
-    /// How many segments this rank runs: at least one.
+    /// How many segments this rank runs: at least one, unless the phase is for short or long blocks and has none.
     #[inline]
     pub fn segments(&self) -> usize {
+        let shown = |block| self.stage.shown(block).len();
         let of = |shape: &Shape| {
             let (bytes, per_segment) = match shape {
                 Shape::Vector(bytes) => (*bytes, self.piece.saturating_mul(self.blocks)),
-                Shape::Single(bytes) | Shape::Equal(bytes) => (*bytes, self.piece),
-                Shape::Ragged(blocks) => (blocks.iter().map(Range::len).max().unwrap_or(0), self.piece),
+                Shape::Single(bytes) | Shape::Equal(bytes) => (shown(0..*bytes), self.piece),
+                Shape::Ragged(blocks) => (blocks.iter().cloned().map(shown).max().unwrap_or(0), self.piece),
             };
-            if bytes <= per_segment { 1 } else { bytes.div_ceil(per_segment) }
+            if bytes <= per_segment { usize::from(bytes > 0) } else { bytes.div_ceil(per_segment) }
         };
-        of(&self.input).max(of(&self.output))
+        of(&self.input).max(of(&self.output)).max(self.stage.least_segments())
     }
 
     /// The bytes in the blocks of the input or the output, whichever has more.
@@ -83,14 +86,16 @@ impl Geometry {
             Buffer::Input => &self.input,
             Buffer::Output => &self.output,
             Buffer::Scratch(index) => {
-                let offset = |block| self.scratch_offset(&scratch[index as usize], block, segment);
+                let offset = |block| self.scratch_offset(scratch, index, block, segment);
                 return visit(offset(span.first)..offset(span.first + span.count));
             }
         };
         match shape {
             Shape::Vector(bytes) => visit(self.vector_range(*bytes, first..end, segment)),
             Shape::Single(bytes) => (first..end).for_each(|_| visit(self.cut(0..*bytes, segment))),
-            Shape::Equal(bytes) if *bytes <= self.piece && segment == 0 => visit(first * bytes..end * bytes),
+            Shape::Equal(bytes) if self.cut(0..*bytes, segment).len() == *bytes => {
+                visit(first * bytes..end * bytes)
+            }
             Shape::Equal(bytes) => {
                 (first..end).for_each(|block| visit(self.cut(block * bytes..(block + 1) * bytes, segment)));
             }
@@ -112,37 +117,44 @@ impl Geometry {
 
     /// The length of `spans` over all segments, where the buffers have blocks of their own and no vector.
     pub fn whole_bytes(&self, scratch: &[Scratch], spans: &[Span]) -> usize {
-        let length = |buffer: Buffer, block: u32| match if buffer == Buffer::Input {
-            &self.input
-        } else {
-            &self.output
-        } {
-            Shape::Vector(bytes) | Shape::Single(bytes) | Shape::Equal(bytes) => *bytes,
-            Shape::Ragged(blocks) => blocks[block as usize].len(),
-        };
+        if matches!(self.stage.portion, Portion::Lengths | Portion::Short) {
+            return self.bytes(scratch, spans, 0);
+        }
         let blocks = spans
             .iter()
             .flat_map(|span| (span.first..span.first + span.count).map(|block| (span.buffer, block)));
         let lengths = blocks.map(|(buffer, block)| match buffer {
             Buffer::Scratch(index) => {
                 let like = scratch[index as usize].like;
-                length(like.buffer, like.first + block % like.count)
+                self.block_bytes(like.buffer, like.first + block % like.count)
             }
-            _ => length(buffer, block),
+            _ => self.block_bytes(buffer, block),
         });
         lengths.sum()
     }
 
-    /// The room that `scratch` needs. No segment is larger than the first.
-    pub fn scratch_bytes(&self, scratch: &Scratch) -> usize {
-        self.run_bytes(scratch.like, 0) * scratch.copies as usize
+    /// The whole length of a block of the input or the output.
+    pub(super) fn block_bytes(&self, buffer: Buffer, block: u32) -> usize {
+        match if buffer == Buffer::Input { &self.input } else { &self.output } {
+            Shape::Vector(bytes) | Shape::Single(bytes) | Shape::Equal(bytes) => *bytes,
+            Shape::Ragged(blocks) => blocks[block as usize].len(),
+        }
     }
 
-    fn scratch_offset(&self, scratch: &Scratch, block: u32, segment: usize) -> usize {
+    /// The room that the scratch buffer `index` needs. No segment is larger than the first.
+    pub fn scratch_bytes(&self, scratch: &[Scratch], index: usize) -> usize {
+        let Scratch { like, copies } = scratch[index];
+        self.scratch_offset(scratch, index as u32, like.count * copies, 0)
+    }
+
+    fn scratch_offset(&self, scratch: &[Scratch], index: u32, block: u32, segment: usize) -> usize {
         if block == 0 {
             return 0;
         }
-        let like = scratch.like;
+        if let Some(offset) = self.stage.scratch_offset(index, block, segment) {
+            return offset;
+        }
+        let like = scratch[index as usize].like;
         let (copies, count) = (block / like.count, block % like.count);
         self.run_bytes(like, segment) * copies as usize + self.run_bytes(Span { count, ..like }, segment)
     }
@@ -161,6 +173,7 @@ impl Geometry {
 
     #[inline]
     fn cut(&self, block: Range<usize>, segment: usize) -> Range<usize> {
+        let block = self.stage.shown(block);
         let start = block.start.saturating_add(segment.saturating_mul(self.piece)).min(block.end);
         start..start.saturating_add(self.piece).min(block.end)
     }

@@ -23,12 +23,15 @@ mod data;
 mod geometry;
 mod hazards;
 mod order;
+mod relay;
 
 use smallvec::SmallVec;
 
 pub(crate) use builder::{Builder, End};
 pub(crate) use data::{Data, Parts};
 pub use geometry::{Geometry, Shape};
+pub(crate) use relay::LENGTH_BYTES;
+pub use relay::{LengthMismatch, Portion, Relay, Stage};
 
 /// One rank's steps in one collective.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +42,8 @@ pub struct Plan {
     pub scratch: Vec<Scratch>,
     /// Run one after the other. None is empty.
     pub phases: Vec<Phase>,
+    /// Present if the plan learns the blocks' lengths in its first phase.
+    pub relay: Option<Relay>,
 }
 
 /// Steps that are repeated for each segment.
@@ -46,6 +51,8 @@ pub struct Plan {
 pub struct Phase {
     /// Steps that are free to start do so in this order.
     pub steps: Vec<Step>,
+    /// What they move.
+    pub portion: Portion,
 }
 
 /// Combines its sources, left to right, and delivers the result to every destination.
@@ -80,8 +87,8 @@ pub enum Operand {
 
 /// One end of a transfer between two ranks.
 ///
-/// The first segment always travels, so an empty transfer is a signal. Later segments travel only if
-/// they hold data.
+/// In a phase that moves [all](Portion::All) blocks the first segment always travels, so an empty transfer is a
+/// signal. Other segments travel only if they hold data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Transfer {
     /// The other rank. Never this one.

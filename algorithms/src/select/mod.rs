@@ -78,6 +78,12 @@ impl Selector {
         Pipeline::new(self, algorithm, problem).best()
     }
 
+    /// The time of `choice` for a problem that states its true sizes, even where counts are private.
+    pub fn seconds(&self, choice: &Choice, problem: &Problem) -> f64 {
+        let fixed = Self { segment: Some(choice.segment), window: Some(choice.window), ..self.clone() };
+        Pipeline::new(&fixed, choice.algorithm, problem).seconds_in(choice.segment)
+    }
+
     fn select_forced(&self, algorithm: Algorithm, problem: &Problem) -> Result<Choice, SelectError> {
         if let Some(choice) = self.fastest(algorithm.variants_for(problem), problem) {
             return Ok(choice);

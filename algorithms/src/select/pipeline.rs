@@ -2,7 +2,7 @@
 
 use super::{Choice, Selector};
 use crate::cost::{Cost, Segment};
-use crate::plan::Geometry;
+use crate::plan::{Geometry, LENGTH_BYTES, Relay};
 use crate::{Algorithm, Model, Problem};
 
 /// What a rank's segments in flight may hold in scratch and staging.
@@ -12,9 +12,10 @@ const SMALLEST_SEGMENT: usize = 64;
 const LARGEST_SEGMENT: usize = 1 << 20;
 /// The window if the budget allows: never so small that one late message stalls the pipeline.
 const WINDOWS: (usize, usize) = (4, 64);
-/// Where counts are private, segments are sized for long blocks and algorithms ranked on typical ones.
+/// Where counts are private, segments are sized for long blocks and algorithms ranked on the geometric mean of
+/// their times for two typical lengths.
 const LONG_BLOCK: usize = 1 << 20;
-const TYPICAL_BLOCK: usize = 16 << 10;
+const TYPICAL_BLOCKS: [usize; 2] = [64, 16 << 10];
 /// Time is not quite convex in the segment size, but smaller ones never recover from this ratio to the best.
 const HOPELESS: f64 = 1.25;
 /// Processor and link work side by side, except for this share of the less busy one's time.
@@ -41,7 +42,6 @@ impl<'a> Pipeline<'a> {
     pub fn new(selector: &'a Selector, algorithm: Algorithm, problem: &'a Problem<'a>) -> Self {
         let blocks = algorithm.blocks(problem);
         let (longest, total) = match problem.collective {
-            collective if collective.has_private_counts() => (LONG_BLOCK, LONG_BLOCK * blocks),
             collective if collective.has_vector() => (problem.bytes.div_ceil(blocks), problem.bytes),
             _ => (problem.largest_block, problem.bytes),
         };
@@ -49,12 +49,26 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn best(&self) -> Choice {
-        let choice = self.search();
         if !self.problem.collective.has_private_counts() {
-            return choice;
+            return self.search();
         }
-        let typical = Self { longest: TYPICAL_BLOCK, total: (TYPICAL_BLOCK * self.blocks) as f64, ..*self };
-        Choice { seconds: typical.try_segment(choice.segment).choice.seconds, ..choice }
+        let algorithm = self.algorithm.for_long_blocks(self.problem).unwrap_or(self.algorithm);
+        let choice = Self { algorithm, ..self.with_blocks_of(LONG_BLOCK) }.search();
+        let [short, long] = TYPICAL_BLOCKS.map(|bytes| self.with_blocks_of(bytes).seconds_in(choice.segment));
+        Choice { algorithm: self.algorithm, seconds: (short * long).sqrt(), ..choice }
+    }
+
+    /// The time of the call with this segment size.
+    pub fn seconds_in(&self, segment: usize) -> f64 {
+        let seconds = |pipeline: &Self| pipeline.try_segment(segment).choice.seconds;
+        let Some(long) = self.algorithm.for_long_blocks(self.problem) else { return seconds(self) };
+        let is_short = self.longest <= Relay::limit_for(self.problem).min(segment);
+        let algorithm = if is_short { self.algorithm } else { long };
+        seconds(&self.with_blocks_of(LENGTH_BYTES)) + seconds(&Self { algorithm, ..*self })
+    }
+
+    fn with_blocks_of(&self, bytes: usize) -> Self {
+        Self { longest: bytes, total: (bytes * self.blocks) as f64, ..*self }
     }
 
     /// Halves the segment until it fits the budget, and then while that may still pay.

@@ -126,12 +126,17 @@ impl Prices<'_> {
         let part = &self.wiring.job.parts[node.rank];
         let (mut end, mut scattered) = (None, false);
         for &span in node.step.extent() {
-            part.geometry.for_each_range(&part.plan.scratch, span, segment, |range| {
-                if !range.is_empty() {
-                    let previous = end.replace((span.buffer, range.end));
-                    scattered |= previous.is_some_and(|previous| previous != (span.buffer, range.start));
-                }
-            });
+            self.wiring.geometry(node.rank, node.phase).for_each_range(
+                &part.plan.scratch,
+                span,
+                segment,
+                |range| {
+                    if !range.is_empty() {
+                        let previous = end.replace((span.buffer, range.end));
+                        scattered |= previous.is_some_and(|previous| previous != (span.buffer, range.start));
+                    }
+                },
+            );
         }
         scattered
     }

@@ -61,7 +61,6 @@ struct Rank {
     ready: BinaryHeap<Reverse<Task>>,
     awake: bool,
     phase: usize,
-    segments: usize,
     next_segment: usize,
     /// For each open segment, when it opened and how many of its tasks are incomplete.
     open: BTreeMap<usize, (f64, usize)>,
@@ -87,13 +86,12 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(prices: Prices<'a>, window: usize) -> Self {
-        let segments = prices.wiring.job.parts.iter().map(|part| part.geometry.segments());
         Run {
             wiring: prices.wiring,
             prices,
             window,
             agenda: Agenda::new(),
-            ranks: segments.map(|segments| Rank { segments, ..Rank::default() }).collect(),
+            ranks: prices.wiring.job.parts.iter().map(|_| Rank::default()).collect(),
             network: Network::new(prices.layout, prices.model, prices.latency(Route::Network)),
             blockers: FxHashMap::default(),
             missing: FxHashMap::default(),
@@ -124,13 +122,14 @@ impl<'a> Run<'a> {
 
     fn fill_window(&mut self, rank: usize) {
         let state = &mut self.ranks[rank];
-        if state.open.is_empty() && state.next_segment == state.segments {
+        let segments = |phase| self.wiring.geometry(rank, phase).segments();
+        while state.open.is_empty() && state.next_segment == segments(state.phase) {
             (state.phase, state.next_segment) = (state.phase + 1, 0);
         }
         let Some(nodes) = self.wiring.phases[rank].get(state.phase) else { return };
         let first = state.next_segment;
         let oldest = state.open.first_key_value().map_or(first, |(&segment, _)| segment);
-        state.next_segment = state.segments.min(oldest.saturating_add(self.window));
+        state.next_segment = segments(state.phase).min(oldest.saturating_add(self.window));
         for segment in first..state.next_segment {
             self.ranks[rank].open.insert(segment, (self.agenda.now, nodes.len()));
             for node in nodes.clone().filter(|&node| self.wiring.nodes[node].step.waits_for == 0) {
@@ -142,7 +141,7 @@ impl<'a> Run<'a> {
     /// Begins a task that no other blocks.
     fn open(&mut self, task: Task) {
         let (node, bytes) = (&self.wiring.nodes[task.node], self.wiring.bytes(task.node, task.segment));
-        let sources = if task.segment == 0 || bytes > 0 { &node.incoming[..] } else { &[] };
+        let sources = if self.wiring.travels(task.node, task.segment) { &node.incoming[..] } else { &[] };
         for link in sources.iter().map(|&link| link as usize) {
             if self.prices.needs_cts(self.prices.route(link), task.segment, bytes) {
                 let sent = self.compute(node.rank, self.prices.overhead(Route::Network));
@@ -177,7 +176,7 @@ impl<'a> Run<'a> {
     fn fire(&mut self, task: Task) {
         let (node, bytes) = (&self.wiring.nodes[task.node], self.wiring.bytes(task.node, task.segment));
         let (mut done, mut unsettled) = (self.compute(node.rank, 0.0), 1);
-        if task.segment == 0 || bytes > 0 {
+        if self.wiring.travels(task.node, task.segment) {
             done = self.compute(node.rank, self.prices.work(node, task.segment, bytes));
             for link in node.outgoing.clone() {
                 let route = self.prices.route(link);

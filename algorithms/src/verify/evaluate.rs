@@ -10,7 +10,7 @@ use super::outcome::Outcome;
 use super::schedule::Firing;
 use crate::OperatorClass;
 use crate::job::{Flaw, FlawKind, Node, Part, Wiring};
-use crate::plan::{Buffer, Operand, Span};
+use crate::plan::{Buffer, Geometry, Operand, Portion, Span};
 
 /// Returns every rank's output after the last firing, and the meaning of the labels in them.
 pub(super) fn run(
@@ -22,7 +22,7 @@ pub(super) fn run(
     let rank = |rank| {
         let buffer = if job.has_single_buffer(rank) { Buffer::Output } else { Buffer::Input };
         let buffers = FxHashMap::from_iter([(buffer, outcome.given_by(rank))]);
-        Rank { part: &job.parts[rank], buffers, phase: 0, segment: 0 }
+        Rank { part: &job.parts[rank], geometry: wiring.geometry(rank, 0), buffers, phase: 0, segment: 0 }
     };
     let mut machine = Machine {
         wiring,
@@ -31,7 +31,11 @@ pub(super) fn run(
         labels: Labels::new(job.parts.len()),
     };
     for firing in firings.iter().filter(|firing| wiring.bytes(firing.node, firing.segment) > 0) {
-        machine.fire(&wiring.nodes[firing.node], firing.segment)?;
+        let node = &wiring.nodes[firing.node];
+        // The wiring has run those steps on the lengths themselves.
+        if job.parts[node.rank].plan.phases[node.phase].portion != Portion::Lengths {
+            machine.fire(node, firing.segment)?;
+        }
     }
     let output = |mut rank: Rank| rank.buffers.remove(&Buffer::Output).unwrap_or_default();
     Ok((machine.ranks.into_iter().map(output).collect(), machine.labels))
@@ -47,6 +51,7 @@ struct Machine<'a> {
 
 impl Machine<'_> {
     fn fire(&mut self, node: &Node, segment: usize) -> Result<(), Flaw> {
+        self.ranks[node.rank].geometry = self.wiring.geometry(node.rank, node.phase);
         self.ranks[node.rank].enter(node.phase, segment);
         let mut sources = self.read_sources(node)?.into_iter();
         if sources.len() > 1 {
@@ -102,6 +107,7 @@ impl Machine<'_> {
 
 struct Rank<'a> {
     part: &'a Part,
+    geometry: &'a Geometry,
     buffers: FxHashMap<Buffer, Memory>,
     phase: usize,
     segment: usize,
@@ -140,7 +146,7 @@ impl Rank<'_> {
     fn ranges(&self, spans: &[Span]) -> Vec<(Buffer, Range<usize>)> {
         let mut ranges = Vec::new();
         for &span in spans {
-            self.part.geometry.for_each_range(&self.part.plan.scratch, span, self.segment, |range| {
+            self.geometry.for_each_range(&self.part.plan.scratch, span, self.segment, |range| {
                 ranges.extend((!range.is_empty()).then_some((span.buffer, range)));
             });
         }

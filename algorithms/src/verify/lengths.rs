@@ -11,7 +11,7 @@ pub(super) fn check(wiring: &Wiring) -> Result<(), Flaw> {
         let lengths: Vec<usize> = (0..wiring.nodes.len()).map(|node| wiring.bytes(node, segment)).collect();
         for (node, &bytes) in wiring.nodes.iter().zip(&lengths) {
             let local = node.step.sources.iter().chain(&node.step.destinations).filter_map(Operand::local);
-            let mut others = local.skip(1).map(|spans| parts[node.rank].bytes(spans, segment));
+            let mut others = local.skip(1).map(|spans| wiring.bytes_of(node, spans, segment));
             if let Some(other) = others.find(|&other| other != bytes) {
                 let detail = format!("operands of {bytes} and {other} bytes in segment {segment}");
                 return Err(FlawKind::Length.at(node, detail));

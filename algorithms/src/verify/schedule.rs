@@ -1,6 +1,6 @@
 //! Finds an order in which all steps can fire with no buffering, one segment at a time.
 
-use crate::job::{Flaw, FlawKind, Part, Wiring};
+use crate::job::{Flaw, FlawKind, Wiring};
 
 /// One node firing in one segment.
 #[derive(Clone, Copy)]
@@ -10,10 +10,9 @@ pub(super) struct Firing {
 }
 
 pub(super) fn run(wiring: &Wiring) -> Result<Vec<Firing>, Flaw> {
-    let start = |part: &Part| Position { segments: part.geometry.segments(), ..Position::default() };
     let mut schedule = Schedule {
         wiring,
-        positions: wiring.job.parts.iter().map(start).collect(),
+        positions: wiring.job.parts.iter().map(|_| Position::default()).collect(),
         states: vec![State::Idle; wiring.nodes.len()],
         offers: vec![0; wiring.nodes.len()],
         ready: Vec::new(),
@@ -62,6 +61,7 @@ impl Schedule<'_> {
     fn open_segment(&mut self, rank: usize) {
         let Position { phase, segment, .. } = self.positions[rank];
         let Some(nodes) = self.wiring.phases[rank].get(phase) else { return };
+        self.positions[rank].segments = self.wiring.geometry(rank, phase).segments().max(1);
         self.positions[rank].incomplete = nodes.len();
         for id in nodes.clone() {
             let node = &self.wiring.nodes[id];

@@ -32,7 +32,7 @@ pub fn step(sources: impl Into<Vec<Operand>>, destinations: impl Into<Vec<Operan
 
 /// A phase in which no step waits for another.
 pub fn together(steps: impl Into<Vec<Step>>) -> Phase {
-    Phase { steps: steps.into() }
+    Phase { steps: steps.into(), portion: Default::default() }
 }
 
 /// A phase in which each step waits for the one before.
@@ -42,7 +42,7 @@ pub fn in_turn(steps: impl Into<Vec<Step>>) -> Phase {
         steps[later - 1].unblocks.push(later as u32);
         steps[later].waits_for = 1;
     }
-    Phase { steps }
+    Phase { steps, portion: Default::default() }
 }
 
 /// Numbers the channels, and gives the plan a scratch block if it uses one.
@@ -62,7 +62,7 @@ pub fn plan(blocks: usize, phases: impl Into<Vec<Phase>>) -> Plan {
             }
         }
     }
-    Plan { blocks, scratch: buffers, phases }
+    Plan { blocks, scratch: buffers, phases, relay: None }
 }
 
 /// A job rooted at rank 0 that has three segments, the last one short.

@@ -15,6 +15,7 @@ fn geometry(output: Shape, blocks: usize, element: usize, segment: usize) -> Geo
         blocks,
         element,
         piece: Geometry::piece_for(segment, element),
+        stage: Default::default(),
     }
 }
 
@@ -114,7 +115,7 @@ proptest! {
                 prop_assert_eq!(&range, &(end..end + block(&geometry, model, segment).len()));
                 end = range.end;
             }
-            prop_assert!(end <= geometry.scratch_bytes(&scratch[0]));
+            prop_assert!(end <= geometry.scratch_bytes(&scratch, 0));
         }
     }
 }
@@ -158,5 +159,5 @@ fn a_single_block_answers_to_any_number() {
     let single = geometry(Shape::Single(20), 8, 4, 16);
     assert_eq!([block(&single, 7, 0), block(&single, 3, 1)], [0..16, 16..20]);
     let scratch = Scratch { like: span(Buffer::Output, 2..5), copies: 2 };
-    assert_eq!(single.scratch_bytes(&scratch), 6 * 16);
+    assert_eq!(single.scratch_bytes(&[scratch], 0), 6 * 16);
 }

@@ -2,9 +2,7 @@
 
 use std::error::Error;
 
-use fabcoll_algorithms::{
-    Choice, Collective, Forced, Layout, Model, OperatorClass, Problem, Selector, lower_bound,
-};
+use fabcoll_algorithms::{Choice, Collective, Layout, Model, OperatorClass, Problem, Selector, lower_bound};
 
 /// No machine has a buffer this large, and sums of such sizes still fit in a word.
 const MOST_BYTES: usize = 1 << 50;
@@ -49,17 +47,6 @@ impl<'a> Question<'a> {
             ..self.problem
         }
     }
-
-    /// The same call under a name whose costs depend on its sizes.
-    fn as_priced(&self) -> Problem<'a> {
-        let collective = match self.problem.collective {
-            Collective::Gatherv => Collective::Gather,
-            Collective::Scatterv => Collective::Scatter,
-            Collective::Alltoallv => Collective::Alltoall,
-            other => other,
-        };
-        Problem { collective, ..self.problem }
-    }
 }
 
 /// Times are in seconds.
@@ -75,17 +62,10 @@ pub struct Prediction {
 
 impl Prediction {
     pub fn new(question: &Question, selector: &Selector) -> Result<Self, Box<dyn Error>> {
-        let (selected, priced) = (question.as_selected(), question.as_priced());
-        let at_true_size = |choice: Choice| -> Result<Choice, Box<dyn Error>> {
-            let mut forced = Forced::default();
-            forced.set(priced.collective, &choice.algorithm.to_string())?;
-            let (segment, window) = (Some(choice.segment), Some(choice.window));
-            let fixed = Selector { model: selector.model.clone(), forced, segment, window };
-            Ok(Choice { seconds: fixed.select(&priced)?.seconds, ..choice })
-        };
-        let chosen = at_true_size(selector.select(&selected)?)?;
-        let mut candidates: Vec<Choice> =
-            selector.candidates(&selected).into_iter().map(at_true_size).collect::<Result<_, _>>()?;
+        let (selected, problem) = (question.as_selected(), &question.problem);
+        let at_true_size = |choice: Choice| Choice { seconds: selector.seconds(&choice, problem), ..choice };
+        let chosen = at_true_size(selector.select(&selected)?);
+        let mut candidates: Vec<_> = selector.candidates(&selected).into_iter().map(at_true_size).collect();
         if !candidates.contains(&chosen) {
             candidates.push(chosen);
         }
@@ -95,7 +75,7 @@ impl Prediction {
             chosen,
             is_forced,
             candidates,
-            lower_bound: lower_bound(&priced, &selector.model),
+            lower_bound: lower_bound(problem, &selector.model),
             simulated: None,
             model: selector.model.clone(),
         })

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
-use fabcoll_algorithms::plan::{Buffer, Geometry, Scratch, Shape, Span};
+use fabcoll_algorithms::plan::{Buffer, Geometry, Plan, Relay, Scratch, Shape, Span, Stage};
 use fabcoll_base::Result;
-use fabcoll_transport::{self as transport, Loan, Member, Signature, StridedBuffer, Transport};
+use fabcoll_transport::{self as transport, Block, Loan, Member, Signature, StridedBuffer, Transport};
 
 use super::plan_cache::Program;
 use fabcoll_kernels::Reduction;
@@ -70,6 +70,7 @@ impl Default for Binding {
                 blocks: 1,
                 element: 1,
                 piece: 1,
+                stage: Stage::default(),
             },
             input: CallBuffer::NONE,
             output: CallBuffer::NONE,
@@ -118,13 +119,39 @@ impl Binding {
     pub fn fit(&mut self, program: &Program, element: usize) {
         (self.geometry.blocks, self.geometry.element, self.geometry.piece) =
             (program.plan.blocks, element, program.piece);
+        self.enter(&program.plan, 0);
+    }
+
+    /// Turns to a phase. Only in a plan with a [`Relay`] do they differ.
+    pub fn enter(&mut self, plan: &Plan, phase: usize) {
+        self.geometry.enter(plan, phase);
         self.segments = self.geometry.segments();
         self.scratch_offsets.clear();
         self.scratch_bytes = 0;
-        for scratch in &program.plan.scratch {
+        for index in 0..plan.scratch.len() {
             self.scratch_offsets.push(self.scratch_bytes);
-            self.scratch_bytes += self.geometry.scratch_bytes(scratch).next_multiple_of(64);
+            self.scratch_bytes += self.geometry.scratch_bytes(&plan.scratch, index).next_multiple_of(64);
         }
+    }
+
+    /// Writes this rank's lengths into the scratch of the phase that moves them.
+    pub fn announce(&self, relay: &Relay, scratch: Block) {
+        let table = scratch.front(self.scratch_bytes);
+        // SAFETY: the block is the frame's own, and none of its steps has begun.
+        self.geometry
+            .announce(relay, unsafe { std::slice::from_raw_parts_mut(table.start(), table.bytes()) });
+    }
+
+    /// Takes in the lengths that have arrived there.
+    pub fn learn(&mut self, plan: &Plan, relay: &Relay, scratch: Block) -> Result<()> {
+        let table = scratch.front(self.geometry.scratch_bytes(&plan.scratch, 0));
+        // SAFETY: the block is the frame's own, and all of its steps are complete.
+        let learnt =
+            self.geometry.learn(relay, unsafe { std::slice::from_raw_parts(table.start(), table.bytes()) });
+        let Err(block) = learnt else { return Ok(()) };
+        let [ours, theirs] = [block.expected, block.sent].map(|bytes| self.signature.with_bytes(bytes));
+        let [rank, peer] = [self.rank, block.sender].map(|rank| self.members[rank].job_rank as usize);
+        ours.difference(rank, &theirs, peer).map_or(Ok(()), Err)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fabcoll_algorithms::plan::Portion;
 use fabcoll_base::Result;
 use fabcoll_transport::{Span, Transport};
 
@@ -96,6 +97,7 @@ impl OpenCall {
         self.advances += 1;
         let Some(program) = self.program.as_deref() else { return Ok(Turn::Ended) };
         let Some(phase) = program.plan.phases.get(self.phase) else { return Ok(Turn::Ended) };
+        let relay = program.plan.relay.as_ref().filter(|_| phase.portion == Portion::Lengths);
         let binding = &self.binding;
         let mut runner = Runner::new(binding, program, &phase.steps, tools, id);
         while self.in_flight < program.window && self.next_segment < binding.segments {
@@ -105,6 +107,9 @@ impl OpenCall {
             }
             let (frame, bytes) = (&mut self.frames[index], binding.scratch_bytes);
             frame.scratch = if bytes > 0 { Some(runner.tools.transport.scratch(bytes)?) } else { None };
+            if let (Some(relay), Some(scratch)) = (relay, frame.scratch) {
+                binding.announce(relay, scratch);
+            }
             frame.resolve(program, binding, (self.phase, self.next_segment), &mut self.series);
             (self.next_segment, self.in_flight) = (self.next_segment + 1, self.in_flight + 1);
             if let Some(recorder) = &runner.tools.recorder {
@@ -125,6 +130,7 @@ impl OpenCall {
         while self.in_flight > 0 && self.frames[self.oldest].is_done() {
             let frame = &self.frames[self.oldest];
             if let Some(block) = frame.scratch {
+                relay.map_or(Ok(()), |relay| self.binding.learn(&program.plan, relay, block))?;
                 tools.transport.give_back(block);
             }
             if let Some(recorder) = &mut tools.recorder {
@@ -132,13 +138,19 @@ impl OpenCall {
             }
             (self.oldest, self.in_flight) = (wrap(self.oldest + 1, program.window), self.in_flight - 1);
         }
-        if self.in_flight == 0 && self.next_segment == binding.segments {
+        while self.in_flight == 0 && self.next_segment == self.binding.segments {
             (self.phase, self.next_segment, self.oldest) = (self.phase + 1, 0, 0);
-            if self.phase == program.plan.phases.len() {
+            let (plan, is_over) = (&program.plan, self.phase == program.plan.phases.len());
+            // After the last phase, entering the first readies the call for its next run.
+            let next = if is_over { 0 } else { self.phase };
+            if plan.relay.is_some() && plan.phases[next].portion != plan.phases[self.phase - 1].portion {
+                self.binding.enter(plan, next);
+            }
+            if is_over {
                 return Ok(Turn::Ended);
             }
         }
-        self.is_runnable = self.in_flight < program.window && self.next_segment < binding.segments;
+        self.is_runnable = self.in_flight < program.window && self.next_segment < self.binding.segments;
         Ok(if self.is_runnable { Turn::GoesOn } else { Turn::Waits })
     }
 

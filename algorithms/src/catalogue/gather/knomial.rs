@@ -1,14 +1,14 @@
 //! Blocks travel up a k-nomial tree, each rank sending its whole subtree's in one message.
-//! `ceil(log_k p)` rounds, `n(p-1)/p` bytes at the root, up to `n/2` of scratch. Equal blocks only.
+//! `ceil(log_k p)` rounds, `n(p-1)/p` bytes at the root, up to `n/2` of scratch.
 
-use crate::catalogue::entry::{Entry, RADIX, equal_blocks};
-use crate::cost::{Cost, Round, Segment};
+use crate::catalogue::entry::{Entry, RADIX};
+use crate::cost::{Cost, Round, Segment, Team};
 use crate::plan::{Builder, Data};
 use crate::tree::{TreeShape, knomial_subtree, multiples, powers};
 
 pub const ENTRY: Entry = Entry {
     parameter: Some(RADIX),
-    requires: equal_blocks,
+    relays: true,
     ..Entry::new("knomial", build, |segment, radix| {
         cost(segment, radix, |peers, bytes| Round::new(1, peers, bytes))
     })
@@ -50,6 +50,17 @@ impl Subtree {
         self.children.iter().rev().for_each(|(child, blocks)| plan.receive(*child, blocks));
         plan.publish(&mine.clone().then(&self.below), self.parent);
     }
+
+    /// The reverse, where the root has `all` blocks.
+    pub fn scatter(&self, plan: &mut Builder, all: &Data, mine: &Data) {
+        if let Some(parent) = self.parent {
+            plan.receive(parent, &mine.clone().then(&self.below));
+        }
+        self.children.iter().for_each(|(child, blocks)| plan.send(blocks, *child));
+        if self.parent.is_none() {
+            plan.copy(&all.block(plan.rank), mine);
+        }
+    }
 }
 
 fn build(plan: &mut Builder, radix: usize) {
@@ -63,11 +74,17 @@ fn build(plan: &mut Builder, radix: usize) {
 /// `level` gives the round in which a rank meets so many children, each with so many bytes.
 pub fn cost(segment: &Segment, radix: usize, level: fn(usize, f64) -> Round) -> Cost {
     let team = segment.star();
+    (levels(&team, radix, 1.0, segment.piece, level) + team.copy(segment.piece))
+        .with_scratch(segment.piece * (team.size / radix) as f64)
+}
+
+/// The tree over a `team` whose members each have so many `blocks` of a `piece`.
+pub fn levels(team: &Team, radix: usize, blocks: f64, piece: f64, level: fn(usize, f64) -> Round) -> Cost {
     let levels = powers(radix, team.size).map(|stride| {
         let peers = multiples(stride, radix, team.size).count();
-        let blocks = (stride * radix).min(team.size) - stride;
-        let round = level(peers, segment.piece * blocks as f64 / peers as f64);
-        team.one_way(if stride > 1 { round.packed() } else { round })
+        let members = (stride * radix).min(team.size) - stride;
+        let round = level(peers, blocks * piece * members as f64 / peers as f64);
+        team.one_way(if stride > 1 || blocks > 1.0 { round.packed() } else { round })
     });
-    (levels.sum::<Cost>() + team.copy(segment.piece)).with_scratch(segment.piece * (team.size / radix) as f64)
+    levels.sum()
 }

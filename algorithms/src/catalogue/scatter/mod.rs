@@ -2,7 +2,8 @@
 
 mod direct;
 mod knomial;
+mod smp_knomial;
 
 use super::Entry;
 
-pub(super) const ENTRIES: &[Entry] = &[direct::ENTRY, knomial::ENTRY];
+pub(super) const ENTRIES: &[Entry] = &[direct::ENTRY, knomial::ENTRY, smp_knomial::ENTRY];

@@ -37,7 +37,7 @@ pub(super) struct Task {
     /// Where a lone source can be delivered directly, and how far apart that is in the segments that are alike.
     destination: Option<Position>,
     stride: Option<u32>,
-    /// A later segment in which the step has no data.
+    /// A segment in which the step has no data, and is no signal either.
     is_void: bool,
     receives: bool,
     has_scattered_operand: bool,

@@ -42,7 +42,7 @@ impl Task {
 
         let kept = if let [Source::Contiguous(position)] = &sources[..] { Some(*position) } else { None };
         let stored = targets.first().copied();
-        let is_void = bytes == 0 && view.segment > 0;
+        let is_void = !view.binding.geometry.travels(bytes, view.segment);
         *self = Self {
             blockers: step.waits_for,
             stage: Stage::Idle,
