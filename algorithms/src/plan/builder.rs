@@ -105,8 +105,12 @@ impl<'a> Builder<'a> {
             like = Span { first: original.first + like.first, count: like.count, ..original };
         }
         let buffer = Buffer::Scratch(self.plan.scratch.len() as u32);
-        self.plan.scratch.push(Scratch { like, copies: copies as u32 });
+        self.plan.scratch.push(Scratch { like, copies: copies as u32, phase: self.phase() });
         Data::new(buffer, 0..like.count as usize * copies)
+    }
+
+    fn phase(&self) -> u32 {
+        self.plan.phases.len() as u32
     }
 
     pub fn send(&mut self, data: &Data, peer: usize) {
@@ -176,12 +180,21 @@ impl<'a> Builder<'a> {
     }
 
     /// Starts a new phase: later steps begin when the earlier ones are done with all segments.
-    /// What was written to scratch is lost.
+    /// They cannot use the scratch that was taken before.
     pub fn fence(&mut self) {
         if !self.steps.is_empty() {
+            debug_assert!(self.uses_only_own_scratch());
             self.plan.phases.push(Phase { steps: take(&mut self.steps), portion: self.portion });
             self.hazards = Hazards::default();
         }
+    }
+
+    fn uses_only_own_scratch(&self) -> bool {
+        let operands = self.steps.iter().flat_map(Step::operands);
+        operands.filter_map(Operand::local).flatten().all(|span| match span.buffer {
+            Buffer::Scratch(index) => self.plan.scratch[index as usize].phase == self.phase(),
+            _ => true,
+        })
     }
 
     /// Makes the whole plan a [`Relay`], from the steps for `short` blocks and those for `long` ones.
@@ -199,7 +212,7 @@ impl<'a> Builder<'a> {
         let like = Span { count: 1, ..if given.count > 0 { given } else { taken } };
         for portion in [Portion::Lengths, Portion::Short] {
             (self.portion, self.plan.scratch) =
-                (portion, vec![Scratch { like, copies: relay.own_blocks() as u32 }]);
+                (portion, vec![Scratch { like, copies: relay.own_blocks() as u32, phase: self.phase() }]);
             short(self);
             self.fence();
         }

@@ -141,9 +141,23 @@ impl Geometry {
         }
     }
 
+    /// Finds where each scratch buffer starts, and returns the room that they need together.
+    pub fn place_scratch(&self, scratch: &[Scratch], starts: &mut impl Extend<usize>) -> usize {
+        let (mut end, mut room) = (0, 0);
+        for (index, buffer) in scratch.iter().enumerate() {
+            if index > 0 && scratch[index - 1].phase != buffer.phase {
+                end = 0;
+            }
+            starts.extend([end]);
+            end += self.scratch_bytes(scratch, index).next_multiple_of(CACHE_LINE);
+            room = room.max(end);
+        }
+        room
+    }
+
     /// The room that the scratch buffer `index` needs. No segment is larger than the first.
     pub fn scratch_bytes(&self, scratch: &[Scratch], index: usize) -> usize {
-        let Scratch { like, copies } = scratch[index];
+        let Scratch { like, copies, .. } = scratch[index];
         self.scratch_offset(scratch, index as u32, like.count * copies, 0)
     }
 

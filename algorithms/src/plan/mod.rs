@@ -129,6 +129,8 @@ pub struct Scratch {
     pub like: Span,
     /// How many times the lengths of `like` repeat: there are `like.count * copies` blocks.
     pub copies: u32,
+    /// The phase that it is for. Buffers of different phases may share their room.
+    pub phase: u32,
 }
 
 impl Step {

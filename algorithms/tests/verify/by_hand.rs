@@ -53,8 +53,11 @@ pub fn plan(blocks: usize, phases: impl Into<Vec<Phase>>) -> Plan {
         let sources = step.sources.iter_mut().map(|operand| (operand, false));
         for (operand, sends) in sources.chain(step.destinations.iter_mut().map(|operand| (operand, true))) {
             if *operand == scratch() {
-                buffers =
-                    vec![Scratch { like: Span { buffer: Buffer::Input, first: 0, count: 1 }, copies: 1 }];
+                buffers = vec![Scratch {
+                    like: Span { buffer: Buffer::Input, first: 0, count: 1 },
+                    copies: 1,
+                    phase: 0,
+                }];
             } else if let Operand::Peer(transfer) = operand {
                 let next = channels.entry((transfer.peer, sends)).or_insert(0);
                 transfer.channel = *next;

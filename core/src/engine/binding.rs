@@ -127,11 +127,7 @@ impl Binding {
         self.geometry.enter(plan, phase);
         self.segments = self.geometry.segments();
         self.scratch_offsets.clear();
-        self.scratch_bytes = 0;
-        for index in 0..plan.scratch.len() {
-            self.scratch_offsets.push(self.scratch_bytes);
-            self.scratch_bytes += self.geometry.scratch_bytes(&plan.scratch, index).next_multiple_of(64);
-        }
+        self.scratch_bytes = self.geometry.place_scratch(&plan.scratch, &mut self.scratch_offsets);
     }
 
     /// Writes this rank's lengths into the scratch of the phase that moves them.
