@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use fabcoll::testing::Ranks;
-use fabcoll::{Communicator, Config, Op, Result};
+use fabcoll::{Collective, Communicator, Config, Op, Result, raw};
+use fabcoll_algorithms::Model;
 
 const RANKS_PER_NODE: usize = 16;
 /// Each figure, with the most that it may grow for each further rank of the job.
@@ -106,4 +107,76 @@ fn a_rank_grows_slowly_with_its_job() {
         );
     }
     assert!(FIGURES.iter().zip(slopes).all(|((_, most), slope)| slope <= *most));
+}
+
+/// The messages and the bytes that all ranks together send to other nodes in `call`.
+fn traffic(world: &Communicator, call: impl FnOnce() -> Result<()>) -> Result<[u64; 2]> {
+    let sent = || {
+        let counters = world.counters();
+        [counters.messages_sent + counters.writes_posted, counters.tagged_bytes + counters.written_bytes]
+    };
+    let before = sent();
+    call()?;
+    let mut traffic = [0, 1].map(|index| sent()[index] - before[index]);
+    let choice = raw::last_choice(world).unwrap();
+    world.allreduce_in_place(&mut traffic, Op::Sum)?;
+    println!("{:?} in segments of {}: {traffic:?} messages and bytes", choice.algorithm, choice.segment);
+    Ok(traffic)
+}
+
+/// This process's share of the memory in use, in bytes.
+fn proportional_size() -> usize {
+    let figures = std::fs::read_to_string("/proc/self/smaps_rollup").unwrap();
+    let line = figures.lines().find_map(|line| line.strip_prefix("Pss:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+}
+
+fn sum_in_long_messages(world: &Communicator) -> Result<()> {
+    let (rank, size) = (world.rank() as u32, world.size() as u32);
+    let mut values = Vec::from_iter((0..8 << 20).map(|index| index + rank));
+    let [messages, bytes] = traffic(world, || world.allreduce_in_place(&mut values, Op::Sum))?;
+    let mut held = [proportional_size() - size_of_val(&values[..])];
+    world.allreduce_in_place(&mut held, Op::Max)?;
+    println!("{} B in a message, and {} KiB in a rank beside its vector", bytes / messages, held[0] >> 10);
+    assert!(values.into_iter().eq((0..8 << 20).map(|index| index * size + size * (size - 1) / 2)));
+    assert!(bytes / messages >= 32 << 10 && held[0] < 32 << 20);
+    Ok(())
+}
+
+fn messages_in_a_short_alltoall(world: &Communicator) -> Result<u64> {
+    let (rank, size) = (world.rank(), world.size());
+    let mut blocks = Vec::from_iter((0..size).map(|peer| [[rank, peer]; 4]));
+    let [messages, _] = traffic(world, || world.alltoall_in_place(&mut blocks))?;
+    assert!(blocks.into_iter().eq((0..size).map(|peer| [[peer, rank]; 4])));
+    Ok(messages)
+}
+
+#[test]
+#[ignore = "slow"]
+fn full_nodes_exchange_few_and_long_messages() {
+    let ranks = Ranks::new(format!("8x{RANKS_PER_NODE}")).time_limit(Duration::from_secs(900));
+    let processes = ranks.spawn(&[], |_, config| {
+        let world = fabcoll::init_with(config)?;
+        let own = raw::selector(&world);
+        // Plans for this machine, for one with a core for each rank, and for such a one with InfiniBand.
+        let models = [own.model.clone(), Model { ranks_per_core: 1.0, ..own.model }, Model::infiniband()];
+        let selectors = models.map(|model| raw::Selector { model, ..own.clone() });
+        for selector in &selectors {
+            raw::set_selector(&world, selector.clone());
+            sum_in_long_messages(&world)?;
+        }
+        // On InfiniBand a message costs so little that selection prefers more of them.
+        for mut selector in selectors.into_iter().take(2) {
+            raw::set_selector(&world, selector.clone());
+            let by_node = messages_in_a_short_alltoall(&world)?;
+            selector.forced.set(Collective::Alltoall, "bruck").unwrap();
+            raw::set_selector(&world, selector);
+            assert!(10 * by_node <= messages_in_a_short_alltoall(&world)?);
+        }
+        Ok(())
+    });
+    if let Some(mut processes) = processes {
+        processes.expect_success();
+        print!("{}", processes.output(0));
+    }
 }

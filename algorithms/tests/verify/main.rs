@@ -4,5 +4,6 @@ mod broken;
 mod by_hand;
 mod catalogue;
 mod costs;
+mod full_clusters;
 mod geometry;
 mod simulator;

@@ -9,6 +9,7 @@ mod large_node;
 mod layouts;
 mod long_runs;
 mod paths;
+mod relays;
 mod stalls;
 
 use fabcoll::Config;
