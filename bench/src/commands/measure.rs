@@ -25,7 +25,7 @@ pub fn run(job: &Job, command: &str, options: &Options) -> Result<()> {
         }
         if let Some(link) = &link {
             // SAFETY: the trial calls contenders on its own buffers, and drops them before it returns.
-            let ways = unsafe { bare::ways(link, shape, &plain.reduction, &trial.buffers) }?;
+            let ways = unsafe { bare::contenders(link, shape, &plain.reduction, &trial.buffers) }?;
             baselines.extend(trial.fastest(ways)?.map(|way| (Kind::Reference, way)));
         }
         trial.run(layer.unwrap_or_else(|| trial.ours.blocking("fabcoll")), baselines)

@@ -1,12 +1,14 @@
 //! The input and output that all contenders share.
 
 use std::any::Any;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 
 use anyhow::{Context, Result};
 
 use super::Shape;
 use crate::job::Job;
+
+const WORD: usize = size_of::<u64>();
 
 pub struct Buffers {
     pub input: Buffer,
@@ -24,23 +26,27 @@ pub struct Buffer {
 impl Buffers {
     /// Ordinary heap memory, or with `shared` memory from `Communicator::alloc`.
     pub fn new(job: &Job, shape: &Shape, shared: bool) -> Result<Self> {
-        let allocate = |elements: usize| -> Result<Buffer> {
-            let len = elements * size_of::<f32>();
-            let words = len.div_ceil(size_of::<u64>());
+        let allocate = |elements: usize| {
+            let len = elements * shape.case.element();
             if shared {
-                return Ok(Buffer::of(job.world.alloc::<u64>(words)?, len));
+                Ok(Buffer::of(job.world.alloc(len.div_ceil(WORD))?, len))
+            } else {
+                Buffer::on_heap(len)
             }
-            let mut heap = Vec::new();
-            heap.try_reserve_exact(words)
-                .with_context(|| format!("no memory for {len} bytes; use smaller --sizes"))?;
-            heap.resize(words, 0);
-            Ok(Buffer::of(heap, len))
         };
         Ok(Self { input: allocate(shape.input.len)?, output: allocate(shape.output.len)? })
     }
 }
 
 impl Buffer {
+    pub fn on_heap(len: usize) -> Result<Self> {
+        let mut heap = Vec::new();
+        heap.try_reserve_exact(len.div_ceil(WORD))
+            .with_context(|| format!("no memory for {len} bytes; use smaller --sizes"))?;
+        heap.resize(len.div_ceil(WORD), 0);
+        Ok(Self::of(heap, len))
+    }
+
     fn of(mut owner: impl DerefMut<Target = [u64]> + 'static, len: usize) -> Self {
         Self { start: owner.as_mut_ptr().cast(), len, _owner: Box::new(owner) }
     }
@@ -48,17 +54,6 @@ impl Buffer {
     #[inline]
     pub fn start(&self) -> *mut u8 {
         self.start
-    }
-
-    /// Some of the bytes, while others may be in flight.
-    ///
-    /// # Safety
-    /// Nothing writes these while the slice lives.
-    #[inline]
-    pub unsafe fn part(&self, range: Range<usize>) -> &[u8] {
-        assert!(range.end <= self.len);
-        // SAFETY: the range lies in the buffer, and the caller vouches for the rest.
-        unsafe { std::slice::from_raw_parts(self.start.add(range.start), range.len()) }
     }
 }
 

@@ -65,8 +65,12 @@ pub struct Shape {
 }
 
 impl Case {
+    pub fn element(&self) -> usize {
+        size_of::<f32>()
+    }
+
     pub fn bytes(&self) -> usize {
-        self.count * size_of::<f32>()
+        self.count * self.element()
     }
 
     fn is_ragged(&self) -> bool {

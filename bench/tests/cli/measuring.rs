@@ -55,7 +55,7 @@ fn yardsticks_appear_where_they_apply() {
 fn every_way_of_the_bare_exchange_is_right() {
     for (provider, options) in [("tcp", "--root 1"), ("shm", "--ragged"), ("sockets", "")] {
         let folder = tempfile::tempdir().unwrap();
-        let line = "allreduce,bcast,allgatherv --nodes 1+1 --check --sizes 4,260,12292,1100004 --time 0";
+        let line = "allreduce,bcast,allgatherv --nodes 1+1 --check --sizes 4,260,12292,2200004 --time 0";
         let mut command = command(folder.path(), &format!("{line} --samples 1 {options}"));
         let table = stdout_of(command.env("FABCOLL_PROVIDER", provider));
         assert_eq!(table.matches("time / bare exchange").count(), 3, "{table}");
