@@ -7,7 +7,7 @@ pub use fabcoll_algorithms::{Choice, Layout, Selector};
 
 use crate::engine::CallId;
 pub use crate::observe::note_passed;
-use crate::{Communicator, Error, ErrorKind, Result};
+use crate::{Communicator, Error, Result};
 pub use fabcoll_kernels::{ElementType, Reduction, Strided};
 
 /// Makes a blocking call.
@@ -67,7 +67,7 @@ impl Drop for Request {
 
 /// Reports an argument error that a layer above found. The peers fail too, instead of waiting for ever.
 pub fn reject(communicator: &Communicator, message: impl std::fmt::Display) -> Error {
-    communicator.job().reject(communicator.group(), Error::new(ErrorKind::InvalidArgument, message))
+    communicator.reject(message)
 }
 
 /// A second handle to the same communicator.

@@ -3,7 +3,7 @@
 use fabcoll_kernels::{ExactFloat, Op};
 
 use super::Communicator;
-use crate::{Result, raw};
+use crate::Result;
 
 impl Communicator {
     /// The sum of all ranks' `terms`, computed exactly and rounded once. Every rank gets it.
@@ -20,7 +20,7 @@ impl Communicator {
     pub fn exact_dot<F: ExactFloat>(&self, left: &[F], right: &[F]) -> Result<F> {
         if left.len() != right.len() {
             let cause = format!("exact_dot: the slices have {} and {} elements", left.len(), right.len());
-            return Err(raw::reject(self, format_args!("{cause}; give both the same length")));
+            return Err(self.reject(format_args!("{cause}; give both the same length")));
         }
         fabcoll_kernels::exact_dot(left, right, |words| self.allreduce_in_place(words, Op::Sum))
     }

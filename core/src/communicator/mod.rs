@@ -11,7 +11,7 @@ pub use shared_buffer::SharedBuffer;
 
 use crate::engine::GroupId;
 use crate::job::Job;
-use crate::{Counters, Result};
+use crate::{Counters, Error, ErrorKind, Result};
 
 /// A group of ranks that make collective calls together.
 ///
@@ -79,6 +79,10 @@ impl Communicator {
     #[inline]
     pub(crate) fn job(&self) -> &Job {
         &self.0.job
+    }
+
+    pub(crate) fn reject(&self, message: impl fmt::Display) -> Error {
+        self.job().reject(self.group(), Error::new(ErrorKind::InvalidArgument, message))
     }
 
     pub(crate) fn weak_job(&self) -> Weak<Job> {

@@ -5,7 +5,7 @@ use fabcoll_algorithms::Layout;
 
 use super::Communicator;
 use crate::engine::{GroupId, later};
-use crate::{Error, ErrorKind, Result, raw};
+use crate::{Error, ErrorKind, Result};
 
 /// What a rank tells the others about its place in a new communicator.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -40,7 +40,7 @@ impl Communicator {
     /// Makes a communicator of `ranks`, in that order; a rank that is not listed gets none. Every rank must
     /// call it, and each rank of a list must give that list.
     pub fn from_ranks(&self, ranks: &[usize]) -> Result<Option<Communicator>> {
-        check_list(ranks, self.size()).map_err(|message| raw::reject(self, message))?;
+        check_list(ranks, self.size()).map_err(|message| self.reject(message))?;
         let position = ranks.iter().position(|rank| *rank == self.rank());
         let digest = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, ranks);
         let made = self.split(position.map(|_| digest as usize), position.unwrap_or(0) as i64)?;
@@ -56,7 +56,7 @@ impl Communicator {
         }
     }
 
-    /// See [`raw::communicator_of`].
+    /// See [`raw::communicator_of`](crate::raw::communicator_of).
     pub(crate) fn of_job_ranks(
         &self,
         members: &[usize],

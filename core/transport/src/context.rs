@@ -6,6 +6,7 @@ use crate::counters::Counters;
 use crate::envelope::{Envelope, Waker};
 use crate::memory::Memory;
 use crate::signature::Signature;
+use crate::span::Span;
 
 pub(crate) struct Context {
     /// This rank, in the job.
@@ -29,6 +30,16 @@ impl Context {
     ) -> Result<()> {
         envelope.check(self.rank, signature, length).inspect_err(|_| self.culprit = waker)
     }
+}
+
+/// What [`Transport::peek`](crate::Transport::peek) has found.
+pub enum Peek {
+    /// The data, which is good until it is [consumed](crate::Transport::consume).
+    Here(Span),
+    /// Nothing yet.
+    NotYet,
+    /// Something that only a [posted receive](crate::Transport::receive) can deal with.
+    Unusual,
 }
 
 /// Something that waits for a peer.

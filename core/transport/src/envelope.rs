@@ -7,6 +7,10 @@ use crate::signature::Signature;
 
 const _: () = assert!(cfg!(target_endian = "little"), "headers travel as they lie in memory");
 
+/// A call may use the transport only once the call this many before it in its communicator has ended. So a
+/// few bits of a sequence number tell the calls in flight apart.
+pub const CALL_WINDOW: u64 = 64;
+
 /// One rank of a communicator.
 #[derive(Clone, Copy, Debug)]
 pub struct Member {

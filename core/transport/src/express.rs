@@ -3,6 +3,7 @@
 
 use fabcoll_base::Result;
 
+use crate::context::Peek;
 use crate::envelope::{Envelope, Waker};
 use crate::node::INLINE_BYTES;
 use crate::span::Span;
@@ -10,16 +11,6 @@ use crate::transport::Transport;
 
 /// A longer slot takes so long to read that posting a receive no longer shows.
 const LONGEST_SLOT: usize = 32 << 10;
-
-/// What [`Transport::peek`] has found.
-pub enum Peek {
-    /// The data, which is good until it is [consumed](Transport::consume).
-    Here(Span),
-    /// Nothing yet.
-    NotYet,
-    /// Something that only a [posted receive](Transport::receive) can deal with.
-    Unusual,
-}
 
 impl Transport {
     /// Whether a transfer's data can be found by [`peek`](Self::peek).

@@ -22,15 +22,14 @@ mod signature;
 mod span;
 mod transport;
 
-pub use context::{Awaited, Traffic};
+pub use context::{Awaited, Peek, Traffic};
 pub use counters::Counters;
-pub use envelope::{Envelope, Key, Label, Member, Waker};
-pub use express::Peek;
+pub use envelope::{CALL_WINDOW, Envelope, Key, Label, Member, Waker};
 pub use memory::{Arena, ArenaName, Block, Loan, PAGE};
 pub use node::{Node, Policy, SlotKind};
 pub use signature::Signature;
 pub use span::{Pass, Span, Stretch, StridedBuffer};
-pub use transport::{CALL_WINDOW, Payload, ReceiveId, Transport};
+pub use transport::{Payload, ReceiveId, Transport};
 
 /// Covers all that travels between ranks, the sweeps of closing included. Ranks compare it at start-up.
 pub const PROTOCOL_VERSION: u32 = 2;

@@ -10,9 +10,6 @@ use crate::network::Network;
 use crate::node::{INLINE_BYTES, Node, Sharing};
 use crate::span::{Pass, Span};
 
-/// A call may use the transport only once the call this many before it in its communicator has ended. So a
-/// few bits of a sequence number tell the calls in flight apart.
-pub const CALL_WINDOW: u64 = 64;
 /// While only the node is waited for, the network gets one poll in so many.
 const POLLS_FOR_IDLE_NETWORK: u32 = 64;
 
@@ -36,9 +33,9 @@ pub struct ReceiveId {
 #[must_use]
 pub struct Payload {
     /// Empty if every peer gets the result in another way.
-    pub(crate) result: Span,
+    result: Span,
     /// Keeps `result`, if that is not the step's own memory.
-    pub(crate) staging: Option<StagingId>,
+    staging: Option<StagingId>,
     sharing: Sharing,
 }
 
@@ -167,7 +164,7 @@ impl Transport {
                 )?,
                 None => {
                     let (network, context) = self.network();
-                    network.send(context, envelope, &payload, waker)?
+                    network.send(context, envelope, payload.result, payload.staging, waker)?
                 }
             };
             open += u32::from(is_open);

@@ -16,10 +16,9 @@ use super::operations::{Action, Operation, Owner};
 use super::packet::{Body, Kind, TAG_BITS};
 use super::receive::Receive;
 use crate::context::Context;
-use crate::envelope::{Envelope, Key, Label, Member};
+use crate::envelope::{CALL_WINDOW, Envelope, Key, Label, Member};
 use crate::matching::Match;
 use crate::signature::Signature;
-use crate::transport::CALL_WINDOW;
 
 const GROUP_BITS: u32 = 10;
 const SEQUENCE_BITS: u32 = 8;

@@ -12,7 +12,6 @@ use crate::context::Context;
 use crate::envelope::{Envelope, Waker};
 use crate::memory::{Origin, StagingId};
 use crate::span::Span;
-use crate::transport::Payload;
 
 /// A send that is not over, or whose staging buffer the fabric still reads.
 pub(super) struct Send {
@@ -35,13 +34,14 @@ impl Network {
         &mut self,
         context: &mut Context,
         envelope: &Envelope,
-        payload: &Payload,
+        result: Span,
+        staging: Option<StagingId>,
         waker: Waker,
     ) -> Result<bool> {
         if self.is_eager(envelope) {
-            return self.send_eager(context, envelope, payload.result, waker);
+            return self.send_eager(context, envelope, result, waker);
         }
-        self.send_long(context, envelope, payload, waker)
+        self.send_long(context, envelope, result, staging, waker)
             .inspect(|is_open| self.awaited += usize::from(*is_open))
     }
 
@@ -50,10 +50,10 @@ impl Network {
         &mut self,
         context: &mut Context,
         envelope: &Envelope,
-        payload: &Payload,
+        result: Span,
+        staging: Option<StagingId>,
         waker: Waker,
     ) -> Result<bool> {
-        let Payload { result, staging, .. } = *payload;
         if let Some(staging) = staging {
             context.memory.hold(staging);
             context.counters.staged_bytes += u64::from(envelope.length);
