@@ -5,7 +5,7 @@ use fabcoll::{Collective, Communicator, Config, Op, raw};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::sides::mpi::HostMpi;
+use crate::host_mpi::HostMpi;
 
 pub struct Job {
     pub world: Communicator,

@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod host_mpi;
 mod job;
 mod method;
 mod report;
@@ -17,8 +18,8 @@ use fabcoll::{Config, Op, tools};
 
 use cli::{Cli, Command, Options, Ranks};
 use commands::{measure, memory, overlap, session, sweep, tune};
+use host_mpi::HostMpi;
 use job::Job;
-use sides::mpi::HostMpi;
 
 /// Tells a process that `-n` has been acted on, and that it is one of the ranks.
 const IS_RANK: &str = "_FABCOLL_BENCH_IS_RANK";

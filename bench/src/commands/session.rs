@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 use fabcoll::{Collective, raw};
 
 use crate::cli::Options;
+use crate::host_mpi::HostMpi;
 use crate::job::Job;
 use crate::method::{Buffers, Case, Contender, Effort, Sampler, Shape};
 use crate::report::columns::cells;
 use crate::report::merge::Row;
 use crate::results::{Baseline, Kind, Machine, Point, Results, Setting, Timing};
 use crate::sides::bound::link_bound;
-use crate::sides::mpi::HostMpi;
 use crate::sides::ours::Ours;
 
 /// One collective at one size, ready to be timed.

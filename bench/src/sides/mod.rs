@@ -2,5 +2,5 @@
 
 pub mod bare;
 pub mod bound;
-pub mod mpi;
+mod mpi;
 pub mod ours;

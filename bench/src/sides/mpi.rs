@@ -1,27 +1,14 @@
 //! The host MPI as a contender, and fabcoll's preload layer in its place.
 
-use std::cell::RefCell;
 use std::ffi::c_int;
-use std::path::Path;
 use std::ptr::null_mut;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use fabcoll_algorithms::Collective;
-use fabcoll_host_mpi::{Basic, Library, Mpi, Nudge, Operator};
+use fabcoll_host_mpi::{Basic, Library, Operator};
 
-use crate::cli::Peer;
+use crate::host_mpi::HostMpi;
 use crate::method::{Blocks, Buffers, Contender, Shape};
-
-/// A running MPI.
-pub struct HostMpi {
-    pub mpi: Mpi,
-    /// Its name and version, short enough to head a column.
-    pub name: String,
-    library: Library,
-    /// The preload layer, which defines the same functions.
-    layer: Option<Library>,
-    nudge: RefCell<Nudge>,
-}
 
 /// Counts and displacements as MPI takes them.
 struct IntBlocks {
@@ -43,38 +30,6 @@ impl IntBlocks {
 }
 
 impl HostMpi {
-    /// Without a library in `peer`, takes the one that belongs to the launcher.
-    pub fn start(peer: &Peer) -> Result<Self> {
-        let library = peer.mpi.as_ref().map_or_else(Library::of_launcher, Library::open);
-        let library = library.context("compare needs an MPI's launcher or --mpi LIBRARY")?;
-        let mpi = Mpi::bind(library.clone())?;
-        let layer = peer.preload.as_deref().map(|path| start_layer(&mpi, path)).transpose()?;
-        if layer.is_none() {
-            mpi.init()?;
-        }
-        let version = || mpi.version().replace("(R) MPI Library", " MPI").replace("MPI v", "MPI ");
-        let name = peer.mpi_name.clone().unwrap_or_else(version);
-        Ok(Self { nudge: RefCell::new(Nudge::post(&mpi)?), name, mpi, library, layer })
-    }
-
-    pub fn progress(&self) {
-        self.nudge.borrow_mut().progress(&self.mpi);
-    }
-
-    pub fn barrier(&self) -> Result<()> {
-        // SAFETY: it takes no pointers.
-        Ok(self.mpi.check(unsafe { (self.mpi.collectives.barrier)(self.mpi.world()) })?)
-    }
-
-    pub fn finish(self) -> Result<()> {
-        self.nudge.into_inner().finish(&self.mpi)?;
-        Ok(self.mpi.finalize()?)
-    }
-
-    pub fn has_layer(&self) -> bool {
-        self.layer.is_some()
-    }
-
     pub fn contender<'a>(&'a self, shape: &'a Shape) -> Result<Contender<'a>> {
         self.calling(&self.library, &self.name, shape)
     }
@@ -131,19 +86,6 @@ impl HostMpi {
             Ok(mpi.check(code)?)
         }))
     }
-}
-
-/// Starts the MPI through the layer's `MPI_Init`, as a program does under `LD_PRELOAD`.
-fn start_layer(mpi: &Mpi, path: &Path) -> Result<Library> {
-    let layer = Library::open(path).context("--preload needs the path of libfabcoll_mpi.so")?;
-    // SAFETY: this is the standard's signature, and MPI accepts null for both arguments.
-    let code = unsafe {
-        let init: unsafe extern "C" fn(*mut c_int, *mut u8) -> c_int =
-            layer.function("MPI_Init").ok().context("--preload needs the path of libfabcoll_mpi.so")?;
-        init(null_mut(), null_mut())
-    };
-    mpi.check(code)?;
-    Ok(layer)
 }
 
 fn function_name(collective: Collective) -> String {

@@ -1,5 +1,6 @@
 //! Starts the ranks of a job on this machine: the body of `fabcoll run` and `fabcoll-bench -n`.
 
+mod event;
 mod keeper;
 mod output;
 mod pinning;

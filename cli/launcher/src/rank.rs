@@ -15,9 +15,9 @@ use nix::unistd::{Pid, getpid};
 use socket2::{Domain, Socket, Type};
 
 use super::Launch;
+use super::event::{Ending, Event};
 use super::keeper::Keeper;
 use super::output::{Loss, Pipe, Sink, relay_input};
-use super::supervisor::{Ending, Event};
 use fabcoll_base::system::{self, host_name};
 use fabcoll_base::{Error, Result};
 use fabcoll_control::Store;

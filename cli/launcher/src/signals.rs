@@ -7,7 +7,7 @@ use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use super::supervisor::Event;
+use super::event::Event;
 use fabcoll_base::system::{self, Bell, JoinHandle, readable, sleep_on};
 use fabcoll_base::{Error, Result};
 

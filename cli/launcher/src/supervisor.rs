@@ -1,43 +1,17 @@
 //! Waiting for the ranks, passing signals on, and ending a job that has failed.
 
-use std::fmt;
 use std::io::Write;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, raise};
 
+use super::event::{Ending, Event};
 use super::rank::Rank;
 
 /// After a rank has failed, the others get this long to notice and report it before SIGTERM, and
 /// as long again before SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
-
-pub(super) enum Event {
-    Ended(usize, Ending),
-    Caught(Signal),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Ending {
-    Exited(u8),
-    Killed(i32),
-    /// The system kept no status, as when SIGCHLD is ignored.
-    Unknown,
-}
-
-impl fmt::Display for Ending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Exited(code) => write!(f, "exited with status {code}"),
-            Self::Killed(number) => match Signal::try_from(number) {
-                Ok(signal) => write!(f, "was killed by {signal}"),
-                Err(_) => write!(f, "was killed by signal {number}"),
-            },
-            Self::Unknown => write!(f, "ended with an unknown status, because SIGCHLD is ignored"),
-        }
-    }
-}
 
 /// The rank whose end decides the job's status, if any failed.
 pub(super) struct Verdict(Option<(usize, Ending)>);
