@@ -12,7 +12,7 @@ use crate::{MIB, ranks_with};
 const ODD_VALUE: u32 = 1000;
 const GUARD: u32 = 0xdead_beef;
 const GUARD_LENGTH: usize = 1024;
-/// Enough elements for pipelined algorithms and granted transfers.
+/// Enough elements for pipelined algorithms and rendezvous transfers.
 const LARGE: usize = MIB / 4;
 
 #[derive(Clone, Copy, Debug)]

@@ -22,7 +22,7 @@ fn exchange(communicator: &Communicator, count: usize) -> Result<()> {
     Ok(())
 }
 
-/// A rank reads the line of each letter that it receives, and now and then a line of each addressee's.
+/// A rank reads the line of each packet that it receives, and now and then a line of each addressee's.
 fn peers_in_a_small_allreduce(world: &Communicator) -> Result<u64> {
     let before = world.counters();
     sum(world, 1)?;

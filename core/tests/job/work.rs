@@ -2,7 +2,7 @@
 
 use fabcoll::{Communicator, Op, Result};
 
-/// Elements of 8 bytes: inside a message, staged, granted, and pipelined.
+/// Elements of 8 bytes: inside a message, staged, by rendezvous, and pipelined.
 const COUNTS: [usize; 4] = [1, 900, 20_000, 150_000];
 
 /// How many elements the buffers of [`round`] need.
