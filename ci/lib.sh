@@ -119,6 +119,15 @@ need_testbed() {
   ci/testbed --hosts 1 -- true || skip "ci/testbed needs root or unprivileged user namespaces"
 }
 
+# require_tests TARGET NAME...: each name must pick a test, since cargo is content to run none.
+require_tests() {
+  local name listed
+  listed=$(cargo test --quiet --workspace "$1" -- --list --format terse)
+  for name in "${@:2}"; do
+    [[ $listed == *"$name"* ]] || die "there is no test '$name'"
+  done
+}
+
 # make_scratch: sets SCRATCH to a new folder that is removed when the script ends.
 make_scratch() {
   SCRATCH=$(mktemp -d)
