@@ -3,6 +3,7 @@
 
 mod choice;
 mod collectives;
+mod costs;
 mod job;
 mod locked_memory;
 mod misuse;

@@ -1,0 +1,177 @@
+//! What a repeated call between two nodes asks of the fabric, by the counters.
+
+use std::sync::Barrier;
+
+use fabcoll::testing::Ranks;
+use fabcoll::{Communicator, Config, Counters, Op, Protocol, Result, call, raw, tools};
+use fabcoll_algorithms::Model;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+const VERBS: &str = "verbs;ofi_rxm";
+/// Enough calls for a connection to be made and a ring to be given.
+const WARM_UP: usize = 6;
+
+/// What one rank does in one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    messages: u64,
+    writes: u64,
+    completions_awaited: u64,
+    registrations: u64,
+    staged_bytes: u64,
+}
+
+impl Cost {
+    fn between(before: Counters, after: Counters) -> Self {
+        Self {
+            messages: after.messages_sent - before.messages_sent,
+            writes: after.writes_posted - before.writes_posted,
+            completions_awaited: after.completions_awaited - before.completions_awaited,
+            registrations: after.registrations - before.registrations,
+            staged_bytes: after.staged_bytes - before.staged_bytes,
+        }
+    }
+}
+
+/// The median cost of a call. Now and then one also returns credits, or meets a full queue.
+fn usual_cost(world: &Communicator, rounds: usize, mut call: impl FnMut() -> Result<()>) -> Result<Cost> {
+    let mut costs = Vec::new();
+    for _ in 0..WARM_UP + rounds {
+        world.barrier()?;
+        let before = world.counters();
+        call()?;
+        costs.push(Cost::between(before, world.counters()));
+    }
+    costs[WARM_UP..].sort();
+    Ok(costs[WARM_UP + rounds / 2])
+}
+
+/// Two nodes under each of these profiles of the strict layer, or on the provider that `FABRIC_TEST_PROVIDER` names.
+fn pairs(profiles: &[&str], config: Config) -> impl Iterator<Item = Ranks> {
+    let strict = profiles.iter().map(|profile| format!("strict:{profile}:0")).collect();
+    let providers: Vec<_> = std::env::var("FABRIC_TEST_PROVIDER").map_or(strict, |name| vec![name]);
+    providers.into_iter().map(move |provider| {
+        println!("on {provider}");
+        let mut config = config.clone();
+        config.provider = Some(provider);
+        Ranks::new("1+1").config(config)
+    })
+}
+
+/// Settings with a profile. Each `name` belongs to one test.
+fn with_profile(name: &str, model: Model) -> Config {
+    let path = std::env::temp_dir().join(format!("fabcoll-{name}-{}.toml", std::process::id()));
+    tools::write_profile(&path, &model).unwrap();
+    let mut config = Config::default();
+    config.profile = Some(path);
+    config
+}
+
+fn remove_profile(config: &Config) {
+    std::fs::remove_file(config.profile.as_ref().unwrap()).unwrap();
+}
+
+#[test]
+fn a_short_allreduce_posts_one_send_and_awaits_no_completion() {
+    for ranks in pairs(&[VERBS, "cxi", "efa", "psm3", "opx"], Config::default()) {
+        let costs = ranks.run(|world| usual_cost(world, 41, || world.allreduce(&[1.0], &mut [0.0], Op::Sum)));
+        assert_eq!(costs, [Cost { messages: 1, staged_bytes: 16, ..Cost::default() }; 2]);
+    }
+}
+
+#[test]
+fn a_persistent_broadcast_posts_a_write_and_a_notice_a_segment_and_registers_nothing() {
+    const BYTES: usize = 8 * MIB;
+    let mut config = Config::default();
+    config.protocol = Protocol::Write;
+    for ranks in pairs(&[VERBS, "efa"], config) {
+        let outcomes = ranks.run(|world| {
+            let mut bcast = world.persistent(call::bcast(vec![1 - world.rank() as u8; BYTES], 0))?;
+            let segments = BYTES.div_ceil(raw::last_choice(world).unwrap().segment) as u64;
+            let cost = usual_cost(world, 3, || bcast.run())?;
+            assert!(bcast.output().iter().all(|byte| *byte == 1));
+            Ok((cost, segments))
+        });
+        let [(root, segments), (receiver, _)] = outcomes[..] else { unreachable!() };
+        println!("{segments} segments: {root:?} at the root, {receiver:?} at the receiver");
+        assert!((1..=segments).contains(&root.writes) && root.messages <= segments + 1);
+        assert!(receiver.messages <= 2, "one CTS should clear all segments of each of two trees at most");
+        assert_eq!([root, receiver].map(|cost| (cost.registrations, cost.staged_bytes)), [(0, 0); 2]);
+    }
+}
+
+fn registrations_in_a_long_allreduce(world: &Communicator) -> Result<u64> {
+    let (input, mut output) = (vec![1.0_f32; MIB / 4], vec![0.0; MIB / 4]);
+    let cost = usual_cost(world, 5, || world.allreduce(&input, &mut output, Op::Sum))?;
+    assert!(output.iter().all(|sum| *sum == 2.0));
+    Ok(cost.registrations)
+}
+
+#[test]
+fn a_repeated_allreduce_registers_no_heap_buffer() {
+    for ranks in pairs(&[VERBS, "efa"], Config::default()) {
+        assert_eq!(ranks.run(registrations_in_a_long_allreduce), [0; 2]);
+    }
+}
+
+#[test]
+fn heap_buffers_are_registered_where_the_profile_makes_that_cheaper() {
+    let model = Model { pin_latency: 1e-6, pin_bandwidth: 1e12, ..Model::infiniband() };
+    let config = with_profile("cheap-pinning", model);
+    for ranks in pairs(&[VERBS], config.clone()) {
+        assert!(ranks.run(registrations_in_a_long_allreduce).iter().all(|count| (1..=2).contains(count)));
+    }
+    remove_profile(&config);
+}
+
+/// Tells the protocol of a broadcast in one segment from what its two ends do. The receiver is first, since
+/// data that comes early may have to be staged.
+fn protocol_of(world: &Communicator, meeting: &Barrier, bytes: usize) -> Result<&'static str> {
+    let mut buffer = world.alloc(bytes)?;
+    buffer.fill(1 - world.rank() as u8);
+    let own = usual_cost(world, 15, || {
+        world.scope(|scope| {
+            (world.rank() == 0).then(|| meeting.wait());
+            scope.start(call::bcast(&mut buffer[..], 0))?;
+            (world.rank() == 1).then(|| meeting.wait());
+            Ok(())
+        })
+    })?;
+    assert!(buffer.iter().all(|byte| *byte == 1));
+    let mut both = [[0; 3]; 2];
+    world.allgather(&[[own.messages, own.writes, own.staged_bytes]], &mut both)?;
+    let all = bytes as u64;
+    Ok(match both {
+        [[1, 0, sent], [0, 0, received]] if [sent, received] == [all; 2] => "eager",
+        [[2, 0, 0], [0, 0, 0]] => "direct",
+        // Every second call may give slots back.
+        [[1, 1, 0], [0 | 1, 0, received]] if received == all => "ring",
+        [[1, 0, 0], [1, 0, 0]] => "tagged rendezvous",
+        [[0 | 1, 1, 0], [1, 0, 0]] => "written rendezvous",
+        _ => panic!("no protocol sends, writes and stages {both:?} for {bytes} bytes"),
+    })
+}
+
+#[test]
+fn a_profiles_limits_choose_the_protocols_on_the_wire() {
+    const HEADER: usize = 32;
+    let meeting = Barrier::new(2);
+    for (eager_limit, medium_limit) in [(3 * KIB, 5 * KIB), (7 * KIB, 12 * KIB)] {
+        let mut config = with_profile("limits", Model { eager_limit, medium_limit, ..Model::infiniband() });
+        (config.algorithm, config.segment) = ("bcast=direct".parse().unwrap(), Some(MIB));
+        let sizes = [eager_limit - HEADER, eager_limit - HEADER + 1, medium_limit, medium_limit + 1];
+        for (protocol, expected) in [
+            (Protocol::Tagged, ["eager", "direct", "direct", "tagged rendezvous"]),
+            (Protocol::Auto, ["eager", "ring", "ring", "written rendezvous"]),
+        ] {
+            config.protocol = protocol;
+            for ranks in pairs(&[VERBS], config.clone()) {
+                let found: Vec<Vec<_>> = ranks
+                    .run(|world| sizes.iter().map(|bytes| protocol_of(world, &meeting, *bytes)).collect());
+                assert_eq!(found[0], expected, "for {sizes:?} bytes");
+            }
+        }
+        remove_profile(&config);
+    }
+}
