@@ -5,12 +5,14 @@
 
 mod allocation;
 mod disagreement;
+mod footprint;
 mod large_node;
 mod layouts;
 mod long_runs;
 mod paths;
 mod relays;
 mod stalls;
+mod watchdog;
 
 use fabcoll::Config;
 use fabcoll::testing::Ranks;
