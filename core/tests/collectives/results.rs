@@ -124,6 +124,17 @@ fn a_reordering_network() {
 }
 
 #[test]
+fn a_reordering_network_with_hundreds_of_segments() {
+    for seed in seeds(12).map(|seed| seed + (2 << 20)) {
+        awkward_job(seed, Config::default()).run(|world| {
+            let mut sweep = Sweep::new(world, seed);
+            (0..4).for_each(|_| sweep.long_case());
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn a_reordering_network_with_window_one_and_one_credit() {
     let mut config = Config::default();
     (config.window, config.credits) = (Some(1), Some(1));

@@ -87,6 +87,18 @@ impl<'a> Sweep<'a> {
         self.play(draw);
     }
 
+    /// A case of more segments than one CTS clears, under a window that may hold them all.
+    pub fn long_case(&mut self) {
+        let mut draw = self.draw_any();
+        let (Draw { case, operation, selector }, random) = (&mut draw, &mut self.common);
+        let segment = random.choice([40, 200, 1000, 3000]).unwrap();
+        selector.segment = Some(segment);
+        selector.window = random.choice([None, Some(1), Some(70), Some(256)]).unwrap();
+        let segments = random.choice([64, 65, 128, 200]).unwrap();
+        case.count = (segment / operation.element).max(1) * segments + random.usize(..2);
+        self.play(draw);
+    }
+
     /// Starts a random case and leaves it open.
     pub fn open_case(&mut self) -> Finish {
         let draw = self.draw_any();
