@@ -1,7 +1,7 @@
 //! What open calls and shared buffers hold, and that it goes back. Each rank is a process, so that it is measured alone.
 
 use fabcoll::testing::Ranks;
-use fabcoll::{Result, call};
+use fabcoll::{Op, Result, call};
 
 use crate::{MIB, memory};
 
@@ -34,6 +34,20 @@ fn a_hundred_thousand_calls_may_be_open_and_their_memory_goes_back() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn freed_persistent_calls_give_their_memory_back() {
+    Ranks::new(2).run_processes(|world| {
+        let before = memory("VmRSS");
+        let prepare = |_| world.persistent(call::allreduce_in_place(vec![1_u64], Op::Sum));
+        let calls = (0..100_000).map(prepare).collect::<Result<Vec<_>, _>>()?;
+        let held = memory("VmRSS") - before;
+        drop(calls);
+        let kept = memory("VmRSS").saturating_sub(before);
+        assert!(kept < 16 * MIB && kept < held / 4, "{kept} of {held} bytes are kept");
+        Ok(())
+    });
 }
 
 #[test]

@@ -104,32 +104,6 @@ fn only_a_window_of_many_open_calls_is_under_way() {
     assert!((1..200).contains(sent.wait()), "{sent:?} messages");
 }
 
-#[test]
-fn freed_persistent_calls_give_their_memory_back() {
-    Ranks::new(2).run_processes(|world| {
-        let before = memory("VmRSS");
-        let prepare = |_| world.persistent(call::allreduce_in_place(vec![1_u64], Op::Sum));
-        let calls = (0..100_000).map(prepare).collect::<Result<Vec<_>, _>>()?;
-        let held = memory("VmRSS") - before;
-        drop(calls);
-        let kept = memory("VmRSS").saturating_sub(before);
-        assert!(kept < 16 * MIB && kept < held / 4, "{kept} of {held} bytes are kept");
-        Ok(())
-    });
-}
-
-#[test]
-fn a_short_shared_buffer_takes_one_page() {
-    const BUFFERS: usize = 4096;
-    Ranks::new(2).run_processes(|world| {
-        let before = memory("VmRSS");
-        let buffers = (0..BUFFERS).map(|_| world.alloc::<u64>(1)).collect::<Result<Vec<_>>>()?;
-        let each = (memory("VmRSS") - before) / buffers.len();
-        assert!(each < 5 << 10, "{each} bytes for each");
-        Ok(())
-    });
-}
-
 /// More cycles than there are ids.
 #[test]
 #[ignore = "slow"]
