@@ -53,7 +53,7 @@ impl Error {
     #[doc(hidden)]
     pub fn system(action: impl Display, cause: std::io::Error) -> Self {
         let error = Self::new(ErrorKind::System, format_args!("cannot {action}: {cause}"));
-        crate::system::descriptors::remedy(&cause).into_iter().fold(error, Self::followed_by)
+        crate::remedy::remedy(&cause).into_iter().fold(error, Self::followed_by)
     }
 
     /// A peer's failure whose cause this rank does not know.

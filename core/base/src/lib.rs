@@ -3,6 +3,7 @@
 //! Only what the crate `fabcoll` exports again is covered by the compatibility promise.
 
 mod error;
+mod remedy;
 #[cfg(feature = "test-support")]
 mod seeded;
 pub mod system;

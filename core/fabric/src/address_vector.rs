@@ -7,25 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use fabcoll_fabric_sys as sys;
 
 use super::handle::Handle;
-use super::{Domain, Error, Provider, Result};
+use super::{Domain, Error, Peer, Provider, Result};
 
 static VECTORS_OPENED: AtomicU32 = AtomicU32::new(0);
-
-/// A peer in one endpoint's address vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Peer {
-    address: sys::fi_addr_t,
-    /// Counts from 0, in the order in which peers were added.
-    index: u32,
-    /// The serial number of its vector.
-    owner: NonZeroU32,
-}
-
-impl Peer {
-    pub(super) fn index(self) -> usize {
-        self.index as usize
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct AddressVector {

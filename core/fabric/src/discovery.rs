@@ -8,8 +8,7 @@ use super::adapter::Adapter;
 use super::choice::{self, no_such_provider};
 use super::info::Info;
 use super::machine::Machine;
-use super::settings::Settings;
-use super::table::{Chosen, ROWS, answers_to};
+use super::table::{Chosen, ROWS, Settings, answers_to};
 use super::{Error, Library, Provider, Request, Result};
 
 struct Discovery {

@@ -31,6 +31,7 @@ mod library;
 mod locked_memory;
 mod machine;
 mod operations;
+mod peer;
 mod provider;
 mod region;
 mod registry;
@@ -41,7 +42,6 @@ mod strict;
 pub mod table;
 mod transfer;
 
-pub use address_vector::Peer;
 #[doc(hidden)]
 pub use choice::Explanation;
 pub use choice::Request;
@@ -51,6 +51,7 @@ pub use error::{Error, Result};
 pub use library::Library;
 #[doc(hidden)]
 pub use locked_memory::{is_locked_memory_tight, locked_memory_limit};
+pub use peer::Peer;
 pub use provider::{Limits, Provider, Writes};
 pub use region::{Access, Buffer, Region, Remote};
 pub use transfer::{Completion, Posting};

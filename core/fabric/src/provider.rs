@@ -7,8 +7,7 @@ use fabcoll_fabric_sys as sys;
 
 use super::adapter::Adapter;
 use super::info::{Attributes, Info};
-use super::settings::Settings;
-use super::table::{Carrier, Row, is_cache_wanted};
+use super::table::{Carrier, Row, Settings, is_cache_wanted};
 use super::{Error, Explanation, Result, locked_memory_limit};
 
 /// More operations than this in flight gain nothing, and each costs room in the completion queue.

@@ -1,7 +1,6 @@
 //! The values of libfabric's variables in this process: the user's, or else the provider table's.
 
 use std::env;
-use std::ffi::CString;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -10,11 +9,7 @@ use fabcoll_fabric_sys as sys;
 use super::Library;
 use super::locked_memory::locked_memory_limit;
 use super::machine::Machine;
-use super::table::{Circumstances, ROWS, Row, UNLISTED};
-
-/// The variables of the table that have a value.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Settings(Vec<(&'static str, String)>);
+use super::table::{Circumstances, ROWS, Row, Settings, UNLISTED};
 
 impl Settings {
     /// libfabric reads most variables once, for all providers and before one can be chosen. So the first
@@ -47,26 +42,6 @@ impl Settings {
             }
         });
         settings
-    }
-
-    pub fn extend(&mut self, name: &'static str, value: Option<String>) {
-        self.0.extend(value.map(|value| (name, value)));
-    }
-
-    pub fn value(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str())
-    }
-
-    /// As libfabric reads it, with `strtol`: in any of C's bases, up to the first stray character.
-    pub fn number(&self, name: &str) -> Option<usize> {
-        let text = CString::new(self.value(name)?).ok()?;
-        // SAFETY: the text is a C string, and the place for its end may be null.
-        Some(unsafe { libc::strtol(text.as_ptr(), std::ptr::null_mut(), 0) } as usize)
-    }
-
-    /// Calls into libfabric where it may read them. Afterwards they are gone, so no child inherits them.
-    pub fn apply<T>(&self, call: impl FnOnce() -> T) -> T {
-        sys::with_variables(&self.0, call)
     }
 }
 

@@ -5,8 +5,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::copy;
 use super::kernel::{LINE, Line, Pairwise};
+use super::{copy, line_copy};
 use crate::exact::kernel::Whole;
 
 /// Short enough that the loads of one tile overlap the stores of the one before.
@@ -114,7 +114,7 @@ impl Fold<'_> {
     #[inline]
     pub(super) fn finish(&self) {
         if self.streamed > 0 {
-            copy::fence();
+            line_copy::fence();
         }
     }
 

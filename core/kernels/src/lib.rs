@@ -10,6 +10,7 @@ mod exact;
 mod fold;
 mod instruction_set;
 mod kernel;
+mod line_copy;
 mod loc;
 mod memory_profile;
 mod op;

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::sync::LazyLock;
 
-use crate::copy::{Store, copy_by_lines, fence};
 use crate::kernel::{LINE, Line};
+use crate::line_copy::{Store, copy_by_lines, fence};
 
 const BYTES: usize = 128 << 10;
 const TRIES: usize = 3;

@@ -7,11 +7,11 @@ use std::os::unix::fs::FileTypeExt;
 
 use nix::fcntl::{OFlag, open};
 use nix::poll::{PollTimeout, poll};
-use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::socket::sockopt::AcceptConn;
 use nix::sys::socket::{SockaddrStorage, getsockname, getsockopt};
 use nix::sys::stat::Mode;
 
+use crate::remedy::{descriptor_limit, remedy};
 use crate::{Error, ErrorKind};
 
 /// Takes the lowest free number. Reading and writing it fail, as if it were closed.
@@ -62,7 +62,9 @@ pub fn check_accepting(ignored: u16) -> io::Result<()> {
             && poll(&mut [super::readable(&socket)], PollTimeout::ZERO) == Ok(1)
     };
     match check_free(1) {
-        Err(cause) if cause.raw_os_error() == Some(libc::EMFILE) && (0..limit()).any(has_a_caller) => {
+        Err(cause)
+            if cause.raw_os_error() == Some(libc::EMFILE) && (0..descriptor_limit()).any(has_a_caller) =>
+        {
             Err(cause)
         }
         _ => Ok(()),
@@ -71,10 +73,6 @@ pub fn check_accepting(ignored: u16) -> io::Result<()> {
 
 fn port_of(address: &SockaddrStorage) -> Option<u16> {
     address.as_sockaddr_in().map(|v4| v4.port()).or(address.as_sockaddr_in6().map(|v6| v6.port()))
-}
-
-fn limit() -> RawFd {
-    getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft.try_into().unwrap_or(RawFd::MAX))
 }
 
 /// Adds the remedy to an error that a lack of descriptors may have caused, as libfabric does not say so.
@@ -88,9 +86,4 @@ pub fn note_shortage(error: Error) -> Error {
         }
         _ => error,
     }
-}
-
-/// What to do about `cause`, if it is a lack of descriptors.
-pub(crate) fn remedy(cause: &io::Error) -> Option<String> {
-    (cause.raw_os_error() == Some(libc::EMFILE)).then(|| format!("raise `ulimit -n`, which is {}", limit()))
 }

@@ -23,8 +23,7 @@ use self::ledger::Ledger;
 use self::profile::{PROFILES, Profile};
 use super::adapter::{Adapter, Offer};
 use super::info::Info;
-use super::settings::Settings;
-use super::table::{Circumstances, Row};
+use super::table::{Circumstances, Row, Settings};
 use super::{Error, Provider, Request, Result};
 
 /// What a disguised [`Provider`] really is.

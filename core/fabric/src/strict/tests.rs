@@ -6,8 +6,7 @@ use std::ptr::null_mut;
 use fabcoll_fabric_sys as sys;
 
 use super::CAUGHT;
-use crate::settings::Settings;
-use crate::table::{Row, Sent};
+use crate::table::{Row, Sent, Settings};
 use crate::{
     Access, Buffer, Domain, Endpoint, Peer, Posting, Provider, Region, Remote, Request, Result, Writes,
 };

@@ -3,12 +3,13 @@
 //! No code elsewhere names a provider or one of its variables.
 
 mod rows;
+mod settings;
 mod variables;
 
 pub(crate) use rows::{KERNEL_ALIAS, ROWS, UNLISTED};
 pub(crate) use variables::{Circumstances, Variable, is_cache_wanted};
 
-use crate::settings::Settings;
+pub(crate) use self::settings::Settings;
 
 /// What carries a provider's data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,8 @@
 
 use std::env;
 
+use super::Settings;
 use crate::locked_memory::{ROOMY_LOCKED_MEMORY, TIGHT_LOCKED_MEMORY};
-use crate::settings::Settings;
 
 /// What our defaults depend on.
 #[derive(Clone, Copy)]

@@ -4,8 +4,9 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::{Form, Strided};
-use crate::copy::{copy_unfenced, fence};
+use crate::copy::copy_unfenced;
 use crate::kernel::{LINE, Line};
+use crate::line_copy::fence;
 
 /// So many bytes stay in the first-level cache between two passes over them.
 const TILE: usize = 4096;
