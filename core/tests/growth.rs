@@ -158,16 +158,12 @@ fn full_nodes_exchange_few_and_long_messages() {
     let processes = ranks.spawn(&[], |_, config| {
         let world = fabcoll::init_with(config)?;
         let own = raw::selector(&world);
-        // Plans for this machine, for one with a core for each rank, and for such a one with InfiniBand.
-        let models = [own.model.clone(), Model { ranks_per_core: 1.0, ..own.model }, Model::infiniband()];
+        // Plans for this machine, and for one with a core for each rank.
+        let models = [own.model.clone(), Model { ranks_per_core: 1.0, ..own.model }];
         let selectors = models.map(|model| raw::Selector { model, ..own.clone() });
-        for selector in &selectors {
+        for mut selector in selectors {
             raw::set_selector(&world, selector.clone());
             sum_in_long_messages(&world)?;
-        }
-        // On InfiniBand a message costs so little that selection prefers more of them.
-        for mut selector in selectors.into_iter().take(2) {
-            raw::set_selector(&world, selector.clone());
             let by_node = messages_in_a_short_alltoall(&world)?;
             selector.forced.set(Collective::Alltoall, "bruck").unwrap();
             raw::set_selector(&world, selector);

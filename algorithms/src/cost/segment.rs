@@ -118,7 +118,13 @@ impl<'a> Segment<'a> {
             let headed = lanes.div_ceil(size);
             let children = (headed * (size - 1)).min(lanes * Outline::of(shape, size).root);
             let load = team.round(flow.round(lanes - headed, children, bytes));
-            Cost { path: one.path + load.processor - one.processor.min(load.processor), ..load }
+            let path = one.path + load.processor - one.processor.min(load.processor);
+            if flow == Flow::Up {
+                return Cost { path, ..load };
+            }
+            // A rank keeps only the slots that it publishes, and reads the others one at a time.
+            let Cost { slots, memory, .. } = team.round(flow.round(1, 1, bytes)) * headed as f64;
+            Cost { path, slots, memory, ..load }
         };
         let domain = layout.by_domain.largest;
         let inside_domains = match flow {
