@@ -95,6 +95,15 @@ fn an_exact_sum_costs_little_more_than_a_rounded_one() {
 }
 
 #[test]
+fn the_result_of_an_exact_sum_enters_a_node_once() {
+    for (layout, ranks_per_node) in [("4x2", 2.0), ("3x5", 5.0), ("0,1,2,0,1,2", 2.0)] {
+        let exact = Call { operator: OperatorClass::Whole, ..Call::new(Allreduce, layout, 8 * MIB) };
+        let (seconds, bound) = on_slow_links(&exact);
+        assert!(seconds < 1.15 * bound * (ranks_per_node + 1.0) / 2.0, "{layout}: {:?}", exact.choice());
+    }
+}
+
+#[test]
 fn in_a_short_allreduce_on_128_ranks_of_a_node_none_reads_more_than_32_peers() {
     for layout in ["128", "1x2x64", "1x8x16"] {
         for operator in

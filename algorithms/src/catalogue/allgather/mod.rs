@@ -8,7 +8,7 @@ pub(super) mod direct;
 mod neighbor_exchange;
 pub(super) mod ring;
 mod smp_bruck;
-mod smp_ring;
+pub(super) mod smp_ring;
 
 use super::Entry;
 

@@ -9,6 +9,7 @@ pub(super) mod exchange;
 mod ring;
 mod smp_binomial;
 mod smp_circulant;
+mod smp_direct;
 mod smp_double_binary_tree;
 mod smp_exchange;
 mod smp_ring;
@@ -33,6 +34,7 @@ pub(super) const ENTRIES: &[Entry] = &[
     smp_ring::ENTRY,
     smp_circulant::ENTRY,
     smp_double_binary_tree::ENTRY,
+    smp_direct::ENTRY,
     smp_binomial::PLAIN,
     smp_binomial::PIPELINED,
 ];
