@@ -11,10 +11,10 @@ pub fn link_bound(
 ) -> Option<f64> {
     let nodes = ranks_per_node.len() as f64;
     let copies = match collective {
-        Collective::Bcast | Collective::Reduce => 1.0,
+        Collective::Bcast | Collective::Reduce | Collective::Scan | Collective::Exscan => 1.0,
         Collective::Allreduce => 2.0 * (nodes - 1.0) / nodes,
-        // The smallest node has the most blocks to receive.
-        Collective::Allgather | Collective::Allgatherv => {
+        // The smallest node has the most blocks to receive, or to send.
+        Collective::Allgather | Collective::Allgatherv | Collective::ReduceScatter => {
             (ranks_per_node.iter().sum::<usize>() - ranks_per_node.iter().min()?) as f64
         }
         _ => return None,
@@ -34,6 +34,8 @@ mod tests {
         assert_eq!(milliseconds(Collective::Bcast, &[1; 6]), Some(67.0));
         assert_eq!(milliseconds(Collective::Allreduce, &[2; 4]), Some(101.0));
         assert_eq!(milliseconds(Collective::Allgatherv, &[3, 2, 1]), Some(336.0));
+        assert_eq!(milliseconds(Collective::ReduceScatter, &[4; 4]), Some(805.0));
+        assert_eq!(milliseconds(Collective::Scan, &[4; 4]), Some(67.0));
         assert_eq!(milliseconds(Collective::Allreduce, &[4]), None);
     }
 }
