@@ -87,6 +87,11 @@ impl Provider {
         if row.trusts_addresses {
             attributes.domain.mr_mode &= !sys::FI_MR_VIRT_ADDR;
         }
+        if row.matches_only_in_maps && attributes.domain.av_type == sys::FI_AV_TABLE {
+            *attributes.caps &= !sys::FI_DIRECTED_RECV;
+        } else if row.matches_only_in_maps {
+            attributes.domain.av_type = sys::FI_AV_MAP;
+        }
         let key_bits = 8 * attributes.domain.mr_key_size.clamp(1, 8);
         Self {
             limits: Limits::of(row, &attributes, &settings),

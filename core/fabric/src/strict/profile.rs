@@ -3,9 +3,9 @@
 use std::env;
 
 use fabcoll_fabric_sys::{
-    FI_ASYNC_IOV, FI_AV_MAP, FI_AV_TABLE, FI_CONTEXT, FI_CONTEXT2, FI_DELIVERY_COMPLETE, FI_DIRECTED_RECV,
-    FI_LOCAL_COMM, FI_MR_ALLOCATED, FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_PROV_KEY, FI_MR_VIRT_ADDR,
-    FI_ORDER_SAW, FI_REMOTE_COMM, FI_RMA, FI_TRANSMIT_COMPLETE, fi_av_type,
+    FI_ASYNC_IOV, FI_AV_MAP, FI_AV_TABLE, FI_AV_UNSPEC, FI_CONTEXT, FI_CONTEXT2, FI_DELIVERY_COMPLETE,
+    FI_DIRECTED_RECV, FI_LOCAL_COMM, FI_MR_ALLOCATED, FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_PROV_KEY,
+    FI_MR_VIRT_ADDR, FI_ORDER_SAW, FI_REMOTE_COMM, FI_RMA, FI_TRANSMIT_COMPLETE, fi_av_type,
 };
 
 use crate::info::Attributes;
@@ -33,6 +33,7 @@ pub(super) struct Profile {
     pub order: u64,
     pub domain: &'static str,
     pub on_opening: &'static [Demand],
+    /// The one that works, which it does not report.
     pub address_vector_type: fi_av_type,
     /// Whether each insertion costs as much as all addresses so far.
     pub copies_addresses: bool,
@@ -193,7 +194,7 @@ impl Profile {
         }
         *attributes.caps |= FI_LOCAL_COMM | FI_REMOTE_COMM;
         *attributes.mode = self.mode;
-        attributes.domain.av_type = self.address_vector_type;
+        attributes.domain.av_type = FI_AV_UNSPEC;
         attributes.domain.mr_mode = self.mr_mode;
         attributes.domain.mr_key_size = self.key_bytes;
         attributes.domain.cq_data_size = self.cq_data_bytes;

@@ -282,6 +282,19 @@ fn what_a_domain_is_opened_with() {
     });
 }
 
+/// As in a build of opx that has only tables.
+#[test]
+fn a_table_in_which_no_sender_is_found_is_not_asked_for_one() {
+    let mut provider = open("opx:1", |_| {}).unwrap().provider().clone();
+    assert!(provider.limits().matches_by_source);
+    provider.info.attributes().domain.av_type = sys::FI_AV_TABLE;
+    let provider = Provider::new(provider.info, provider.adapter, provider.settings);
+    assert_eq!(
+        (provider.address_vector_type, provider.limits().matches_by_source),
+        (sys::FI_AV_TABLE, false)
+    );
+}
+
 #[test]
 fn meeting_peers() {
     assert_caught("addresses are inserted in several calls", || drop(Rig::new("opx").add_self_again()));

@@ -129,6 +129,8 @@ pub struct Row {
     pub(crate) hides_local_endpoint: bool,
     /// Whether it bypasses keys and bounds if it is allowed virtual addresses.
     pub(crate) trusts_addresses: bool,
+    /// Whether a receive finds the sender that it names only in an address map, and never in a table.
+    pub(crate) matches_only_in_maps: bool,
     /// The flag that registers memory past a cache that somebody else has turned on, or 0.
     pub(crate) uncached_flag: u64,
 

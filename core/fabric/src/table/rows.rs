@@ -29,6 +29,7 @@ pub(crate) const UNLISTED: Row = Row {
     job_key: JobKey::Ignored,
     hides_local_endpoint: false,
     trusts_addresses: false,
+    matches_only_in_maps: false,
     uncached_flag: 0,
     sent: Sent::Transmitted,
     blocks_in_inject: false,
@@ -129,6 +130,8 @@ pub(crate) const ROWS: &[Row] = &[
         variables: &[variables::OPX, variables::WATCHED_CACHE],
         unit_variable: Some("FI_OPX_HFI_SELECT"),
         job_key: JobKey::Variable("FI_OPX_UUID"),
+        // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself.
+        matches_only_in_maps: true,
         delivers_notices: |_| false,
         ..FABRIC
     },
