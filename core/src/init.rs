@@ -38,3 +38,18 @@ pub fn init_with_allgather(
     job::start(&config, Source::Allgather { rank, size, exchange: &mut allgather }, Interconnect::Libfabric)
         .map(Communicator::of_job)
 }
+
+/// Like [`init_with_allgather`], but what a rank receives does not grow with the job, except at rank 0.
+///
+/// `gather(mine, all)` fills `all` at rank 0, and `scatter(all, mine)` deals it out from there in equal blocks.
+/// At other ranks `all` is empty.
+pub fn init_through_root(
+    config: Config,
+    rank: usize,
+    size: usize,
+    mut gather: impl FnMut(&[u8], &mut [u8]) -> Result<(), String>,
+    mut scatter: impl FnMut(&[u8], &mut [u8]) -> Result<(), String>,
+) -> Result<Communicator> {
+    let source = Source::Root { rank, size, gather: &mut gather, scatter: &mut scatter };
+    job::start(&config, source, Interconnect::Libfabric).map(Communicator::of_job)
+}

@@ -6,6 +6,7 @@ pub use crate::engine::{Buffer, Call, Counts};
 pub use fabcoll_algorithms::{Choice, Layout, Selector};
 
 use crate::engine::CallId;
+pub use crate::init::init_through_root;
 pub use crate::observe::note_passed;
 use crate::{Communicator, Error, Result};
 pub use fabcoll_kernels::{ElementType, Reduction, Strided};

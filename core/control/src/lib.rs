@@ -10,6 +10,6 @@ mod settings;
 
 pub use bootstrap::interfaces::offered as offered_addresses;
 pub use bootstrap::launcher::{Store, describe_launcher};
-pub use bootstrap::{Exchange, Joined, Location, Source, decline, join};
-pub use overlay::{Control, decode, encode};
+pub use bootstrap::{Exchange, Joined, Source, decline, join};
+pub use overlay::{Control, Location, Table, decode, encode};
 pub use settings::Settings;

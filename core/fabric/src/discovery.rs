@@ -32,9 +32,15 @@ impl Provider {
     /// libfabric takes some settings only from the environment, so this and opening add a few variables
     /// for a moment. Other threads may read the environment meanwhile, but not change it.
     pub fn choose(request: &Request) -> Result<Self> {
+        Self::choose_rails(request).map(|mut rails| rails.swap_remove(0))
+    }
+
+    /// Like `choose`, followed by the further adapters over which this process should stripe its data.
+    #[doc(hidden)]
+    pub fn choose_rails(request: &Request) -> Result<Vec<Self>> {
         #[cfg(feature = "strict")]
         if let Some(setting) = request.wanted().as_ref().and_then(|name| name.strip_prefix("strict:")) {
-            return super::strict::choose(setting, request);
+            return Ok(vec![super::strict::choose(setting, request)?]);
         }
         let mut request = request.clone();
         if request.index_on_node >= request.numa_domains.len() {
@@ -44,11 +50,12 @@ impl Provider {
         }
         let found = Discovery::run(request.peers)?;
         let choice = choice::choose(&found.machine, &found.adapters, &request)?;
-        Ok(Self {
+        let provider = |rail: &usize| Self {
             job_key: request.job_key,
-            explanation: choice.explanation,
-            ..found.provider(choice.rails[0])
-        })
+            explanation: choice.explanation.clone(),
+            ..found.provider(*rail)
+        };
+        Ok(choice.rails[..choice.share].iter().map(provider).collect())
     }
 
     /// Catches a misspelt name in a job that needs no provider. A familiar one does not load libfabric.

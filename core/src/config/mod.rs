@@ -32,7 +32,8 @@ const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 pub struct Config {
     /// `FABCOLL_PROVIDER`: the libfabric provider. `tcp` means the fastest TCP one.
     pub provider: Option<String>,
-    /// `FABCOLL_IFACE`: the network interface or RDMA adapter that reaches the other hosts.
+    /// `FABCOLL_IFACE`: the network interface or RDMA adapter that reaches the other hosts, or several with
+    /// commas between them.
     pub iface: Option<String>,
     /// `FABCOLL_ALGORITHM`: algorithms to use in place of the selected ones.
     pub algorithm: ForcedAlgorithms,

@@ -18,7 +18,7 @@ pub(super) const VARIABLES: &[(&str, Setter)] = &[
     ("ALGORITHM", |config, value| set(&mut config.algorithm, value.or_auto(str::parse)?.unwrap_or_default())),
     ("CREDITS", |config, value| set(&mut config.credits, value.or_auto(parse_count)?)),
     ("CROSSCHECK", |config, value| set(&mut config.crosscheck, value.switch()?)),
-    ("IFACE", |config, value| set(&mut config.iface, value.or_auto(|name| Ok(name.into()))?)),
+    ("IFACE", |config, value| set(&mut config.iface, value.or_auto(parse_names)?)),
     ("MPI_SKIP", |config, value| set(&mut config.mpi_skip, value.collectives()?)),
     ("NODE", |config, value| set(&mut config.node, Some(value.text()?.into()))),
     ("NODE_COPY", |config, value| set(&mut config.node_copy, value.text()?.parse()?)),
@@ -52,6 +52,11 @@ pub(super) fn apply(config: &mut Config, name: &str, value: &OsStr) -> Result<()
         return Ok(());
     }
     setter(config, &value).map_err(|error| invalid(format_args!("{name}: {error}")))
+}
+
+fn parse_names(list: &str) -> Result<String> {
+    let names = Vec::from_iter(fabcoll_base::names_in(list));
+    if names.is_empty() { Err(invalid(format_args!("{list:?} names nothing"))) } else { Ok(names.join(",")) }
 }
 
 fn check_unknown(name: &str) -> Result<()> {

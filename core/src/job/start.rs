@@ -11,7 +11,7 @@ use fabcoll_transport::network::{Network, OpenEndpoint, Wire};
 use fabcoll_transport::{Node, Transport};
 
 use super::process::{Process, close_at_exit};
-use super::record::Record;
+use super::record::{Record, Records};
 use super::{EngineLock, Job, Watchdog};
 use crate::config::profile;
 use crate::engine::GroupId;
@@ -102,7 +102,10 @@ fn build_engine(
 
     // A rank that cannot open an endpoint still takes part, so that all ranks fail, and with the cause.
     let needs_endpoint = has_network && matches!(interconnect, Interconnect::Libfabric);
-    let endpoint = needs_endpoint.then(|| OpenEndpoint::open(&request(config, joined, neighbours, index)));
+    // Only tagged messages are striped.
+    let most_rails = if config.protocol == Protocol::Write { 1 } else { usize::MAX };
+    let endpoint =
+        needs_endpoint.then(|| OpenEndpoint::open(&request(config, joined, neighbours, index), most_rails));
     let own = Record {
         arena: arena.name().map_err(cannot_share)?,
         endpoint: endpoint
@@ -115,12 +118,11 @@ fn build_engine(
     let (endpoint, records) = (endpoint.transpose()?, records?);
 
     let credits = config.credits.unwrap_or(DEFAULT_CREDITS);
-    let arenas: Vec<_> = neighbours.iter().map(|rank| (*rank, records[*rank].arena)).collect();
+    let arenas: Vec<_> = neighbours.iter().map(|rank| (*rank, records.of(*rank).arena)).collect();
     let node = Node::open(&arena, index, &arenas, credits, config.node_copy.policy(neighbours.len()))
         .map_err(|error| joined.control.await_failure().unwrap_or(error))?;
-    let profile = records[0].profile.as_deref().map(profile::parse).transpose()?;
-    let is_short_of_locked_memory = records.iter().any(|record| record.is_short_of_locked_memory);
-    let is_frugal = is_short_of_locked_memory && endpoint.as_ref().is_some_and(OpenEndpoint::pins);
+    let profile = records.of(0).profile.as_deref().map(profile::parse).transpose()?;
+    let is_frugal = records.is_short_of_locked_memory && endpoint.as_ref().is_some_and(OpenEndpoint::pins);
     let wire = match interconnect {
         Interconnect::Libfabric => {
             endpoint.map(|endpoint| connect(endpoint, joined.rank, records)).transpose()?
@@ -154,14 +156,10 @@ fn build_engine(
     Ok((engine, provider))
 }
 
-fn connect(endpoint: OpenEndpoint, rank: usize, records: Vec<Record>) -> Result<Box<dyn Wire>> {
-    let mut records = Record::endpoints(records)?;
-    let first_warning =
-        records.iter_mut().enumerate().find_map(|(rank, it)| Some((rank, it.warning.take()?)));
-    let wire = endpoint.connect(rank, records)?;
-    first_warning
-        .filter(|(warner, _)| *warner == rank)
-        .inspect(|(_, warning)| fabcoll_base::system::warn(warning));
+fn connect(endpoint: OpenEndpoint, rank: usize, mut records: Records) -> Result<Box<dyn Wire>> {
+    let warning = records.warning.take().filter(|(warner, _)| *warner == rank);
+    let wire = endpoint.connect(rank, &records.into_directory()?)?;
+    warning.inspect(|(_, warning)| fabcoll_base::system::warn(warning));
     Ok(wire)
 }
 

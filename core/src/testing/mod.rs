@@ -61,6 +61,8 @@ pub struct Ranks {
     #[cfg(any(test, feature = "test-support"))]
     seed: Option<u64>,
     #[cfg(any(test, feature = "test-support"))]
+    rails: usize,
+    #[cfg(any(test, feature = "test-support"))]
     gate: fn(usize) -> bool,
 }
 
@@ -80,6 +82,8 @@ impl Ranks {
             time_limit: Duration::from_secs(120),
             #[cfg(any(test, feature = "test-support"))]
             seed: None,
+            #[cfg(any(test, feature = "test-support"))]
+            rails: 1,
             #[cfg(any(test, feature = "test-support"))]
             gate: |_| true,
         }
@@ -108,6 +112,12 @@ impl Ranks {
     #[cfg(any(test, feature = "test-support"))]
     pub fn behind(self, gate: fn(usize) -> bool) -> Self {
         Self { gate, ..self }
+    }
+
+    /// Gives each rank so many rails of the [stand-in](Self::in_memory).
+    #[cfg(any(test, feature = "test-support"))]
+    pub fn rails(self, rails: usize) -> Self {
+        Self { rails, ..self }
     }
 
     /// Runs `body` on every rank, closes the job, and returns what each rank returned.
@@ -147,8 +157,12 @@ impl Ranks {
     fn networks(&self) -> Vec<Interconnect> {
         #[cfg(any(test, feature = "test-support"))]
         if let Some(seed) = self.seed {
-            let medium = fabcoll_transport::network::MemoryNetwork::new(self.size(), seed).behind(self.gate);
-            return (0..self.size()).map(|rank| Interconnect::StandIn(medium.wire(rank))).collect();
+            use fabcoll_transport::network::{MemoryNetwork, join_rails};
+            let media = Vec::from_iter(
+                (0..self.rails).map(|_| MemoryNetwork::new(self.size(), seed).behind(self.gate)),
+            );
+            let wire = |rank| join_rails(media.iter().map(|medium| medium.wire(rank)).collect());
+            return (0..self.size()).map(wire).map(Interconnect::StandIn).collect();
         }
         self.nodes.iter().map(|_| Interconnect::Libfabric).collect()
     }

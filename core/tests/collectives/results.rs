@@ -135,6 +135,20 @@ fn a_reordering_network_with_hundreds_of_segments() {
 }
 
 #[test]
+fn several_reordering_rails() {
+    // Every seventh network needs greetings, and so has one rail.
+    for seed in seeds(8).filter(|seed| seed % 7 != 6) {
+        println!("seed {seed}");
+        Ranks::new("1+1+2").in_memory(seed).rails(2 + seed as usize % 3).run(|world| {
+            let mut sweep = Sweep::new(world, seed);
+            sweep.random_cases(20);
+            Collective::ALL.iter().for_each(|&collective| sweep.large_case(collective, 20_000 << (seed % 6)));
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn a_reordering_network_with_window_one_and_one_credit() {
     let mut config = Config::default();
     (config.window, config.credits) = (Some(1), Some(1));

@@ -25,7 +25,7 @@ mod transport;
 pub use context::{Awaited, Peek, Traffic};
 pub use counters::Counters;
 pub use envelope::{CALL_WINDOW, Envelope, Key, Label, Member, Waker};
-pub use memory::{Arena, ArenaName, Block, Loan, PAGE};
+pub use memory::{Arena, Block, Loan, PAGE};
 pub use node::{Node, Policy, SlotKind};
 pub use signature::Signature;
 pub use span::{Pass, Span, Stretch, StridedBuffer};

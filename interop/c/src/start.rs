@@ -83,9 +83,13 @@ fn join_through_mpi(handle: impl FnOnce(&Mpi) -> Result<Comm>) -> Result<Communi
     if comm.0 == 0 || comm == mpi.null_comm() || mpi.is_inter(comm)? {
         return Err(Failure::argument("the MPI communicator is null or an intercommunicator"));
     }
-    Ok(fabcoll::init_with_allgather(Config::from_env()?, mpi.rank(comm)?, mpi.size(comm)?, |mine, all| {
-        mpi.allgather_bytes(comm, mine, all).map_err(|error| error.to_string())
-    })?)
+    Ok(raw::init_through_root(
+        Config::from_env()?,
+        mpi.rank(comm)?,
+        mpi.size(comm)?,
+        |mine, all| mpi.gather_bytes(comm, mine, all).map_err(|error| error.to_string()),
+        |all, mine| mpi.scatter_bytes(comm, all, mine).map_err(|error| error.to_string()),
+    )?)
 }
 
 /// Ends the job that a `fabcoll_init` function began, and sets `world` to NULL. Collective.

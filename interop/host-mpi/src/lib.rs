@@ -14,6 +14,7 @@ mod launcher;
 mod library;
 mod mpi;
 mod predefined;
+mod root;
 
 pub use abi::{Abi, Comm, Datatype, Op};
 pub use communicators::{Keyval, Nudge, OnFree};

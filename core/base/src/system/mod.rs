@@ -5,6 +5,7 @@ pub mod descriptors;
 pub mod exit;
 pub mod float;
 pub mod fork;
+pub mod memory_file;
 #[cfg(test)]
 mod tests;
 mod thread;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use nix::net::if_::InterfaceFlags;
 
-use fabcoll_base::{Error, ErrorKind, Result};
+use fabcoll_base::{Error, ErrorKind, Result, names_in};
 
 /// An address and its interface's name.
 pub(crate) type Address = (IpAddr, String);
@@ -43,9 +43,14 @@ fn is_adapter(name: &str) -> bool {
     adapters.flatten().any(|adapter| adapter.file_name().eq_ignore_ascii_case(name))
 }
 
-/// The addresses to offer other hosts: the first of `iface`, or else all but loopback.
-pub fn offered(iface: Option<&str>) -> Result<Vec<Address>> {
-    let iface = iface.filter(|name| !is_adapter(name));
+/// The addresses to offer other hosts: one of the first interface that `list` names, or else all but loopback.
+pub fn offered(list: Option<&str>) -> Result<Vec<Address>> {
+    let interfaces = list.into_iter().flat_map(names_in).filter(|name| !is_adapter(name));
+    let each = interfaces.map(|name| addresses_of(Some(name))).collect::<Result<Vec<_>>>()?;
+    each.into_iter().next().map_or_else(|| addresses_of(None), Ok)
+}
+
+fn addresses_of(iface: Option<&str>) -> Result<Vec<Address>> {
     let all = all()?;
     let is_offered =
         |(ip, name): &&Address| iface.map_or(!ip.is_loopback(), |iface| name.eq_ignore_ascii_case(iface));

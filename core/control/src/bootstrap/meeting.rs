@@ -20,7 +20,7 @@ use crate::overlay::{
 use fabcoll_base::{Error, ErrorKind, Result};
 
 /// The version of everything that start-up and the control channel send.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
 /// The most bytes of a card or an excuse, which leaves room for what wraps them.
 const CARD_LIMIT: usize = VALUE_LIMIT - 8;

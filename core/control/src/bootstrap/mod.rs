@@ -1,8 +1,8 @@
 //! Start-up: from a process that knows nothing to a member of a job.
 //!
 //! The launcher only introduces neighbours ([`meeting`]), with a constant number of requests per
-//! rank. Everything that all ranks must know of each other ([`roster`]) then travels over the
-//! control channel.
+//! rank. Rank 0 then gathers the [`roster`] over the control channel, and gives each node one copy of what
+//! all ranks must know of each other.
 
 pub(crate) mod interfaces;
 pub(crate) mod launcher;
@@ -14,18 +14,18 @@ mod whereabouts;
 
 use std::net::IpAddr;
 
-use self::launcher::{CallersAllgather, Detected, Launcher};
+use self::launcher::{CallersAllgather, Detected, Launcher, ThroughRoot};
 use self::roster::{Entry, Roster};
 use self::whereabouts::Whereabouts;
 use crate::Settings;
-use crate::overlay::{Control, Topology};
+use crate::overlay::{Control, Location, Topology};
 use fabcoll_base::system::{descriptors, exit};
 use fabcoll_base::{Error, ErrorKind, Result};
 
 /// The most ranks that a job may have.
 pub(crate) const MAX_RANKS: usize = 1 << 20;
 
-/// An allgather of blocks of equal length: this rank's, and room for all.
+/// A collective on blocks of equal length: what this rank gives, and room for what it gets.
 pub type Exchange<'a> = &'a mut dyn FnMut(&[u8], &mut [u8]) -> Result<(), String>;
 
 /// How the ranks find each other.
@@ -41,15 +41,17 @@ pub enum Source<'a> {
         /// The allgather.
         exchange: Exchange<'a>,
     },
-}
-
-/// Where a rank runs.
-#[derive(Clone, Copy, Debug)]
-pub struct Location {
-    /// Ranks with the same number can open each other's `/proc/PID/fd/N`.
-    pub node: u32,
-    /// The NUMA domain that the rank is bound to, if there is one.
-    pub numa: Option<u32>,
+    /// Through the caller's own gather to rank 0 and scatter from it, which move less.
+    Root {
+        /// This rank.
+        rank: usize,
+        /// How many ranks there are.
+        size: usize,
+        /// The gather.
+        gather: Exchange<'a>,
+        /// The scatter.
+        scatter: Exchange<'a>,
+    },
 }
 
 /// One rank of a job that has started.
@@ -85,6 +87,10 @@ pub fn join(settings: &Settings, source: Source) -> Result<Joined> {
             let topology = checked_topology(rank, size, ErrorKind::InvalidArgument)?;
             join_through(Box::new(CallersAllgather::new(size, exchange)), topology, settings)
         }
+        Source::Root { rank, size, gather, scatter } => {
+            let topology = checked_topology(rank, size, ErrorKind::InvalidArgument)?;
+            join_through(Box::new(ThroughRoot::new(topology, gather, scatter)), topology, settings)
+        }
     }
 }
 
@@ -108,23 +114,19 @@ fn join_through(
     let mut control = meeting.control;
     let mine = Entry::new(settings, here, meeting.listening);
     let roster = Roster::gather(&control, &mine, settings).map_err(|error| control.fail_job(error))?;
-    control.set_contacts(roster.contacts());
+    roster.iter().filter_map(Roster::divided_node).for_each(fabcoll_base::system::warn);
+    control.publish(roster.as_ref().map(Roster::contacts), settings.patience)?;
     if let Some(farewell) = launcher.into_farewell() {
         control.set_farewell(farewell);
     }
-    if topology.rank == 0
-        && let Some(warning) = roster.divided_node()
-    {
-        fabcoll_base::system::warn(warning);
-    }
-    let (ranks_per_core, most_ranks_per_core) = roster.crowding(topology.rank);
+    let mine = control.contact(topology.rank).ok_or_else(different_versions)?;
     Ok(Joined {
         rank: topology.rank,
         size: topology.size,
-        locations: roster.locations(),
-        address: roster.address_of(topology.rank),
-        ranks_per_core,
-        most_ranks_per_core,
+        locations: control.contacts().map(|contact| contact.location).collect(),
+        address: mine.address.ip(),
+        ranks_per_core: mine.ranks_per_core,
+        most_ranks_per_core: control.contacts().map(|contact| contact.ranks_per_core).fold(1.0, f64::max),
         job_secret: meeting.secret.0,
         control,
     })
@@ -136,6 +138,10 @@ fn checked_topology(rank: usize, size: usize, kind: ErrorKind) -> Result<Topolog
         return Err(Error::new(kind, format_args!("there is no rank {rank} of {size}: {rule}")));
     }
     Ok(Topology { rank, size })
+}
+
+fn different_versions() -> Error {
+    startup_error("the ranks run different versions of fabcoll")
 }
 
 fn startup_error(message: impl std::fmt::Display) -> Error {

@@ -1,16 +1,15 @@
-//! What every rank knows of every other, and what follows from it.
+//! What rank 0 learns of every rank, and what follows from it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::different_versions;
 use super::meeting::Listening;
 use super::whereabouts::{Label, Whereabouts};
-use super::{Location, startup_error};
 use crate::Settings;
-use crate::overlay::{Contact, Control, decode, encode};
+use crate::overlay::{Contact, Control, Location, decode, encode};
 use fabcoll_base::{Error, ErrorKind, Result};
 
 #[derive(Serialize, Deserialize)]
@@ -31,13 +30,13 @@ impl Entry {
 pub(super) struct Roster(Vec<Entry>);
 
 impl Roster {
-    /// Exchanges the ranks' entries. Fails, alike on every rank, if their settings conflict.
-    pub fn gather(control: &Control, mine: &Entry, settings: &Settings) -> Result<Self> {
-        let entries = control.allgather(&encode(mine))?;
-        let entries = entries.iter().map(|bytes| decode(bytes)).collect::<Result<_, _>>();
-        let roster = Self(entries.map_err(|_| startup_error("the ranks run different versions of fabcoll"))?);
+    /// Collects the ranks' entries at rank 0, where it fails if their settings conflict.
+    pub fn gather(control: &Control, mine: &Entry, settings: &Settings) -> Result<Option<Self>> {
+        let Some(entries) = control.gather(encode(mine))? else { return Ok(None) };
+        let entries = entries.into_iter().map(|bytes| decode(&bytes)).collect::<Result<_, _>>();
+        let roster = Self(entries.map_err(|_| different_versions())?);
         roster.check_agreement(settings)?;
-        Ok(roster)
+        Ok(Some(roster))
     }
 
     fn check_agreement(&self, settings: &Settings) -> Result<()> {
@@ -62,7 +61,7 @@ impl Roster {
     }
 
     /// Each rank's location, with nodes numbered in the order of their first ranks.
-    pub fn locations(&self) -> Vec<Location> {
+    fn locations(&self) -> Vec<Location> {
         let mut nodes = HashMap::new();
         let place = |Entry { whereabouts, .. }: &Entry| {
             let next = nodes.len() as u32;
@@ -85,11 +84,6 @@ impl Roster {
         })
     }
 
-    /// The address of `rank` that other hosts reach. One rank's proof serves its whole host.
-    pub fn address_of(&self, rank: usize) -> IpAddr {
-        Self::address(&self.0[rank], &self.proven_addresses())
-    }
-
     /// Keyed also by preferred address, since ranks of one host may be given different interfaces.
     fn proven_addresses(&self) -> HashMap<(Label, IpAddr), IpAddr> {
         let proofs =
@@ -101,29 +95,29 @@ impl Roster {
         (entry.whereabouts.network, entry.listening.first)
     }
 
+    /// The address that other hosts reach. One rank's proof serves its whole host.
     fn address(entry: &Entry, proven: &HashMap<(Label, IpAddr), IpAddr>) -> IpAddr {
         proven.get(&Self::route(entry)).copied().unwrap_or(entry.listening.first)
     }
 
-    pub fn contacts(&self) -> Vec<Contact> {
-        let proven = self.proven_addresses();
-        let mut hosts: HashMap<&str, Arc<str>> = HashMap::new();
-        let contacts = self.0.iter().map(|entry| {
-            let host = entry.whereabouts.host.as_str();
-            let address = SocketAddr::new(Self::address(entry, &proven), entry.listening.port);
-            Contact { host: hosts.entry(host).or_insert_with(|| host.into()).clone(), address }
+    pub fn contacts(&self) -> Vec<Contact<'_>> {
+        let (proven, crowding) = (self.proven_addresses(), self.crowding());
+        let contacts = self.0.iter().zip(self.locations()).map(|(entry, location)| Contact {
+            host: &entry.whereabouts.host,
+            address: SocketAddr::new(Self::address(entry, &proven), entry.listening.port),
+            location,
+            ranks_per_core: crowding[&entry.whereabouts.machine],
         });
         contacts.collect()
     }
 
-    /// Ranks per processor on `rank`'s machine, and on the most crowded one.
-    pub fn crowding(&self, rank: usize) -> (f64, f64) {
+    /// The ranks per processor on each machine.
+    fn crowding(&self) -> HashMap<Label, f64> {
         let mut machines: HashMap<Label, Masks> = HashMap::new();
         for Entry { whereabouts, .. } in &self.0 {
             *machines.entry(whereabouts.machine).or_default().entry(&whereabouts.cpus).or_default() += 1;
         }
-        let mine = ranks_per_processor(&machines[&self.0[rank].whereabouts.machine]);
-        (mine, machines.values().map(ranks_per_processor).fold(mine, f64::max))
+        machines.iter().map(|(machine, masks)| (*machine, ranks_per_processor(masks))).collect()
     }
 }
 

@@ -43,6 +43,38 @@ fn errors(outcomes: Vec<Result<Joined>>) -> Vec<fabcoll_base::Error> {
 }
 
 #[test]
+fn through_the_root_a_rank_receives_as_much_in_a_large_job_as_in_a_small_one() {
+    let received = [1, 2, 20].map(|size| {
+        let (blocks, barrier) = (Mutex::new(vec![Vec::new(); size]), Barrier::new(size));
+        let all = each(0..size, |rank| {
+            let share = |mine: &[u8]| {
+                blocks.lock().unwrap()[rank] = mine.to_vec();
+                barrier.wait();
+                let all = blocks.lock().unwrap().concat();
+                barrier.wait();
+                all
+            };
+            let mut received = 0;
+            let mut gather = |mine: &[u8], all: &mut [u8]| {
+                all.copy_from_slice(&share(mine)[..all.len()]);
+                Ok(())
+            };
+            let mut scatter = |all: &[u8], mine: &mut [u8]| {
+                mine.copy_from_slice(&share(all)[rank * mine.len()..][..mine.len()]);
+                received += mine.len();
+                Ok(())
+            };
+            let source = Source::Root { rank, size, gather: &mut gather, scatter: &mut scatter };
+            let joined = join(&Settings::default(), source).unwrap();
+            assert_eq!(joined.locations.len(), size);
+            (received, joined)
+        });
+        all[size - 1].0
+    });
+    assert_eq!(received, [0, 3456, 3456]);
+}
+
+#[test]
 fn ranks_learn_the_layout_and_share_a_secret() {
     let members = start(5, |rank, settings| settings.node = Some(["b", "a", "b", "c", "a"][rank].into()));
     let members: Vec<_> = members.into_iter().map(Result::unwrap).collect();

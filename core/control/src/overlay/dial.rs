@@ -14,7 +14,7 @@ use fabcoll_base::{Error, ErrorKind as Kind, Result};
 const PASSES: [Duration; 3] = [Duration::from_millis(500), Duration::from_secs(2), Duration::from_secs(5)];
 
 /// How often a wait for the peer asks whether to go on.
-const TICK: Duration = Duration::from_millis(20);
+pub(super) const TICK: Duration = Duration::from_millis(20);
 
 /// A rank's listener.
 pub(crate) struct Destination {

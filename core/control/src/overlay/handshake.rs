@@ -41,6 +41,7 @@ pub(crate) enum Purpose {
     Ring,
     Question,
     Rendezvous,
+    Handover,
 }
 
 /// A rank, as messages name it.

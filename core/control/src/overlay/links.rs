@@ -12,10 +12,10 @@ use super::topology::Topology;
 use fabcoll_base::system::descriptors::note_shortage;
 use fabcoll_base::{Error, ErrorKind, Result};
 
-/// Room for an allgather of 2 KiB from each of 131,072 ranks.
-const MESSAGE_LIMIT: usize = 256 << 20;
+/// Room for a table of 2 KiB from each of 131,072 ranks.
+pub(super) const MESSAGE_LIMIT: usize = 256 << 20;
 
-/// Contributions to an allgather, by rank. A barrier's parcel is empty.
+/// Contributions to a gather, by rank. A barrier's parcel is empty.
 pub(super) type Parcel = Vec<(usize, Vec<u8>)>;
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub(super) struct Links {
     links: Vec<Link>,
     /// Links that other ranks have yet to open.
     awaited: Vec<(usize, Purpose)>,
+    /// The rank that has called to hand a table over.
+    handover: Option<(Identity, Connection)>,
     /// The first failure: as this rank reports it, and as the others are told.
     failure: Option<(Error, Notice)>,
     /// Neighbours hang up on a rank that has said goodbye, which is no failure.
@@ -51,6 +53,7 @@ impl Links {
             me,
             links: Vec::new(),
             awaited: topology.incoming().collect(),
+            handover: None,
             failure: None,
             has_said_goodbye: false,
         }
@@ -72,11 +75,19 @@ impl Links {
 
     /// Adds a link that a neighbour opened. One that is not awaited is closed.
     pub fn accept(&mut self, hello: Hello, connection: Connection) {
-        if let Some(index) = self.awaited.iter().position(|&link| link == (hello.caller.rank, hello.purpose))
+        if hello.purpose == Purpose::Handover {
+            self.handover = Some((hello.caller, connection));
+        } else if let Some(index) =
+            self.awaited.iter().position(|&link| link == (hello.caller.rank, hello.purpose))
         {
             self.awaited.remove(index);
             self.add(hello.caller, hello.purpose, connection);
         }
+    }
+
+    /// The connection on which a table comes, or the reason why none will.
+    pub fn take_handover(&mut self) -> Option<Result<(Identity, Connection)>> {
+        self.failure().cloned().map(Err).or_else(|| self.handover.take().map(Ok))
     }
 
     pub fn first_awaited(&self) -> Option<usize> {

@@ -2,11 +2,12 @@
 //!
 //! libfabric reports no dead peer. So each rank keeps at most 11 TCP connections, watched by one
 //! sleeping thread, and the first failure that any rank sees or causes is flooded over them. The
-//! same overlay carries the allgathers of start-up and the barriers of closing.
+//! same overlay carries the gathers of start-up and the barriers of closing.
 
 mod connection;
 mod dial;
 mod door;
+mod handover;
 mod handshake;
 mod links;
 mod notice;
@@ -14,6 +15,7 @@ mod notice;
 mod outage_tests;
 mod questions;
 mod sweep;
+mod table;
 #[cfg(test)]
 mod tests;
 mod topology;
@@ -29,13 +31,16 @@ pub use connection::{decode, encode};
 pub(crate) use dial::{Destination, describe, introduce};
 pub(crate) use door::Door;
 pub(crate) use handshake::{Credentials, Identity, Purpose, Secret};
+pub use table::Table;
 pub(crate) use topology::Topology;
 
+use self::handover::Heirs;
 use self::links::Links;
 use self::questions::Question;
 use self::watcher::{Shared, Watcher};
 use fabcoll_base::system::{self, JoinHandle, lock};
 use fabcoll_base::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
 
 /// How long a rank that leaves waits for its neighbours to have heard why.
 const LINGER: Duration = Duration::from_secs(1);
@@ -46,17 +51,35 @@ const NEWS_DELAY: Duration = Duration::from_millis(500);
 /// What must be done for the launcher when the job ends well.
 pub(crate) type Farewell = Box<dyn FnOnce() -> Result<()> + Send>;
 
-/// Where a rank can be asked questions.
-pub(crate) struct Contact {
-    pub host: Arc<str>,
+/// Where a rank runs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Location {
+    /// Ranks with the same number can open each other's `/proc/PID/fd/N`.
+    pub node: u32,
+    /// The NUMA domain that the rank is bound to, if there is one.
+    pub numa: Option<u32>,
+}
+
+/// What every rank knows of every other.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Contact<'a> {
+    pub host: &'a str,
+    /// Where it listens.
     pub address: SocketAddr,
+    pub location: Location,
+    /// How crowded its machine is.
+    pub ranks_per_core: f64,
 }
 
 /// This rank's end of the control channel. To drop it without [`close`](Self::close) is to die.
 pub struct Control {
     topology: Topology,
     shared: Arc<Shared>,
-    contacts: Vec<Contact>,
+    /// Once they have been published.
+    contacts: Option<Table>,
+    heirs: Heirs,
+    /// How long an heir may take to answer.
+    patience: Duration,
     thread: Mutex<Option<JoinHandle>>,
     farewell: Mutex<Option<Farewell>>,
     /// A forked child has a copy of all this, but neither the thread nor the sockets.
@@ -72,7 +95,9 @@ impl Control {
         Ok(Self {
             topology,
             shared,
-            contacts: Vec::new(),
+            contacts: None,
+            heirs: Heirs::default(),
+            patience: Duration::ZERO,
             thread: Mutex::new(thread),
             farewell: Mutex::new(None),
             process: std::process::id(),
@@ -111,8 +136,14 @@ impl Control {
         self.check_usable()
     }
 
-    pub(crate) fn set_contacts(&mut self, contacts: Vec<Contact>) {
-        self.contacts = contacts;
+    pub(crate) fn contact(&self, rank: usize) -> Option<Contact<'_>> {
+        let contacts = self.contacts.as_ref().filter(|contacts| rank < contacts.ranks())?;
+        postcard::from_bytes(contacts.row(rank)).ok()
+    }
+
+    /// In rank order.
+    pub(crate) fn contacts(&self) -> impl Iterator<Item = Contact<'_>> {
+        (0..).map_while(|rank| self.contact(rank))
     }
 
     pub(crate) fn set_farewell(&mut self, farewell: Farewell) {
@@ -121,12 +152,12 @@ impl Control {
 
     /// The name of a rank's host.
     pub fn host_of(&self, rank: usize) -> &str {
-        self.contacts.get(rank).map_or("an unknown host", |contact| &contact.host)
+        self.contact(rank).map_or("an unknown host", |contact| contact.host)
     }
 
     /// Where this rank takes questions.
     pub fn port(&self) -> u16 {
-        self.contacts[self.topology.rank].address.port()
+        self.contact(self.topology.rank).map_or(0, |contact| contact.address.port())
     }
 
     /// Whether any rank is known to have failed. It is cheap enough to spin on.
@@ -185,7 +216,7 @@ impl Control {
 
     /// Sends another rank a question of at most 4 KiB, without waiting. It may go unanswered.
     pub fn ask(&self, rank: usize, question: Vec<u8>) {
-        if let Some(&Contact { address, .. }) = self.contacts.get(rank).filter(|_| !self.is_forked_child()) {
+        if let Some(Contact { address, .. }) = self.contact(rank).filter(|_| !self.is_forked_child()) {
             lock(&self.shared.desk).leave_question(Question { peer: rank, address, text: question });
             self.shared.bell.ring();
         }

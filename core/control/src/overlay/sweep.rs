@@ -1,4 +1,4 @@
-//! Allgather, gather, sum and barrier: one sweep up the overlay's tree and one down.
+//! Gather, sum and barrier: one sweep up the overlay's tree, and for the last two one down.
 
 use std::time::Duration;
 
@@ -9,19 +9,15 @@ use fabcoll_base::{Error, ErrorKind, Result};
 /// The longest pause between two calls of a barrier's `poll`.
 const POLL_INTERVAL: Duration = Duration::from_micros(500);
 const LONG_NAP: Duration = Duration::from_secs(1);
-/// Stands in a parcel where an allgather has a rank.
+/// Stands in a parcel where a gather has a rank.
 const SUBTOTAL: usize = usize::MAX;
 
 impl Control {
-    /// Every rank's bytes, of any lengths, in rank order. For start-up only.
-    pub fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let parcel = self.gather_subtree(mine.to_vec())?;
-        self.in_rank_order(self.pass_down(parcel, LONG_NAP, &mut || {})?)
-    }
-
-    /// Like `allgather`, but only rank 0 gets the result, and the others do not wait for it.
+    /// Every rank's bytes, of any lengths, in rank order. Only rank 0 gets them, and the others do not wait.
     pub fn gather(&self, mine: Vec<u8>) -> Result<Option<Vec<Vec<u8>>>> {
-        let parcel = self.gather_subtree(mine)?;
+        let mut parcel = self.collect(LONG_NAP, &mut || {})?;
+        parcel.push((self.topology.rank, mine));
+        self.pass_up(&parcel);
         self.topology.parent().is_none().then(|| self.in_rank_order(parcel)).transpose()
     }
 
@@ -43,15 +39,7 @@ impl Control {
         let below = total(&self.collect(POLL_INTERVAL, poll)?)?;
         let parcel = vec![(SUBTOTAL, below.wrapping_add(mine).to_le_bytes().to_vec())];
         self.pass_up(&parcel);
-        total(&self.pass_down(parcel, POLL_INTERVAL, poll)?)
-    }
-
-    /// Sends this rank's bytes to the parent with all from below it, and returns them.
-    fn gather_subtree(&self, mine: Vec<u8>) -> Result<Parcel> {
-        let mut parcel = self.collect(LONG_NAP, &mut || {})?;
-        parcel.push((self.topology.rank, mine));
-        self.pass_up(&parcel);
-        Ok(parcel)
+        total(&self.pass_down(parcel, poll)?)
     }
 
     /// The children's parcels, joined.
@@ -71,9 +59,9 @@ impl Control {
     }
 
     /// Gives every rank the root's `parcel`.
-    fn pass_down(&self, mut parcel: Parcel, nap: Duration, poll: &mut dyn FnMut()) -> Result<Parcel> {
+    fn pass_down(&self, mut parcel: Parcel, poll: &mut dyn FnMut()) -> Result<Parcel> {
         if let Some(parent) = self.topology.parent() {
-            parcel = self.receive(parent, nap, poll)?;
+            parcel = self.receive(parent, POLL_INTERVAL, poll)?;
         }
         self.shared
             .update(|links| self.topology.children().for_each(|child| links.send_parcel(child, &parcel)));

@@ -65,9 +65,30 @@ fn allgather_carries_any_lengths() {
         let expected: Vec<_> = (0..size).map(block).collect();
         let controls = controls(size);
         each(controls.iter().enumerate(), |(rank, control)| {
-            assert!(control.allgather(&block(rank)).unwrap() == expected);
+            assert!(control.allgather(block(rank)).unwrap().rows().eq(&expected));
         });
         close_all(&controls);
+    }
+}
+
+#[test]
+fn a_table_reaches_every_rank_once_and_enters_every_node_once() {
+    let layouts: [fn(u32) -> u32; 5] = [|_| 0, |rank| rank, |rank| rank / 128, |rank| rank % 70, u32::isqrt];
+    for node_of in layouts {
+        let nodes = Vec::from_iter((0..700).map(node_of));
+        let (mut reached, mut entered) = (vec![0], vec![0]);
+        for rank in 0..nodes.len() {
+            let Heirs { leaders, neighbours } = Heirs::of(rank, &nodes);
+            assert!(leaders.len() <= 8 && neighbours.len() <= 8);
+            assert!(neighbours.iter().all(|heir| nodes[*heir] == nodes[rank]));
+            assert!(leaders.iter().chain(&neighbours).all(|heir| *heir > rank));
+            entered.extend(leaders.iter().map(|heir| nodes[*heir]));
+            reached.extend(leaders.into_iter().chain(neighbours));
+        }
+        reached.sort_unstable();
+        entered.sort_unstable();
+        assert!(reached.into_iter().eq(0..nodes.len()));
+        assert!(entered.into_iter().eq(0..=*nodes.iter().max().unwrap()));
     }
 }
 
@@ -94,7 +115,7 @@ fn a_sum_wraps_and_reaches_every_rank() {
 fn a_sum_does_not_pass_for_an_allgather() {
     each(controls(2).into_iter().enumerate(), |(rank, control)| {
         let outcome =
-            if rank == 0 { control.allgather(&[0; 8]).map(drop) } else { control.barrier(&mut || {}) };
+            if rank == 0 { control.allgather(vec![0; 8]).map(drop) } else { control.barrier(&mut || {}) };
         assert!(outcome.is_err());
     });
 }
@@ -178,7 +199,7 @@ fn is_hung_up_on(mut stream: TcpStream) -> bool {
 #[test]
 fn outsiders_are_turned_away_and_do_no_harm() {
     let controls = controls(3);
-    let address = controls[0].contacts[0].address;
+    let address = controls[0].contact(0).unwrap().address;
     assert!(address.ip().is_loopback());
     let mut idle: Vec<_> = (0..2 * STRANGERS).map(|_| TcpStream::connect(address).unwrap()).collect();
     assert!(is_hung_up_on(idle.remove(0)));

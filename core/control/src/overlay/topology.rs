@@ -1,6 +1,6 @@
 //! The shape of the overlay: a tree and a ring over the ranks.
 //!
-//! The tree carries allgathers and barriers, and spreads news in logarithmic time. The ring takes
+//! The tree carries gathers and barriers, and spreads news in logarithmic time. The ring takes
 //! news round a rank that is stopped: both ends of the ring that a death leaves have seen it. Ring
 //! links are separate connections that carry nothing until then, and that matters, because the
 //! kernel probes only an idle connection. Every host has a ring link to another, so a cut is noticed.

@@ -9,7 +9,7 @@ use crate::machine::{Device, Machine};
 use crate::table::{Carrier, Chosen, KERNEL_ALIAS, Row};
 
 impl Chooser<'_> {
-    pub(super) fn explain(&self, rails: &[usize]) -> Explanation {
+    pub(super) fn explain(&self, rails: &[usize], share: usize) -> Explanation {
         let chosen = &self.adapters[rails[0]];
         let provider = &chosen.offer.provider;
         let mut reasons = vec![match (&self.wanted, &self.request.iface) {
@@ -21,6 +21,10 @@ impl Chooser<'_> {
             Carrier::Adapter => reasons.extend(self.verdicts(rails)),
             _ if self.is_named(chosen) => reasons.push(format!("FABCOLL_IFACE names {}", chosen.name())),
             _ => reasons.push(format!("{} has the address by which the ranks meet", chosen.name())),
+        }
+        if share > 1 {
+            let names = Vec::from_iter(rails[..share].iter().map(|rail| self.adapters[*rail].name()));
+            reasons.push(format!("this rank's long transfers are striped over {}", names.join(", ")));
         }
         Explanation { reasons, warning: self.warning(chosen) }
     }
@@ -44,8 +48,9 @@ impl Chooser<'_> {
             Some(device) => format!("{device}: {verdict}"),
             None => format!("{}: {verdict}", adapter.name()),
         };
-        let equals =
-            rails[1..].iter().map(|rail| line(&self.adapters[*rail], "as good, and left to other ranks"));
+        let equals = rails[1..]
+            .iter()
+            .map(|rail| line(&self.adapters[*rail], "as good, for other ranks or as a further rail"));
         let worse =
             others.iter().map(|other| line(other, shortcoming(self.merit(other), self.merit(chosen))));
         [line(chosen, &format!("taken, as {taken}"))].into_iter().chain(equals).chain(worse).collect()
@@ -98,6 +103,15 @@ impl Chooser<'_> {
             Some(names) => format!("set FABCOLL_IFACE to one of {names}"),
         };
         Error::NoProvider(format!("libfabric has no usable provider on {place}; {remedy}"))
+    }
+
+    pub(super) fn no_such_rail(&self, provider: &str, name: &str) -> Error {
+        let usable = self.adapters.iter().filter(|it| it.offer.provider == provider && !it.is_down());
+        let usable = listed(usable.map(|it| it.name().to_owned())).unwrap_or_default();
+        Error::NoProvider(format!(
+            "FABCOLL_IFACE lists {name:?}, which is down or has no provider {provider:?} as the others do; list \
+             only some of {usable}"
+        ))
     }
 
     pub(super) fn too_many_peers(&self, adapter: &Adapter) -> Error {

@@ -9,11 +9,15 @@ use std::cmp::Reverse;
 use std::net::{IpAddr, Ipv4Addr};
 
 pub(super) use advice::no_such_provider;
+use fabcoll_base::names_in;
 
 use super::Result;
 use super::adapter::{Adapter, Addressing};
 use super::machine::Machine;
-use super::table::{Carrier, Chosen, answers_to};
+use super::table::{Carrier, Chosen, Contact, answers_to};
+
+/// One process cannot keep more adapters busy.
+const MOST_RAILS: usize = 4;
 
 /// What [`Provider::choose`](super::Provider::choose) should look for. The default is the fastest provider
 /// on loopback.
@@ -23,7 +27,7 @@ pub struct Request {
     /// A provider's name, in any case. `verbs` stands for `verbs;ofi_rxm`, and `tcp` for the
     /// fastest TCP provider.
     pub provider: Option<String>,
-    /// A network interface or an adapter.
+    /// A network interface or an adapter, or several with commas between them.
     pub iface: Option<String>,
     /// This host's address as its peers reach it. If it is loopback, hardware is used only by name.
     pub address: IpAddr,
@@ -61,9 +65,11 @@ impl Request {
 
 #[derive(Debug)]
 pub(super) struct Choice {
-    /// The positions of the suitable adapters, all of one provider and on one network. This rank's own
-    /// comes first, and then the nearer ones.
+    /// The positions of the suitable adapters, all of one provider. This rank's own come first, and then the
+    /// nearer ones.
     pub rails: Vec<usize>,
+    /// How many are its own.
+    pub share: usize,
     pub explanation: Explanation,
 }
 
@@ -104,12 +110,21 @@ struct Chooser<'a> {
 pub(super) fn choose(machine: &Machine, adapters: &[Adapter], request: &Request) -> Result<Choice> {
     let chooser = Chooser { machine, adapters, request, wanted: request.wanted() };
     let best = chooser.best_provider()?;
-    let suitable = chooser.suitable(&best.offer.provider);
-    let homes: Vec<_> =
-        suitable.iter().map(|at| adapters[*at].device.as_ref().and_then(|it| it.numa)).collect();
-    let order = spread::order(&homes, &request.numa_domains, request.index_on_node, &machine.distances);
-    let rails: Vec<_> = order.into_iter().map(|index| suitable[index]).collect();
-    Ok(Choice { explanation: chooser.explain(&rails), rails })
+    let listed = chooser.listed(&best.offer.provider)?;
+    let suitable = if listed.len() > 1 { listed } else { chooser.suitable(&best.offer.provider) };
+    let can_stripe = best.row.contact != Contact::GreetAtStart && best.row.unit_variable.is_none();
+    let most = if can_stripe { MOST_RAILS } else { 1 };
+    let (rails, share) = if chooser.are_interchangeable(&suitable) {
+        let homes: Vec<_> =
+            suitable.iter().map(|at| adapters[*at].device.as_ref().and_then(|it| it.numa)).collect();
+        let share = (suitable.len() / request.numa_domains.len()).clamp(1, most);
+        let order =
+            spread::order(&homes, &request.numa_domains, request.index_on_node, share, &machine.distances);
+        (order.into_iter().map(|index| suitable[index]).collect(), share)
+    } else {
+        (suitable.clone(), suitable.len().min(most))
+    };
+    Ok(Choice { explanation: chooser.explain(&rails, share), rails, share })
 }
 
 impl<'a> Chooser<'a> {
@@ -133,7 +148,33 @@ impl<'a> Chooser<'a> {
     }
 
     fn is_named(&self, adapter: &Adapter) -> bool {
-        self.request.iface.as_ref().is_some_and(|iface| adapter.answers_to(iface.trim(), self.machine))
+        self.names().any(|name| adapter.answers_to(name, self.machine))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.request.iface.as_deref().into_iter().flat_map(names_in)
+    }
+
+    /// If the request has several names, the provider's adapter for each, in their order.
+    fn listed(&self, provider: &str) -> Result<Vec<usize>> {
+        let mut listed: Vec<usize> = Vec::new();
+        for name in self.names().filter(|_| self.names().count() > 1) {
+            let answers = |it: &Adapter| it.offer.provider == provider && it.answers_to(name, self.machine);
+            let named = self.adapters.iter().enumerate().filter(|(_, it)| answers(it) && self.admits(it));
+            let (at, adapter) = named
+                .min_by_key(|(_, it)| Reverse(self.merit(it)))
+                .ok_or_else(|| self.no_such_rail(provider, name))?;
+            if listed.iter().all(|known| self.adapters[*known].name() != adapter.name()) {
+                listed.push(at);
+            }
+        }
+        Ok(listed)
+    }
+
+    /// Whether each of them reaches each of another host's. If not, ranks must pair them by position.
+    fn are_interchangeable(&self, suitable: &[usize]) -> bool {
+        let subnet = |at: &usize| self.subnet_of(&self.adapters[*at]);
+        suitable.iter().all(|at| subnet(at) == subnet(&suitable[0]))
     }
 
     fn admits(&self, adapter: &Adapter) -> bool {

@@ -100,6 +100,18 @@ impl Node {
         self.choose(&self.request).unwrap().0.iter().map(Adapter::to_string).collect()
     }
 
+    /// The names of each rank's own adapters, given its NUMA domain.
+    fn shares(&self, domains: &[Option<u32>]) -> Vec<String> {
+        let adapters =
+            Vec::from_iter(Adapter::behind(self.offers.clone(), &self.machine).into_iter().map(|it| it.1));
+        let share = |index_on_node| {
+            let request = Request { numa_domains: domains.to_vec(), index_on_node, ..self.request.clone() };
+            let Choice { rails, share, .. } = choose(&self.machine, &adapters, &request).unwrap();
+            Vec::from_iter(rails[..share].iter().map(|rail| adapters[*rail].name())).join(" ")
+        };
+        (0..domains.len()).map(share).collect()
+    }
+
     fn explanation(&self) -> Explanation {
         self.choose(&self.request).unwrap().1
     }
@@ -201,7 +213,7 @@ fn ranks_that_alternate_between_sockets_use_all_four_adapters() {
 
     let request = Request { index_on_node: 1, numa_domains: vec![Some(1); 2], ..node.request.clone() };
     let (rails, _) = node.choose(&request).unwrap();
-    assert_eq!(Vec::from_iter(rails.iter().map(Adapter::name)), ["mlx5_3", "mlx5_2", "mlx5_0", "mlx5_1"]);
+    assert_eq!(Vec::from_iter(rails.iter().map(Adapter::name)), ["mlx5_3", "mlx5_1", "mlx5_2", "mlx5_0"]);
 
     let one_down = node.with(|node| node.machine.devices[0].is_down = true);
     assert_eq!(one_down.units([0, 1, 0, 1].map(Some)), [1, 2, 1, 3]);
@@ -305,4 +317,28 @@ fn a_provider_refuses_more_ranks_than_it_holds() {
     let request = |peers| Request { peers, address: Ipv4Addr::LOCALHOST.into(), ..node.request.clone() };
     assert!(node.choose(&request(256)).is_ok());
     assert!(node.choose(&request(257)).unwrap_err().to_string().contains("at most 256 ranks"));
+}
+
+#[test]
+fn few_ranks_share_a_nodes_adapters_out_among_them() {
+    let node = with_adapters_in(Node::new(2, 1), &[0, 0, 1, 1]);
+    assert_eq!(node.shares(&[Some(1)]), ["mlx5_2 mlx5_3 mlx5_0 mlx5_1"]);
+    assert_eq!(node.shares(&[Some(1), Some(0)]), ["mlx5_2 mlx5_3", "mlx5_0 mlx5_1"]);
+    assert_eq!(node.shares(&[None, None]), ["mlx5_0 mlx5_2", "mlx5_1 mlx5_3"]);
+    assert_eq!(node.shares(&[Some(0), Some(0), Some(1)]), ["mlx5_0", "mlx5_1", "mlx5_2"]);
+    assert_eq!(with_adapters_in(Node::new(1, 1), &[0; 8]).shares(&[None]), ["mlx5_0 mlx5_1 mlx5_2 mlx5_3"]);
+    assert_eq!(infiniband_beside_roce().shares(&[None]), ["mlx5_1"]);
+}
+
+#[test]
+fn a_list_is_shared_out_on_one_subnet_and_paired_by_position_on_several() {
+    let node = with_adapters_in(Node::new(1, 1), &[0; 3]).naming(None, Some(" IB2, mlx5_0 ,mlx5_2,"));
+    assert_eq!(node.shares(&[None]), ["mlx5_2 mlx5_0"]);
+    assert_eq!(node.shares(&[None; 3]), ["mlx5_2", "mlx5_0", "mlx5_2"]);
+    let node = Node::new(1, 1).interface("eno2", "", "192.168.1.7").naming(None, Some("eno2 eno1"));
+    assert_eq!(node.shares(&[None; 2]), ["eno2 eno1"; 2]);
+
+    let mixed = infiniband_beside_roce().naming(None, Some("ib1,eno1"));
+    let error = mixed.choose(&mixed.request).unwrap_err().to_string();
+    assert!(error.contains("lists \"eno1\"") && error.ends_with("mlx5_0, mlx5_1"), "{error}");
 }

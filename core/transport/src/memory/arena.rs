@@ -1,13 +1,12 @@
-//! This rank's shared memory: a `memfd`, so it has no name to leak and no `/dev/shm` limit.
+//! This rank's shared memory.
 
 use std::cell::Cell;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::AsRawFd;
 
+use fabcoll_base::system::memory_file::{self, FileName};
 use memmap2::{MmapOptions, MmapRaw};
-use serde::{Deserialize, Serialize};
 
 use super::extents::Extents;
 
@@ -21,14 +20,6 @@ pub struct Arena {
     extents: Extents,
 }
 
-/// What another process of the node needs to open an arena.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct ArenaName {
-    pub(crate) process: u32,
-    pub(crate) descriptor: i32,
-    pub(crate) inode: u64,
-}
-
 /// A zeroed, mapped part of this rank's arena.
 pub(super) struct Extent {
     map: MmapRaw,
@@ -39,10 +30,7 @@ pub(super) struct Extent {
 impl Arena {
     /// Makes an arena whose first `reserved` bytes are never handed out.
     pub(crate) fn new(reserved: usize) -> io::Result<Self> {
-        // SAFETY: the name is a C string.
-        let descriptor = check(unsafe { libc::memfd_create(c"fabcoll".as_ptr(), libc::MFD_CLOEXEC) })?;
-        // SAFETY: the descriptor is new, and ours alone.
-        let file = unsafe { File::from_raw_fd(descriptor) };
+        let file = memory_file::create()?;
         let length = reserved as u64;
         file.set_len(length)?;
         Ok(Self { file, length, extents: Extents::starting_at(length) })
@@ -53,13 +41,8 @@ impl Arena {
     }
 
     /// What peers open it by.
-    pub fn name(&self) -> io::Result<ArenaName> {
-        let inode = self.file.metadata()?.ino();
-        // Not `getpid`: in a PID namespace, /proc may still number processes as the host does.
-        let link = std::fs::read_link("/proc/self")
-            .map_err(|cause| io::Error::new(cause.kind(), "/proc is not mounted"))?;
-        let process = link.to_string_lossy().parse().map_err(io::Error::other)?;
-        Ok(ArenaName { process, descriptor: self.file.as_raw_fd(), inode })
+    pub fn name(&self) -> io::Result<FileName> {
+        FileName::of(&self.file)
     }
 
     /// Maps at least `bytes`. Pages appear as they are first touched.
@@ -138,10 +121,6 @@ impl Extent {
             let _ = byte.fetch_update(order, order, Some);
         }
     }
-}
-
-fn check(result: i32) -> io::Result<i32> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 fn system_value(name: i32) -> usize {

@@ -8,9 +8,9 @@ mod pool;
 use fabcoll_base::{Error, Result};
 use slab::Slab;
 
+pub use self::arena::Arena;
 use self::arena::Extent;
 pub(crate) use self::arena::GRAIN;
-pub use self::arena::{Arena, ArenaName};
 use self::heap::Heap;
 pub use self::heap::PAGE;
 pub use self::pool::Block;

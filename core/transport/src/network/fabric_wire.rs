@@ -1,4 +1,4 @@
-//! The wire of a real job: one libfabric endpoint, with peers numbered by rank.
+//! The wire of a real job: a libfabric endpoint on each rail, with peers numbered by rank.
 
 mod record;
 
@@ -7,23 +7,32 @@ use fabcoll_base::{Error, ErrorKind, Result};
 use fabcoll_fabric::table::{Carrier, Contact};
 use fabcoll_fabric::{self as fabric, Buffer, Completion, Domain, Endpoint, Peer, Provider, Request};
 
-pub use self::record::EndpointRecord;
+pub use self::record::{Directory, EndpointRecord};
 use super::SHORTEST_EAGER_LIMIT;
 use super::packet::TAG_BITS;
+use super::rails::join_rails;
 use super::wire::{Abilities, Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
 
 /// Half may go to packets, and the rest is shared out in quarters.
 const FEWEST_RECEIVES: usize = 8;
 
-/// An endpoint that has yet to learn the others' addresses.
-pub struct OpenEndpoint(Endpoint);
+/// An endpoint on each of a rank's rails, which have yet to learn the others' addresses.
+pub struct OpenEndpoint(Vec<Endpoint>);
 
 impl OpenEndpoint {
-    /// Chooses a provider, and opens an endpoint on it.
-    pub fn open(request: &Request) -> Result<Self> {
-        let provider = Provider::choose(request)?;
-        check_room(&provider)?;
-        Ok(Self(Endpoint::open(Domain::open(provider)?, request.peers)?))
+    /// Chooses a provider, and opens an endpoint on at most `most_rails` of its adapters.
+    pub fn open(request: &Request, most_rails: usize) -> Result<Self> {
+        let mut endpoints = Vec::new();
+        for provider in Provider::choose_rails(request)?.into_iter().take(most_rails) {
+            check_room(&provider)?;
+            match Domain::open(provider).and_then(|domain| Endpoint::open(domain, request.peers)) {
+                Ok(endpoint) => endpoints.push(endpoint),
+                // The job can do without a further rail that nobody has asked for.
+                Err(_) if request.iface.is_none() && !endpoints.is_empty() => break,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Self(endpoints))
     }
 
     /// What the other ranks need to know of it.
@@ -33,27 +42,14 @@ impl OpenEndpoint {
 
     /// Whether what it registers counts against the locked-memory limit.
     pub fn pins(&self) -> bool {
-        self.0.provider().row().pins
+        self.0[0].provider().row().pins
     }
 
-    /// `records` has every rank's, and this is `rank`.
-    pub fn connect(self, rank: usize, records: Vec<EndpointRecord>) -> Result<Box<dyn Wire>> {
-        let mut endpoint = self.0;
-        let (abilities, row) =
-            (record::agree(&records, rank, endpoint.provider())?, endpoint.provider().row());
-        let addresses = if row.contact == Contact::OnFirstUse {
-            records.into_iter().map(|record| Address::Named(record.name.into())).collect()
-        } else {
-            let names: Vec<_> = records.iter().map(|record| record.name.as_slice()).collect();
-            endpoint.add_peers(&names)?.into_iter().map(Address::Added).collect()
-        };
-        Ok(Box::new(FabricWire {
-            abilities,
-            costs: costs_of(endpoint.provider()),
-            pinning_limit: row.pins.then(fabric::locked_memory_limit).flatten().map(|limit| limit as usize),
-            addresses,
-            endpoint: Some(endpoint),
-        }))
+    /// Keeps as many rails as all ranks have. This is `rank`.
+    pub fn connect(self, rank: usize, directory: &Directory) -> Result<Box<dyn Wire>> {
+        let (abilities, rails) = record::agree(directory, rank, self.0[0].provider())?;
+        let connect = |(rail, endpoint)| FabricWire::connect(endpoint, abilities, directory, rail);
+        Ok(join_rails(self.0.into_iter().take(rails).enumerate().map(connect).collect::<Result<_>>()?))
     }
 }
 
@@ -99,16 +95,41 @@ struct FabricWire {
     abilities: Abilities,
     costs: Model,
     pinning_limit: Option<usize>,
-    /// By rank.
-    addresses: Vec<Address>,
-}
-
-enum Address {
-    Named(Box<[u8]>),
-    Added(Peer),
+    /// By rank, from the first contact on.
+    peers: Vec<Option<Peer>>,
+    directory: Directory,
+    rail: usize,
 }
 
 impl FabricWire {
+    fn connect(
+        mut endpoint: Endpoint,
+        abilities: Abilities,
+        directory: &Directory,
+        rail: usize,
+    ) -> Result<Box<dyn Wire>> {
+        let row = endpoint.provider().row();
+        let peers = if row.contact == Contact::OnFirstUse {
+            vec![None; directory.ranks()]
+        } else {
+            let names = Vec::from_iter((0..directory.ranks()).map(|rank| directory.name(rank, rail)));
+            endpoint
+                .add_peers(&Vec::from_iter(names.iter().map(Vec::as_slice)))?
+                .into_iter()
+                .map(Some)
+                .collect()
+        };
+        Ok(Box::new(Self {
+            abilities,
+            costs: costs_of(endpoint.provider()),
+            pinning_limit: row.pins.then(fabric::locked_memory_limit).flatten().map(|limit| limit as usize),
+            peers,
+            directory: directory.clone(),
+            rail,
+            endpoint: Some(endpoint),
+        }))
+    }
+
     #[inline]
     fn endpoint(&mut self) -> Result<&mut Endpoint> {
         self.endpoint
@@ -118,16 +139,14 @@ impl FabricWire {
 
     #[inline]
     fn peer(&mut self, rank: usize) -> Result<Peer> {
-        match &self.addresses[rank] {
-            Address::Added(peer) => Ok(*peer),
-            Address::Named(name) => self.add_peer(rank, &name.clone()),
-        }
+        self.peers[rank].map_or_else(|| self.add_peer(rank), Ok)
     }
 
     #[cold]
-    fn add_peer(&mut self, rank: usize, name: &[u8]) -> Result<Peer> {
-        let peer = self.endpoint()?.add_peer(name)?;
-        self.addresses[rank] = Address::Added(peer);
+    fn add_peer(&mut self, rank: usize) -> Result<Peer> {
+        let name = self.directory.name(rank, self.rail);
+        let peer = self.endpoint()?.add_peer(&name)?;
+        self.peers[rank] = Some(peer);
         Ok(peer)
     }
 
@@ -143,11 +162,7 @@ impl FabricWire {
     #[cold]
     fn naming_the_rank(&self, error: fabric::Error) -> Error {
         let fabric::Error::Call { peer: Some(peer), .. } = error else { return error.into() };
-        match self
-            .addresses
-            .iter()
-            .position(|address| matches!(address, Address::Added(known) if *known == peer))
-        {
+        match self.peers.iter().position(|known| *known == Some(peer)) {
             Some(rank) => {
                 Error::new(ErrorKind::Fabric, format_args!("cannot reach rank {rank}: {error}")).blaming(rank)
             }
@@ -195,6 +210,10 @@ impl Wire for FabricWire {
 
     fn deregister(&mut self, region: Registration) -> Result<()> {
         Ok(self.endpoint.as_mut().map_or(Ok(()), |endpoint| endpoint.deregister_by_id(region.id))?)
+    }
+
+    fn expect_from(&mut self, peer: usize) -> Result<()> {
+        self.peer(peer).map(drop)
     }
 
     fn inject(&mut self, peer: usize, tag: u64, data: &[u8]) -> Result<Posting> {

@@ -43,6 +43,7 @@ impl MemoryNetwork {
             leaves_alone_up_to: pick(&mut rng, [0, 16 << 10]),
             writes_leave_alone: rng.bool(),
             max_inject: pick(&mut rng, [16, 64, 4096]),
+            longest_packet: super::wire::LONGEST_PACKET,
             max_message: pick(&mut rng, [100_000, 8 << 20, usize::MAX]),
             max_receives: pick(&mut rng, [256, 4096]),
             max_notices: pick(&mut rng, [64, 4096]),

@@ -15,6 +15,7 @@ mod memory_wire;
 mod operations;
 mod outbox;
 mod packet;
+mod rails;
 mod receive;
 mod registration;
 mod rendezvous;
@@ -33,11 +34,13 @@ use fabcoll_base::{Error, ErrorKind, Result};
 use slab::Slab;
 
 use self::contacts::Contacts;
-pub use self::fabric_wire::{EndpointRecord, OpenEndpoint};
+pub use self::fabric_wire::{Directory, EndpointRecord, OpenEndpoint};
 use self::inbox::Inboxes;
 #[cfg(feature = "test-support")]
 pub use self::memory_wire::{LOWEST_REGION_LIMIT, MemoryNetwork};
 use self::operations::Operations;
+#[cfg(feature = "test-support")]
+pub use self::rails::join_rails;
 use self::receive::{Arrival, Receive};
 use self::registration::Registrations;
 use self::rendezvous::{Clearance, Reply};
@@ -53,7 +56,6 @@ use crate::span::CACHE_LINE;
 
 /// Under forced writes, the longest packet that still carries data.
 const SHORTEST_EAGER_LIMIT: usize = 160;
-const LONGEST_EAGER_LIMIT: usize = 1 << 20;
 
 /// This rank's connection to the ranks of other nodes.
 pub struct Network {
@@ -114,7 +116,7 @@ impl Network {
         model.fill_in_from(&provider);
         let longest_unasked = abilities.max_unexpected.min(abilities.max_message);
         // Whoever forces writes wants to see them carry the data.
-        let longest = if one_sided == Some(true) { SHORTEST_EAGER_LIMIT } else { LONGEST_EAGER_LIMIT };
+        let longest = if one_sided == Some(true) { SHORTEST_EAGER_LIMIT } else { abilities.longest_packet };
         model.eager_limit = model.eager_limit.clamp(SHORTEST_EAGER_LIMIT, longest).min(longest_unasked);
         let longest_direct = if abilities.matches_by_source { longest_unasked } else { 0 };
         let longest_medium = if model.one_sided { abilities.max_message } else { longest_direct };

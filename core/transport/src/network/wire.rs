@@ -4,6 +4,8 @@ use fabcoll_algorithms::Model;
 use fabcoll_base::Result;
 use serde::{Deserialize, Serialize};
 
+pub(super) const LONGEST_PACKET: usize = 1 << 20;
+
 /// An endpoint whose peers are numbered by their rank in the job.
 ///
 /// Nothing is ordered: operations match and complete in any order. Any error is final, and the
@@ -31,6 +33,11 @@ pub trait Wire: Send {
 
     /// Releases a region that no operation uses. Does nothing after `close`.
     fn deregister(&mut self, region: Registration) -> Result<()>;
+
+    /// Lets receives that name `peer` match what it sends from now on. Sending to a peer does that too.
+    fn expect_from(&mut self, _peer: usize) -> Result<()> {
+        Ok(())
+    }
 
     /// Sends a copy of at most `max_inject` bytes, with no [`Event`]. It may need later polls to leave.
     fn inject(&mut self, peer: usize, tag: u64, data: &[u8]) -> Result<Posting>;
@@ -102,6 +109,8 @@ pub struct Abilities {
     /// Whether this rank's own processor copies what it sends, and so wants that in its cache.
     pub copies_as_it_sends: bool,
     pub max_inject: usize,
+    /// Longer data never travels inside a packet.
+    pub longest_packet: usize,
     /// The longest send or write.
     pub max_message: usize,
     /// How many receives may be posted at once. The wire answers more with [`Posting::Later`].

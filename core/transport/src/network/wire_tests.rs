@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::fabric_wire::OpenEndpoint;
+use super::fabric_wire::{Directory, OpenEndpoint};
 use super::memory_wire::MemoryNetwork;
+use super::rails::join_rails;
 use super::wire::{Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
 use fabcoll_base::{ErrorKind, Result};
 
@@ -18,15 +19,12 @@ fn connect_all(providers: &[&str]) -> Vec<Result<Box<dyn Wire>>> {
         (request.provider, request.peers, request.index_on_node) =
             (Some(provider.to_string()), providers.len(), rank);
         request.job_key = Some([7; 16]);
-        OpenEndpoint::open(&request).unwrap()
+        OpenEndpoint::open(&request, 1).unwrap()
     };
     let endpoints = Vec::from_iter(providers.iter().enumerate().map(open));
     let records = Vec::from_iter(endpoints.iter().map(OpenEndpoint::record));
-    endpoints
-        .into_iter()
-        .enumerate()
-        .map(|(rank, endpoint)| endpoint.connect(rank, records.clone()))
-        .collect()
+    let directory = Directory::new(records.len(), move |rank| records[rank].clone());
+    endpoints.into_iter().enumerate().map(|(rank, endpoint)| endpoint.connect(rank, &directory)).collect()
 }
 
 struct Rank {
@@ -208,6 +206,28 @@ fn strict_providers_carry_data() {
     use Writes::{ThenSend, Unsupported, WithNotice};
     let kinds = STRICT.map(|profile| Transfer::over(&format!("strict:{profile}:1")).exercise());
     assert_eq!(kinds, [ThenSend, WithNotice, ThenSend, ThenSend, Unsupported, WithNotice]);
+}
+
+#[test]
+fn stripes_of_uneven_length_reach_their_places() {
+    let whole = |rank: &mut Rank| Local { bytes: PIECES * PIECE, ..rank.piece(0) };
+    for provider in ["tcp", "tcp;ofi_rxm", "strict:cxi:1", "strict:efa:1"] {
+        let pair = |_| {
+            let mut wires = connect_all(&[provider; 2]).into_iter().flatten();
+            (wires.next().unwrap(), wires.next().unwrap())
+        };
+        let (sources, sinks) = (0..3).map(pair).unzip();
+        let mut transfer = Transfer::new([sources, sinks].map(join_rails));
+        let (from, into) = (whole(&mut transfer.source), whole(&mut transfer.sink));
+        // SAFETY: the wires are dropped before the memory.
+        unsafe {
+            transfer.post(|both| both.sink.wire.receive(Some(0), 5, into, 1)).unwrap();
+            transfer.post(|both| both.source.wire.send(1, 5, from, 2)).unwrap();
+        }
+        transfer.wait_for(1, 1).unwrap();
+        assert_eq!(transfer.sink.events, [Event::Done { token: 1, bytes: PIECES * PIECE }], "{provider}");
+        assert!(transfer.sink.memory == transfer.source.memory && transfer.source.events.len() == 1);
+    }
 }
 
 #[test]

@@ -23,6 +23,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{Ordering, fence};
 
+use fabcoll_base::system::memory_file::FileName;
 use fabcoll_base::{Error, ErrorKind, Result};
 use slab::Slab;
 
@@ -42,7 +43,7 @@ use self::slots::Slots;
 use crate::context::{Awaited, Context, Traffic};
 use crate::envelope::Label;
 use crate::matching::Matcher;
-use crate::memory::{Arena, ArenaName, Memory};
+use crate::memory::{Arena, Memory};
 
 /// Below this a copy through a slot is quicker than waiting for a peer to reach into a shared buffer.
 pub(crate) const WORTH_SHARING: usize = 2 << 10;
@@ -94,11 +95,11 @@ impl Node {
     pub fn open(
         arena: &Arena,
         index: usize,
-        ranks: &[(usize, ArenaName)],
+        ranks: &[(usize, FileName)],
         credits: usize,
         policy: Policy,
     ) -> Result<Self> {
-        let open = |&(rank, name): &(usize, ArenaName)| {
+        let open = |&(rank, name): &(usize, FileName)| {
             let (arena, postbox) =
                 PeerArena::open(name, ranks.len()).map_err(|cause| unmappable(rank as u32, cause))?;
             Ok(Neighbour {

@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+use fabcoll_base::system::memory_file::FileName;
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use super::mailbox::Mailbox;
-use crate::memory::{ArenaName, GRAIN};
+use crate::memory::GRAIN;
 use crate::span::{AreaId, Span};
 
 /// The [`Owner`] has a page to itself; the mailboxes follow.
@@ -69,15 +69,15 @@ impl Postbox {
 
 /// The arena of another rank of this node.
 pub(crate) struct PeerArena {
-    name: ArenaName,
+    name: FileName,
     view: MmapRaw,
     /// Smaller views that pointers in use may still lead into.
     outgrown: Vec<MmapRaw>,
 }
 
 impl PeerArena {
-    pub fn open(name: ArenaName, readers: usize) -> io::Result<(Self, Postbox)> {
-        let file = open_file(name)?;
+    pub fn open(name: FileName, readers: usize) -> io::Result<(Self, Postbox)> {
+        let file = name.open()?;
         let view = MmapOptions::new().len(FIRST_VIEW).map_raw(&file)?;
         Ok((Self { name, view, outgrown: Vec::new() }, Postbox::map(&file, readers)?))
     }
@@ -96,7 +96,7 @@ impl PeerArena {
     #[cold]
     fn grow(&mut self, end: usize) -> io::Result<()> {
         // Opened anew, since a descriptor kept for each of 128 peers would eat into the program's limit.
-        let file = open_file(self.name)?;
+        let file = self.name.open()?;
         let length = file.metadata()?.len() as usize;
         if end > length {
             return Err(io::Error::other("the range lies outside the arena"));
@@ -105,13 +105,4 @@ impl PeerArena {
         self.outgrown.push(std::mem::replace(&mut self.view, view));
         Ok(())
     }
-}
-
-fn open_file(name: ArenaName) -> io::Result<File> {
-    let path = format!("/proc/{}/fd/{}", name.process, name.descriptor);
-    let file = File::options().read(true).write(true).open(path)?;
-    if file.metadata()?.ino() != name.inode {
-        return Err(io::Error::other("its process has gone"));
-    }
-    Ok(file)
 }

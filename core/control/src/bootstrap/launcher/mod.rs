@@ -7,6 +7,7 @@ mod pals;
 mod pmi;
 mod pmix;
 mod rendezvous;
+mod root;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub(super) use caller::CallersAllgather;
 pub(crate) use detect::{Detected, detect};
+pub(super) use root::ThroughRoot;
 pub use store::Store;
 
 use super::{checked_topology, startup_error};

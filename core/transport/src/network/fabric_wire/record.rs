@@ -1,11 +1,13 @@
 //! What ranks tell each other about their endpoints at start-up.
 
+use std::sync::Arc;
+
 use fabcoll_base::{Error, ErrorKind, Result};
 use fabcoll_fabric::table::{Carrier, Contact};
 use fabcoll_fabric::{self as fabric, Endpoint, Provider};
 use serde::{Deserialize, Serialize};
 
-use crate::network::wire::{Abilities, Writes};
+use crate::network::wire::{Abilities, LONGEST_PACKET, Writes};
 
 /// A socket seldom lacks room for a message this short.
 const FITS_A_SOCKET: usize = 2 << 10;
@@ -13,7 +15,8 @@ const FITS_A_SOCKET: usize = 2 << 10;
 /// One rank's endpoint.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EndpointRecord {
-    pub(super) name: Vec<u8>,
+    /// By rail.
+    names: Vec<Vec<u8>>,
     protocol: String,
     writes: Writes,
     max_message: u64,
@@ -22,40 +25,71 @@ pub struct EndpointRecord {
     pub warning: Option<String>,
 }
 
+/// Looks up each rank's record, so that no rank keeps a copy of all.
+#[derive(Clone)]
+pub struct Directory {
+    ranks: usize,
+    find: Arc<dyn Fn(usize) -> EndpointRecord + Send + Sync>,
+}
+
+impl Directory {
+    /// `find` takes a rank below `ranks`.
+    pub fn new(ranks: usize, find: impl Fn(usize) -> EndpointRecord + Send + Sync + 'static) -> Self {
+        Self { ranks, find: Arc::new(find) }
+    }
+
+    pub(super) fn ranks(&self) -> usize {
+        self.ranks
+    }
+
+    pub(super) fn name(&self, rank: usize, rail: usize) -> Vec<u8> {
+        (self.find)(rank).names.swap_remove(rail)
+    }
+}
+
 impl EndpointRecord {
-    pub(super) fn of(endpoint: &Endpoint) -> Self {
+    pub(super) fn of(rails: &[Endpoint]) -> Self {
+        let endpoint = &rails[0];
         let limits = endpoint.provider().limits();
         let writes = match limits.writes {
             fabric::Writes::WithNotice => Writes::WithNotice,
             fabric::Writes::ThenSend => Writes::ThenSend,
             _ => Writes::Unsupported,
         };
-        let (name, protocol) = (endpoint.name().to_vec(), endpoint.provider().protocol());
+        let max_message = rails.iter().map(|rail| rail.provider().limits().max_message);
         Self {
-            name,
-            protocol,
+            names: rails.iter().map(|rail| rail.name().to_vec()).collect(),
+            protocol: endpoint.provider().protocol(),
             writes,
-            max_message: limits.max_message as u64,
+            max_message: max_message.fold(usize::MAX, usize::min) as u64,
             max_arrivals: limits.max_arrivals as u64,
             warning: endpoint.provider().explanation().warning.clone(),
         }
     }
 }
 
-/// What all ranks can do, provided that they can talk to each other at all.
-pub(super) fn agree(records: &[EndpointRecord], rank: usize, provider: &Provider) -> Result<Abilities> {
-    if let Some(other) = records.iter().position(|record| record.protocol != records[rank].protocol) {
-        let [mine, theirs] = [rank, other].map(|rank| &records[rank].protocol);
-        let message = format!(
-            "rank {rank} chose the libfabric provider {mine} but rank {other} chose {theirs}; give all hosts the \
-             same libfabric, adapters and locked-memory limit, or set FABCOLL_PROVIDER to one that all have"
-        );
-        return Err(Error::new(ErrorKind::Config, message).blaming(other));
+/// What all ranks can do and how many rails all have, provided that they can talk to each other at all.
+pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> Result<(Abilities, usize)> {
+    let mut least = (directory.find)(rank);
+    for other in 0..directory.ranks {
+        let record = (directory.find)(other);
+        let (mine, theirs) = (&least.protocol, &record.protocol);
+        if mine != theirs {
+            let message = format!(
+                "rank {rank} chose the libfabric provider {mine} but rank {other} chose {theirs}; give all hosts \
+                 the same libfabric, adapters and locked-memory limit, or set FABCOLL_PROVIDER to one that all have"
+            );
+            return Err(Error::new(ErrorKind::Config, message).blaming(other));
+        }
+        least.names.truncate(record.names.len());
+        least.writes = least.writes.min(record.writes);
+        least.max_message = least.max_message.min(record.max_message);
+        least.max_arrivals = least.max_arrivals.min(record.max_arrivals);
     }
     let (limits, row) = (provider.limits(), provider.row());
-    Ok(Abilities {
+    let abilities = Abilities {
         needs_local_regions: limits.needs_local_regions,
-        writes: records.iter().map(|record| record.writes).min().unwrap_or(Writes::Unsupported),
+        writes: least.writes,
         sends_follow_writes: limits.sends_follow_writes,
         matches_by_source: limits.matches_by_source,
         blocks_on_unexpected: provider.blocks_on_unexpected(),
@@ -64,11 +98,13 @@ pub(super) fn agree(records: &[EndpointRecord], rank: usize, provider: &Provider
         copies_as_it_sends: row.carrier == Carrier::Kernel,
         // A socket may stay full for hours. Only a completion tells the watchdog when it can stop.
         max_inject: if row.is_stream { 0 } else { limits.max_inject },
-        max_message: records.iter().map(|record| record.max_message).min().unwrap_or(0) as usize,
+        longest_packet: LONGEST_PACKET,
+        max_message: least.max_message as usize,
         max_receives: limits.max_receives,
         max_notices: limits.max_notices,
         max_unexpected: limits.max_unexpected,
-        max_arrivals: records.iter().map(|record| record.max_arrivals).min().unwrap_or(0) as usize,
+        max_arrivals: least.max_arrivals as usize,
         needs_greetings: row.contact == Contact::GreetAtStart,
-    })
+    };
+    Ok((abilities, least.names.len()))
 }
