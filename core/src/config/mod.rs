@@ -7,6 +7,7 @@ pub(crate) mod units;
 mod values;
 mod variables;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -67,6 +68,10 @@ pub struct Config {
     pub trace: Option<PathBuf>,
     /// `FABCOLL_MPI_SKIP`: collectives that the preload layer leaves to the host MPI.
     pub mpi_skip: Vec<Collective>,
+    /// The further MPI functions that `FABCOLL_MPI_SKIP` names, such as `iallreduce` and `alltoallw`.
+    pub mpi_skip_functions: Vec<String>,
+    /// `FABCOLL_MPI_HOST_BUFFERS`: promise the preload layer that no collective's buffer is on a GPU.
+    pub mpi_host_buffers: bool,
     /// `FABCOLL_CROSSCHECK`: have the preload layer compare each result with the host MPI's.
     pub crosscheck: bool,
 }
@@ -92,6 +97,8 @@ impl Default for Config {
             report: false,
             trace: None,
             mpi_skip: Vec::new(),
+            mpi_skip_functions: Vec::new(),
+            mpi_host_buffers: false,
             crosscheck: false,
         }
     }
@@ -131,11 +138,19 @@ impl Config {
         Ok(())
     }
 
+    /// Everything in `FABCOLL_MPI_SKIP`, as the report spells it, in one order.
+    #[doc(hidden)]
+    pub fn mpi_skipped(&self) -> Vec<&str> {
+        let collectives = self.mpi_skip.iter().map(|collective| collective.name());
+        let names: BTreeSet<_> =
+            collectives.chain(self.mpi_skip_functions.iter().map(String::as_str)).collect();
+        names.into_iter().collect()
+    }
+
     /// The settings on which all ranks must agree, in one spelling; empty where unset.
     fn shared_settings(&self) -> [(&'static str, String); 9] {
         let number = |value: Option<usize>| value.map_or_else(String::new, |value| value.to_string());
         let text = |set: bool, text: &str| if set { text.to_owned() } else { String::new() };
-        let skipped = Collective::ALL.iter().filter(|collective| self.mpi_skip.contains(collective));
         [
             ("FABCOLL_ALGORITHM", self.algorithm.to_string()),
             ("FABCOLL_SEGMENT", number(self.segment)),
@@ -144,7 +159,7 @@ impl Config {
             ("FABCOLL_PROTOCOL", text(self.protocol != Protocol::Auto, &self.protocol.to_string())),
             ("FABCOLL_REPORT", text(self.report, "on")),
             ("FABCOLL_TRACE", text(self.trace.is_some(), "a file")),
-            ("FABCOLL_MPI_SKIP", skipped.map(|collective| collective.name()).collect::<Vec<_>>().join(",")),
+            ("FABCOLL_MPI_SKIP", self.mpi_skipped().join(",")),
             ("FABCOLL_CROSSCHECK", text(self.crosscheck, "on")),
         ]
     }

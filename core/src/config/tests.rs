@@ -74,6 +74,18 @@ fn case_spaces_and_line_ends_do_not_matter() {
 }
 
 #[test]
+fn the_preload_layer_can_skip_one_form_of_a_collective() {
+    let config =
+        read(&[("FABCOLL_MPI_SKIP", "MPI_Iallreduce;scan, Alltoallw,reduce_scatter_block_init,scan")])
+            .unwrap();
+    assert_eq!(config.mpi_skipped(), ["alltoallw", "iallreduce", "reduce_scatter_block_init", "scan"]);
+    assert!(read(&[("FABCOLL_MPI_SKIP", "all")]).unwrap().mpi_skipped().contains(&"alltoallw"));
+    for name in ["isend", "ibcast_init", "ireduce_scatterv"] {
+        assert!(refusal("FABCOLL_MPI_SKIP", name).contains("bcast_init"), "{name}");
+    }
+}
+
+#[test]
 fn words_for_nothing_give_the_default() {
     let words =
         [("ALGORITHM", "Auto"), ("MPI_SKIP", "none"), ("TRACE", "0"), ("PROFILE", "off"), ("TIMEOUT", "no")];

@@ -19,7 +19,8 @@ pub(super) const VARIABLES: &[(&str, Setter)] = &[
     ("CREDITS", |config, value| set(&mut config.credits, value.or_auto(parse_count)?)),
     ("CROSSCHECK", |config, value| set(&mut config.crosscheck, value.switch()?)),
     ("IFACE", |config, value| set(&mut config.iface, value.or_auto(parse_names)?)),
-    ("MPI_SKIP", |config, value| set(&mut config.mpi_skip, value.collectives()?)),
+    ("MPI_HOST_BUFFERS", |config, value| set(&mut config.mpi_host_buffers, value.switch()?)),
+    ("MPI_SKIP", |config, value| value.skip_in(config)),
     ("NODE", |config, value| set(&mut config.node, Some(value.text()?.into()))),
     ("NODE_COPY", |config, value| set(&mut config.node_copy, value.text()?.parse()?)),
     ("PROFILE", |config, value| set(&mut config.profile, value.path()?)),
@@ -134,20 +135,41 @@ impl Value<'_> {
         Ok(Some(wait).filter(|wait| !wait.is_zero()))
     }
 
-    fn collectives(&self) -> Result<Vec<Collective>> {
+    /// Reads a list of collectives, by fabcoll's names or MPI's.
+    fn skip_in(&self, config: &mut Config) -> Result<()> {
+        const ALLTOALLW: &str = "alltoallw";
         if self.is_any_of(&["all"]) {
-            return Ok(Collective::ALL.to_vec());
+            (config.mpi_skip, config.mpi_skip_functions) = (Collective::ALL.to_vec(), vec![ALLTOALLW.into()]);
+            return Ok(());
         }
         if matches!(self.switch(), Ok(false)) {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let text = self.text()?.to_lowercase();
         let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
-        let names = names.filter(|name| !name.is_empty()).map(|name| match name {
-            "mpi_reduce_scatter" => "reduce_scatterv",
-            "mpi_reduce_scatter_block" | "reduce_scatter_block" => "reduce_scatter",
-            _ => name.strip_prefix("mpi_").unwrap_or(name),
-        });
-        names.map(|name| name.parse().map_err(invalid)).collect()
+        let is_mpi_name = |name: &str| {
+            matches!(name, ALLTOALLW | "reduce_scatter_block")
+                || Collective::ALL
+                    .iter()
+                    .any(|known| known.name() == name && *known != Collective::ReduceScatterv)
+        };
+        for typed in names.filter(|name| !name.is_empty()) {
+            let name = match typed {
+                "mpi_reduce_scatter" => "reduce_scatterv",
+                "mpi_reduce_scatter_block" | "reduce_scatter_block" => "reduce_scatter",
+                _ => typed.strip_prefix("mpi_").unwrap_or(typed),
+            };
+            if name == ALLTOALLW
+                || name.strip_prefix('i').or(name.strip_suffix("_init")).is_some_and(is_mpi_name)
+            {
+                config.mpi_skip_functions.push(name.into());
+            } else {
+                let forms = "alltoallw, or MPI's name for one form, such as ibcast or bcast_init";
+                config
+                    .mpi_skip
+                    .push(name.parse().map_err(|error| invalid(format_args!("{error}, {forms}")))?);
+            }
+        }
+        Ok(())
     }
 }
