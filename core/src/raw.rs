@@ -76,14 +76,29 @@ pub fn share(communicator: &Communicator) -> Communicator {
     communicator.share()
 }
 
-/// Makes a communicator of the job's ranks `members`, in that order, with no call on `any`, which only
-/// names the job. The members alone take part; `allgather` exchanges equal blocks among them.
+/// Makes a communicator of some of the job's ranks, with no call on `any`, which only names the job. Its
+/// `members` alone take part. `allgather` exchanges equal blocks among them, and so gives them their order.
 pub fn communicator_of(
     any: &Communicator,
-    members: &[usize],
+    members: usize,
     allgather: impl FnOnce(&[u8], &mut [u8]) -> Result<(), String>,
 ) -> Result<Communicator> {
     any.of_job_ranks(members, allgather)
+}
+
+/// How many more communicators this rank can have.
+pub fn spare_communicators(any: &Communicator) -> usize {
+    any.job().lock().groups.spare()
+}
+
+/// Has the report count the communicator's calls from now on under `name`.
+pub fn name_calls(communicator: &Communicator, name: &'static str) {
+    communicator.job().lock().name_calls(communicator.group(), name);
+}
+
+/// Advances every open call once, and says whether any is still running. An error shows in those calls.
+pub fn advance(any: &Communicator) -> bool {
+    any.job().advance()
 }
 
 /// Closes the job now, however many of its communicators remain. Collective over the whole job.

@@ -59,24 +59,21 @@ impl Communicator {
     /// See [`raw::communicator_of`](crate::raw::communicator_of).
     pub(crate) fn of_job_ranks(
         &self,
-        members: &[usize],
+        members: usize,
         allgather: impl FnOnce(&[u8], &mut [u8]) -> Result<(), String>,
     ) -> Result<Communicator> {
         let exchange = |ours: Entry, all: &mut [Entry]| {
             allgather(bytemuck::bytes_of(&ours), bytemuck::cast_slice_mut(all))
                 .map_err(|cause| Error::new(ErrorKind::Startup, cause))?;
-            match all.iter().zip(members).find(|(entry, member)| entry.job_rank as usize != **member) {
-                Some((entry, &rank)) if entry.joins == 0 => Err(Error::peer_failed(rank)),
-                Some(_) => Err(Error::new(ErrorKind::Mismatch, "the members are not those listed")),
-                None => Ok(()),
-            }
+            let absent = all.iter().find(|entry| entry.joins == 0);
+            absent.map_or(Ok(()), |entry| Err(Error::peer_failed(entry.job_rank as usize)))
         };
         match self.make_entry(Some(0), 0) {
-            Ok(ours) => self.form(ours, members.len(), exchange)?.ok_or_else(not_a_member),
+            Ok(ours) => self.form(ours, members, exchange)?.ok_or_else(not_a_member),
             Err(error) => {
                 // The others wait in the caller's allgather, where no news of a failure reaches them.
-                let absent = Entry { job_rank: u32::MAX, ..Entry::zeroed() };
-                exchange(absent, &mut vec![absent; members.len()]).ok();
+                let absent = Entry { job_rank: self.job().rank as u32, ..Entry::zeroed() };
+                exchange(absent, &mut vec![absent; members]).ok();
                 Err(error)
             }
         }

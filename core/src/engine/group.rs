@@ -150,6 +150,11 @@ impl Groups {
         }
     }
 
+    /// How many more can be reserved.
+    pub fn spare(&self) -> usize {
+        GroupId::MAX as usize + 1 - self.groups.len()
+    }
+
     pub fn count(&self) -> usize {
         self.groups.len()
     }

@@ -2,14 +2,20 @@
 
 use std::time::Instant;
 
-use super::Engine;
 use super::call::OpenCall;
 use super::calls::StepId;
+use super::{Engine, GroupId};
 use crate::observe::{Recorder, Subject};
 
 impl Engine {
     pub fn set_recorder(&mut self, recorder: Option<Box<Recorder>>) {
         self.tools.recorder = recorder;
+    }
+
+    pub fn name_calls(&mut self, group: GroupId, name: &'static str) {
+        if let Some(recorder) = &mut self.tools.recorder {
+            recorder.name_calls(group, name);
+        }
     }
 
     pub fn take_recorder(&mut self) -> Option<Box<Recorder>> {
@@ -32,7 +38,7 @@ impl Engine {
 impl OpenCall {
     #[cold]
     pub fn record_start(&mut self, recorder: &mut Recorder) {
-        recorder.begin_call(&mut self.stopwatch);
+        recorder.begin_call(&mut self.stopwatch, self.group);
         if self.is_empty {
             self.record_end(recorder);
         }

@@ -136,6 +136,18 @@ impl Job {
         })
     }
 
+    /// Gives every call a turn, and says whether any is still running.
+    pub fn advance(&self) -> bool {
+        let advanced = self.shielded(|| {
+            let mut engine = self.visit()?;
+            if !engine.is_idle() {
+                self.drive(&mut engine, Driver::Program);
+            }
+            Ok(!engine.is_idle())
+        });
+        advanced.unwrap_or(false)
+    }
+
     pub fn wait(&self, id: CallId) -> Result<()> {
         self.shielded(|| {
             let mut engine = self.wait_in(self.visit()?, id);

@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use fabcoll_algorithms::Algorithm;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 pub use tally::note_passed;
@@ -26,6 +27,8 @@ use fabcoll_control::{Control, decode, encode};
 /// One rank's records. An engine has none unless a report or a trace is wanted.
 pub(crate) struct Recorder {
     calls: u64,
+    /// What the report calls the next calls of a communicator, by its id, if not by their collective.
+    names: FxHashMap<u16, &'static str>,
     report: Option<(Tally, Waits)>,
     tracer: Option<Tracer>,
     /// Only rank 0 has it.
@@ -36,6 +39,7 @@ pub(crate) struct Recorder {
 #[derive(Default)]
 pub(crate) struct Stopwatch {
     number: u64,
+    name: Option<&'static str>,
     started: Option<Instant>,
     /// When the segments in flight began, oldest first.
     segments: VecDeque<Instant>,
@@ -63,11 +67,17 @@ impl Recorder {
         let file = config.trace.as_deref().filter(|_| rank == 0).map(TraceFile::create).transpose()?;
         let report = config.report.then(Default::default);
         let tracer = config.trace.is_some().then(|| Tracer::new(ranks));
-        Ok((report.is_some() || tracer.is_some()).then(|| Box::new(Self { calls: 0, report, tracer, file })))
+        Ok((report.is_some() || tracer.is_some())
+            .then(|| Box::new(Self { calls: 0, names: FxHashMap::default(), report, tracer, file })))
+    }
+
+    pub fn name_calls(&mut self, group: u16, name: &'static str) {
+        self.names.insert(group, name);
     }
 
     #[cold]
-    pub fn begin_call(&mut self, stopwatch: &mut Stopwatch) {
+    pub fn begin_call(&mut self, stopwatch: &mut Stopwatch, group: u16) {
+        stopwatch.name = self.names.get(&group).copied();
         (stopwatch.number, stopwatch.started) = (self.calls, Some(Instant::now()));
         self.calls += 1;
     }
@@ -77,7 +87,8 @@ impl Recorder {
         let Some(started) = stopwatch.started.take() else { return };
         let ended = Instant::now();
         if let Some((tally, _)) = &mut self.report {
-            tally.add(subject.collective, Route::Handled(subject.algorithm), subject.bytes, ended - started);
+            let function = (subject.collective, stopwatch.name.unwrap_or(subject.collective.name()));
+            tally.add(function, Route::Handled(subject.algorithm), subject.bytes, ended - started);
         }
         if let Some(tracer) = &mut self.tracer {
             tracer.add_call(stopwatch.number, subject, started..ended);

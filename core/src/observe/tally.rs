@@ -11,9 +11,16 @@ use fabcoll_base::system::lock;
 /// The calls that the preload layer passed on. They belong to the process: many have no communicator here.
 static PASSED: Mutex<Tally> = Mutex::new(Tally { rows: Vec::new() });
 
-/// Counts, for `FABCOLL_REPORT`, a call that was left to the host MPI for `reason` and took `time` there.
-pub fn note_passed(collective: Collective, reason: &'static str, bytes: usize, time: Duration) {
-    lock(&PASSED).add(collective, Route::Passed(reason), bytes as u64, time);
+/// Counts, for `FABCOLL_REPORT`, a call of the function `name` that was left to the host MPI for `reason`,
+/// and took `time` there.
+pub fn note_passed(
+    collective: Collective,
+    name: &'static str,
+    reason: &'static str,
+    bytes: usize,
+    time: Duration,
+) {
+    lock(&PASSED).add((collective, name), Route::Passed(reason), bytes as u64, time);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,8 +31,11 @@ pub(super) enum Route {
     Passed(&'static str),
 }
 
+/// A collective, and the name that the report gives this form of it.
+pub(super) type Function = (Collective, &'static str);
+
 pub(super) struct Row {
-    pub collective: Collective,
+    pub function: Function,
     pub route: Route,
     pub calls: u64,
     pub least_bytes: u64,
@@ -40,20 +50,15 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, collective: Collective, route: Route, bytes: u64, time: Duration) {
-        match self.rows.iter_mut().find(|row| row.collective == collective && row.route == route) {
+    pub fn add(&mut self, function: Function, route: Route, bytes: u64, time: Duration) {
+        match self.rows.iter_mut().find(|row| row.function == function && row.route == route) {
             Some(row) => {
                 (row.calls, row.time) = (row.calls + 1, row.time + time);
                 (row.least_bytes, row.most_bytes) = (row.least_bytes.min(bytes), row.most_bytes.max(bytes));
             }
-            None => self.rows.push(Row {
-                collective,
-                route,
-                calls: 1,
-                least_bytes: bytes,
-                most_bytes: bytes,
-                time,
-            }),
+            None => {
+                self.rows.push(Row { function, route, calls: 1, least_bytes: bytes, most_bytes: bytes, time })
+            }
         }
     }
 

@@ -128,7 +128,7 @@ fn a_failed_rank_still_joins_the_allgather_that_makes_a_communicator() {
             assert!(eventually(|| blocks[0].get().is_some()));
             raw::reject(world, "it gives up");
         }
-        let made = raw::communicator_of(world, &[0, 1], |mine, all| {
+        let made = raw::communicator_of(world, 2, |mine, all| {
             blocks[world.rank()].get_or_init(|| mine.to_vec());
             assert!(eventually(|| blocks.iter().all(|block| block.get().is_some())), "a rank stayed away");
             all.copy_from_slice(&blocks.each_ref().map(|block| block.wait().as_slice()).concat());

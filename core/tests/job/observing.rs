@@ -32,7 +32,7 @@ fn mixed_calls(world: &Communicator) -> Result<()> {
     world.allreduce_in_place(&mut [1.0_f64], Op::Sum)?;
     world.start(call::allreduce_in_place(vec![1_u8; 1 << 20], Op::Max))?.wait()?;
     world.bcast::<u8>(&mut [], 0)?;
-    raw::note_passed(Collective::Allreduce, "intercommunicator", 64, Duration::from_secs(500));
+    raw::note_passed(Collective::Allreduce, "allreduce", "intercommunicator", 64, Duration::from_secs(500));
     Ok(())
 }
 

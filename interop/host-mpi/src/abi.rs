@@ -19,6 +19,20 @@ pub struct Datatype(pub usize);
 #[repr(transparent)]
 pub struct Op(pub usize);
 
+/// An `MPI_Request`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Request(pub usize);
+
+/// The classes of error that a layer above MPI raises by itself.
+#[derive(Clone, Copy, Debug)]
+pub enum ErrorClass {
+    /// `MPI_ERR_OTHER`.
+    Other,
+    /// `MPI_ERR_REQUEST`.
+    Request,
+}
+
 /// A family of MPI libraries that agree on handles and constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Abi {
@@ -30,15 +44,16 @@ pub enum Abi {
     Standard,
 }
 
-/// A predefined handle: Open MPI's symbol, MPICH's value and the standard's value.
+/// A predefined handle: Open MPI's symbol without its usual prefix, MPICH's value and the standard's value.
 pub(crate) type Spellings = (&'static str, usize, usize);
 
 impl Abi {
     pub(crate) fn of(library: &Library) -> Result<Self> {
-        if library.symbol("ompi_mpi_comm_world").is_some() {
-            Ok(Self::OpenMpi)
-        } else if standard_abi_version(library) > 0 {
+        // First, since a library of the standard ABI may be linked to its maker's native one.
+        if standard_abi_version(library) > 0 {
             Ok(Self::Standard)
+        } else if library.symbol("ompi_mpi_comm_world").is_some() {
+            Ok(Self::OpenMpi)
         } else if library.symbol("MPIR_Dup_fn").is_some() {
             // MPICH's header defines MPI_DUP_FN as this symbol, so every library of its ABI has it.
             Ok(Self::Mpich)
@@ -53,13 +68,52 @@ impl Abi {
         if self == Self::Mpich { u32::MAX as usize } else { usize::MAX }
     }
 
-    /// Reads a handle that the program passes by address.
+    /// Entry `index` of the program's array of handles.
+    #[inline]
+    pub fn handle_at<H>(self, array: *mut H, index: usize) -> *mut H {
+        array.wrapping_byte_add(index * self.choose(8, 4, 8))
+    }
+
+    /// Reads that entry.
     ///
     /// # Safety
-    /// `place` holds an `MPI_Comm` of this ABI.
-    pub unsafe fn read_comm(self, place: *const Comm) -> Comm {
+    /// `array` has it.
+    #[inline]
+    pub unsafe fn read_handle<H>(self, array: *const H, index: usize) -> usize {
+        let place = self.handle_at(array.cast_mut(), index);
         // SAFETY: each reads the width of its ABI's handles.
-        unsafe { if self == Self::Mpich { Comm(place.cast::<u32>().read() as usize) } else { place.read() } }
+        unsafe {
+            if self == Self::Mpich {
+                place.cast::<u32>().read() as usize
+            } else {
+                place.cast::<usize>().read()
+            }
+        }
+    }
+
+    /// Writes that entry.
+    ///
+    /// # Safety
+    /// `array` has it.
+    #[inline]
+    pub unsafe fn write_handle<H>(self, array: *mut H, index: usize, handle: usize) {
+        let place = self.handle_at(array, index);
+        // SAFETY: each writes the width of its ABI's handles.
+        unsafe {
+            if self == Self::Mpich {
+                place.cast::<u32>().write(handle as u32)
+            } else {
+                place.cast::<usize>().write(handle)
+            }
+        }
+    }
+
+    /// Entry `index` of an array of statuses, unless the array is `MPI_STATUS(ES)_IGNORE`.
+    #[inline]
+    pub fn status(self, array: *mut c_void, index: usize) -> Option<*mut [u8]> {
+        let (ignore, bytes) = self.choose((0, 24), (1, 20), (0, 32));
+        let start = array.cast::<u8>().wrapping_add(index * bytes);
+        (array.addr() != ignore).then(|| std::ptr::slice_from_raw_parts_mut(start, bytes))
     }
 
     /// `MPI_IN_PLACE`.
@@ -70,23 +124,28 @@ impl Abi {
 
     pub(crate) fn handle(self, library: &Library, (symbol, mpich, standard): Spellings) -> Option<usize> {
         match self {
+            Self::OpenMpi if symbol.starts_with("ompi_") => library.object(symbol),
             Self::OpenMpi => library.object(&format!("ompi_mpi_{symbol}")),
             Self::Mpich => Some(mpich),
             Self::Standard => Some(standard),
         }
     }
 
-    /// `MPI_ERR_OTHER`.
-    pub(crate) fn other_error(self) -> c_int {
-        if self == Self::Mpich { 15 } else { 16 }
+    /// The error code of a class.
+    pub fn error(self, class: ErrorClass) -> c_int {
+        match class {
+            ErrorClass::Other => self.choose(16, 15, 16),
+            ErrorClass::Request => self.choose(7, 19, 7),
+        }
     }
 
-    /// `MPI_COMBINER_NAMED`. `DUP`, `CONTIGUOUS` and `VECTOR` follow it in every ABI.
-    pub(crate) fn named_combiner(self) -> c_int {
+    /// This ABI's value of a constant.
+    #[inline]
+    pub(crate) fn choose<T>(self, open_mpi: T, mpich: T, standard: T) -> T {
         match self {
-            Self::OpenMpi => 0,
-            Self::Mpich => 1,
-            Self::Standard => 101,
+            Self::OpenMpi => open_mpi,
+            Self::Mpich => mpich,
+            Self::Standard => standard,
         }
     }
 }
@@ -102,4 +161,36 @@ fn standard_abi_version(library: &Library) -> c_int {
         }
     }
     major
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::path::{Path, PathBuf};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    fn compile(path: PathBuf, source: &str, linked_to: &[&Path]) -> PathBuf {
+        let mut cc = Command::new("cc");
+        cc.args(["-shared", "-fPIC", "-Wl,--no-as-needed", "-o"]).arg(&path).args(linked_to);
+        let mut cc = cc.args(["-x", "c", "-"]).stdin(Stdio::piped()).spawn().unwrap();
+        cc.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+        assert!(cc.wait().unwrap().success());
+        path
+    }
+
+    #[test]
+    fn the_standard_abi_is_recognised_on_top_of_a_native_library() {
+        let folder = std::env::temp_dir().join(format!("fabcoll-abi-{}", std::process::id()));
+        std::fs::create_dir_all(&folder).unwrap();
+        let core = compile(folder.join("core.so"), "int ompi_mpi_comm_world;", &[]);
+        let abis = [1, -1].map(|major| {
+            let source = format!("int PMPI_Abi_get_version(int *major) {{ *major = {major}; return 0; }}");
+            let path = compile(folder.join(format!("{major}.so")), &source, &[&core]);
+            Abi::of(&Library::open(path).unwrap()).unwrap()
+        });
+        std::fs::remove_dir_all(folder).unwrap();
+        assert_eq!(abis, [Abi::Standard, Abi::OpenMpi]);
+    }
 }

@@ -1,20 +1,28 @@
-//! Asking about communicators, attaching values to them, and keeping MPI's own traffic moving.
+//! Asking about communicators, making private ones, and learning when a handle is freed.
 
 use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
+use std::ptr::{null_mut, without_provenance_mut};
 
-use crate::functions::Status;
-use crate::{Abi, Basic, Comm, Mpi, Operator, Result};
+use crate::functions::{CreateKeyval, Status};
+use crate::{Abi, Basic, Comm, Mpi, Operator, Request, Result};
 
-/// MPI calls this with an attached value when its communicator is freed.
-pub type OnFree = unsafe extern "C" fn(Comm, keyval: c_int, value: *mut c_void, extra: *mut c_void) -> c_int;
+/// MPI calls this when it destroys a watched communicator or datatype, before it can reuse the handle.
+/// `handle` has no stray bits, which MPI's own first argument may.
+pub type OnFree =
+    unsafe extern "C-unwind" fn(usize, keyval: c_int, handle: usize, extra: *mut c_void) -> c_int;
 
-/// The key under which one kind of value is attached to communicators.
+/// The key of an attribute that watches communicators, or of one that watches datatypes.
 #[derive(Clone, Copy, Debug)]
-pub struct Keyval(c_int);
+pub struct Keyval(pub(crate) c_int);
+
+/// A reference to an `MPI_Group`. While it is held, MPI gives its handle to no other group.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Group(usize);
+
+type Question = unsafe extern "C-unwind" fn(Comm, *mut c_int) -> c_int;
 
 impl Mpi {
-    fn ask(&self, question: unsafe extern "C" fn(Comm, *mut c_int) -> c_int, comm: Comm) -> Result<usize> {
+    fn ask(&self, question: Question, comm: Comm) -> Result<usize> {
         let mut answer = 0;
         // SAFETY: each of these questions writes one `int`.
         self.check(unsafe { question(comm, &mut answer) })?;
@@ -74,51 +82,85 @@ impl Mpi {
         })
     }
 
-    /// The rank in `MPI_COMM_WORLD` of each rank of `comm`; `None` if one belongs to another job.
-    pub fn world_ranks(&self, comm: Comm) -> Result<Option<Vec<usize>>> {
-        let ranks: Vec<c_int> = (0..self.size(comm)? as c_int).collect();
-        let mut translated = vec![0; ranks.len()];
-        let (mut group, mut world) = (0, 0);
-        let mpi = &self.support;
-        // SAFETY: both arrays hold `count` ranks, and the groups live until they are freed here.
-        unsafe {
-            self.check((mpi.comm_group)(comm, &mut group))?;
-            self.check((mpi.comm_group)(self.world(), &mut world))?;
-            let (count, to) = (ranks.len() as c_int, translated.as_mut_ptr());
-            self.check((mpi.group_translate_ranks)(group, count, ranks.as_ptr(), world, to))?;
-            self.check((mpi.group_free)(&mut group))?;
-            self.check((mpi.group_free)(&mut world))?;
-        }
-        Ok(translated.into_iter().map(|rank| usize::try_from(rank).ok()).collect())
+    /// `MPI_Comm_group`.
+    pub fn group(&self, comm: Comm) -> Result<Group> {
+        let mut group = Group(0);
+        // SAFETY: it writes one handle.
+        self.check(unsafe { (self.support.comm_group)(comm, &mut group.0) })?;
+        Ok(group)
     }
 
-    /// Makes a key whose values a duplicate of the communicator does not inherit.
-    pub fn create_keyval(&self, on_free: OnFree) -> Result<Keyval> {
+    /// `MPI_Group_free`.
+    pub fn free_group(&self, mut group: Group) -> Result<()> {
+        // SAFETY: the reference is this value's own.
+        self.check(unsafe { (self.support.group_free)(&mut group.0) })
+    }
+
+    /// Whether every rank of `comm` is in `MPI_COMM_WORLD`. Open MPI takes quadratic time to answer.
+    pub fn is_within_world(&self, comm: Comm) -> Result<bool> {
+        let ranks: Vec<c_int> = (0..self.size(comm)? as c_int).collect();
+        let mut translated = vec![0; ranks.len()];
+        let (group, world) = (self.group(comm)?, self.group(self.world())?);
+        let (count, to) = (ranks.len() as c_int, translated.as_mut_ptr());
+        // SAFETY: both arrays hold `count` ranks.
+        self.check(unsafe {
+            (self.support.group_translate_ranks)(group.0, count, ranks.as_ptr(), world.0, to)
+        })?;
+        self.free_group(group)?;
+        self.free_group(world)?;
+        Ok(translated.iter().all(|rank| *rank >= 0))
+    }
+
+    /// Makes a communicator of this rank alone, whose errors are returned and go to no handler.
+    pub fn private_comm(&self) -> Result<Comm> {
+        // Libraries of the standard ABI differ on the value of `MPI_ERRORS_RETURN`.
+        unsafe extern "C" fn ignore(_: *mut c_void, _: *mut c_int) {}
+        let (mut comm, mut handler, mpi) = (Comm::default(), 0, &self.support);
+        // SAFETY: each writes one handle at most. A split, unlike a dup, runs no attribute callbacks.
+        unsafe {
+            self.check((mpi.comm_split)(self.alone(), 0, 0, &mut comm))?;
+            self.check((mpi.comm_create_errhandler)(ignore, &mut handler))?;
+            self.check((mpi.comm_set_errhandler)(comm, handler))?;
+            self.check((mpi.errhandler_free)(&mut handler))?;
+        }
+        Ok(comm)
+    }
+
+    /// `MPI_Comm_free`.
+    pub fn free_comm(&self, mut comm: Comm) -> Result<()> {
+        // SAFETY: it writes one handle.
+        self.check(unsafe { (self.support.comm_free)(&mut comm) })
+    }
+
+    /// Makes a key for [`Self::watch_comm`].
+    pub fn comm_keyval(&self, on_free: OnFree) -> Result<Keyval> {
+        self.create_keyval(self.support.comm_create_keyval, on_free)
+    }
+
+    pub(crate) fn create_keyval(&self, create: CreateKeyval, on_free: OnFree) -> Result<Keyval> {
         type Any = *mut c_void;
-        unsafe extern "C" fn skip(_: Comm, _: c_int, _: Any, _: Any, _: Any, inherit: *mut c_int) -> c_int {
+        unsafe extern "C" fn skip(_: usize, _: c_int, _: Any, _: Any, _: Any, inherit: *mut c_int) -> c_int {
             // SAFETY: MPI passes the address of its flag.
             unsafe { *inherit = 0 };
             0
         }
         let mut keyval = 0;
         // SAFETY: the callbacks have MPI's signatures.
-        self.check(unsafe { (self.support.comm_create_keyval)(skip, on_free, &mut keyval, null_mut()) })?;
+        self.check(unsafe { create(skip, on_free, &mut keyval, null_mut()) })?;
         Ok(Keyval(keyval))
     }
 
-    /// `MPI_Comm_set_attr`.
-    ///
-    /// # Safety
-    /// `value` is what the key's [`OnFree`] expects.
-    pub unsafe fn attach(&self, comm: Comm, keyval: Keyval, value: *mut c_void) -> Result<()> {
+    /// Has MPI call the key's [`OnFree`] for `comm`, though not for its duplicates. MPI must not have
+    /// begun to destroy it.
+    pub fn watch_comm(&self, comm: Comm, keyval: Keyval) -> Result<()> {
         // SAFETY: MPI only hands the value back.
-        self.check(unsafe { (self.support.comm_set_attr)(comm, keyval.0, value) })
+        self.check(unsafe { (self.support.comm_set_attr)(comm, keyval.0, without_provenance_mut(comm.0)) })
     }
 
     /// Enters a non-blocking barrier, which matches no blocking call, and says whether it ended while
     /// `keep_waiting` allowed. If not, it stays pending.
     pub fn barrier_while(&self, comm: Comm, mut keep_waiting: impl FnMut() -> bool) -> Result<bool> {
-        let (mut request, mut done) = (0, 0);
+        let (mut request, mut done) = (Request::default(), 0);
         // SAFETY: they write one handle, one flag and one status.
         unsafe {
             self.check((self.support.ibarrier)(comm, &mut request))?;
@@ -127,43 +169,5 @@ impl Mpi {
             }
         }
         Ok(done != 0)
-    }
-}
-
-/// A receive that nothing matches. Testing it advances all of MPI's pending traffic, which
-/// `MPI_Iprobe` stops doing once any message is queued.
-#[derive(Debug)]
-pub struct Nudge {
-    comm: Comm,
-    request: usize,
-}
-
-impl Nudge {
-    /// Posts the receive on a communicator of its own.
-    pub fn post(mpi: &Mpi) -> Result<Self> {
-        let mut nudge = Self { comm: Comm::default(), request: 0 };
-        let byte = mpi.datatype(Basic::Byte);
-        // SAFETY: an empty receive touches no buffer. A split, unlike a dup, runs no attribute callbacks.
-        unsafe {
-            mpi.check((mpi.support.comm_split)(mpi.alone(), 0, 0, &mut nudge.comm))?;
-            mpi.check((mpi.support.irecv)(null_mut(), 0, byte, 0, 0, nudge.comm, &mut nudge.request))?;
-        }
-        Ok(nudge)
-    }
-
-    /// Lets MPI make progress once.
-    pub fn progress(&mut self, mpi: &Mpi) {
-        // SAFETY: the request is pending, and `&mut self` keeps other threads off it.
-        unsafe { (mpi.support.test)(&mut self.request, &mut 0, &mut Status::default()) };
-    }
-
-    /// Completes the receive, as MPI demands before it is finalised.
-    pub fn finish(mut self, mpi: &Mpi) -> Result<()> {
-        // SAFETY: an empty send touches no buffer, and the handles are this value's own.
-        unsafe {
-            mpi.check((mpi.support.send)(null_mut(), 0, mpi.datatype(Basic::Byte), 0, 0, self.comm))?;
-            mpi.check((mpi.support.wait)(&mut self.request, &mut Status::default()))?;
-            mpi.check((mpi.support.comm_free)(&mut self.comm))
-        }
     }
 }

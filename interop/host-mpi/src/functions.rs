@@ -1,8 +1,8 @@
-//! The tables of MPI's functions, bound by their `PMPI_` names.
+//! The tables of MPI's functions, bound by their `PMPI_` names. An error handler may throw through any.
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::{Comm, Datatype, Library, OnFree, Op, Result};
+use crate::{Comm, Datatype, Library, OnFree, Op, Request, Result};
 
 type In = *const c_void;
 type Out = *mut c_void;
@@ -11,7 +11,9 @@ type IntOut = *mut c_int;
 /// Where MPI stores a handle. It must start as zero, since MPICH writes only the low half.
 type HandleOut = *mut usize;
 type CountOut = *mut i64;
-type OnDup = unsafe extern "C" fn(Comm, c_int, Out, Out, Out, IntOut) -> c_int;
+type OnDup = unsafe extern "C" fn(usize, c_int, Out, Out, Out, IntOut) -> c_int;
+type OnError = unsafe extern "C" fn(Out, IntOut);
+pub(crate) type CreateKeyval = unsafe extern "C-unwind" fn(OnDup, OnFree, IntOut, Out) -> c_int;
 
 /// Room for an `MPI_Status` of any ABI.
 pub(crate) type Status = [usize; 4];
@@ -24,7 +26,7 @@ macro_rules! function_table {
         #[derive(Clone, Copy)]
         $visibility struct $table {
             $(#[doc = concat!("`", stringify!($name), "`.")]
-            pub $field: unsafe extern "C" fn($($argument: $type),*) -> c_int,)*
+            pub $field: unsafe extern "C-unwind" fn($($argument: $type),*) -> c_int,)*
         }
 
         impl $table {
@@ -60,6 +62,8 @@ function_table! {
             recv: Out, recv_count: c_int, recv_type: Datatype, comm: Comm);
         alltoallv = MPI_Alltoallv(send: In, send_counts: Ints, send_displacements: Ints, send_type: Datatype,
             recv: Out, recv_counts: Ints, recv_displacements: Ints, recv_type: Datatype, comm: Comm);
+        alltoallw = MPI_Alltoallw(send: In, send_counts: Ints, send_offsets: Ints, send_types: *const Datatype,
+            recv: Out, recv_counts: Ints, recv_offsets: Ints, recv_types: *const Datatype, comm: Comm);
         reduce_scatter_block = MPI_Reduce_scatter_block(send: In, recv: Out, recv_count: c_int,
             datatype: Datatype, op: Op, comm: Comm);
         reduce_scatter = MPI_Reduce_scatter(send: In, recv: Out, recv_counts: Ints,
@@ -79,6 +83,9 @@ function_table! {
         get_library_version = MPI_Get_library_version(text: *mut c_char, length: IntOut);
         error_string = MPI_Error_string(code: c_int, text: *mut c_char, length: IntOut);
         comm_call_errhandler = MPI_Comm_call_errhandler(comm: Comm, code: c_int);
+        comm_create_errhandler = MPI_Comm_create_errhandler(on_error: OnError, handler: HandleOut);
+        comm_set_errhandler = MPI_Comm_set_errhandler(comm: Comm, handler: usize);
+        errhandler_free = MPI_Errhandler_free(handler: HandleOut);
         comm_rank = MPI_Comm_rank(comm: Comm, rank: IntOut);
         comm_size = MPI_Comm_size(comm: Comm, size: IntOut);
         comm_test_inter = MPI_Comm_test_inter(comm: Comm, flag: IntOut);
@@ -91,12 +98,21 @@ function_table! {
         comm_create_keyval = MPI_Comm_create_keyval(on_dup: OnDup, on_free: OnFree, keyval: IntOut,
             extra: Out);
         comm_set_attr = MPI_Comm_set_attr(comm: Comm, keyval: c_int, value: Out);
-        ibarrier = MPI_Ibarrier(comm: Comm, request: HandleOut);
+        ibarrier = MPI_Ibarrier(comm: Comm, request: *mut Request);
+        iallreduce = MPI_Iallreduce(send: In, recv: Out, count: c_int, datatype: Datatype, op: Op, comm: Comm,
+            request: *mut Request);
         irecv = MPI_Irecv(buffer: Out, count: c_int, datatype: Datatype, source: c_int, tag: c_int,
-            comm: Comm, request: HandleOut);
+            comm: Comm, request: *mut Request);
+        recv_init = MPI_Recv_init(buffer: Out, count: c_int, datatype: Datatype, source: c_int, tag: c_int,
+            comm: Comm, request: *mut Request);
         send = MPI_Send(buffer: In, count: c_int, datatype: Datatype, to: c_int, tag: c_int, comm: Comm);
-        test = MPI_Test(request: HandleOut, done: IntOut, status: *mut Status);
-        wait = MPI_Wait(request: HandleOut, status: *mut Status);
+        start = MPI_Start(request: *mut Request);
+        test = MPI_Test(request: *mut Request, done: IntOut, status: *mut Status);
+        wait = MPI_Wait(request: *mut Request, status: *mut Status);
+        request_free = MPI_Request_free(request: *mut Request);
+        type_create_keyval = MPI_Type_create_keyval(on_dup: OnDup, on_free: OnFree, keyval: IntOut,
+            extra: Out);
+        type_set_attr = MPI_Type_set_attr(datatype: Datatype, keyval: c_int, value: Out);
         type_size = MPI_Type_size_x(datatype: Datatype, size: CountOut);
         type_get_extent = MPI_Type_get_extent_x(datatype: Datatype, lower: CountOut, extent: CountOut);
         type_get_true_extent = MPI_Type_get_true_extent_x(datatype: Datatype, lower: CountOut,
@@ -120,9 +136,12 @@ function_table! {
 }
 
 function_table! {
-    /// Present from MPI 4.0, where the classic call fails on a type built with large counts.
+    /// Present from MPI 4.0, where the classic calls fail on a type built with large counts.
     pub(crate) struct LargeCounts {
         type_get_envelope = MPI_Type_get_envelope_c(datatype: Datatype, integers: CountOut,
             addresses: CountOut, large_counts: CountOut, datatypes: CountOut, combiner: IntOut);
+        type_get_contents = MPI_Type_get_contents_c(datatype: Datatype, max_integers: i64, max_addresses: i64,
+            max_large_counts: i64, max_datatypes: i64, integers: IntOut, addresses: *mut isize,
+            large_counts: *mut isize, datatypes: *mut Datatype);
     }
 }

@@ -8,21 +8,26 @@
 
 mod abi;
 mod communicators;
+mod constructors;
 mod datatypes;
 mod functions;
 mod launcher;
 mod library;
 mod mpi;
+mod packing;
 mod predefined;
+mod requests;
 mod root;
 
-pub use abi::{Abi, Comm, Datatype, Op};
-pub use communicators::{Keyval, Nudge, OnFree};
+pub use abi::{Abi, Comm, Datatype, ErrorClass, Op, Request};
+pub use communicators::{Group, Keyval, OnFree};
+pub use constructors::{Block, Constructor, Dimension, Made};
 pub use datatypes::Shape;
 pub use functions::Collectives;
 pub use library::Library;
 pub use mpi::Mpi;
 pub use predefined::{Basic, Operator};
+pub use requests::Nudge;
 
 const _: () = assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")));
 

@@ -28,14 +28,24 @@ impl Library {
 
     /// The MPI that the process has already loaded, even privately, as Python's modules do.
     pub fn in_process() -> Result<Self> {
-        let already_loaded = |name: &CStr| Self::load(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok();
-        file_defining_mpi(libc::RTLD_DEFAULT)
-            .or_else(|| {
-                let objects = loaded_objects();
-                objects.iter().find_map(|name| file_defining_mpi(already_loaded(name)?.handle.as_ptr()))
-            })
-            .and_then(|file| already_loaded(&file))
-            .ok_or(Error::NotLoaded)
+        let global = look_up(libc::RTLD_DEFAULT, MARK_OF_AN_MPI);
+        let mark = global.or_else(|| look_up(Self::private_user()?.handle.as_ptr(), MARK_OF_AN_MPI));
+        mark.and_then(file_holding).and_then(|file| Self::already_loaded(&file)).ok_or(Error::NotLoaded)
+    }
+
+    /// The plug-in or module through which an MPI was loaded, if the rest of the process cannot see that MPI.
+    /// Its functions are those that its own calls would reach.
+    pub fn private_user() -> Option<Self> {
+        if look_up(libc::RTLD_DEFAULT, MARK_OF_AN_MPI).is_some() {
+            return None;
+        }
+        let objects = loaded_objects();
+        let mut loaded = objects.iter().filter_map(|name| Self::already_loaded(name));
+        loaded.find(|object| look_up(object.handle.as_ptr(), MARK_OF_AN_MPI).is_some())
+    }
+
+    fn already_loaded(name: &CStr) -> Option<Self> {
+        Self::load(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()
     }
 
     /// Loads the library at `path`; a bare name is searched for as the dynamic loader does.
@@ -70,7 +80,8 @@ impl Library {
         Ok(unsafe { std::mem::transmute_copy(&address) })
     }
 
-    pub(crate) fn symbol(&self, name: &str) -> Option<NonNull<c_void>> {
+    /// The address of the library's own definition of `name`, or of that in a library which it needs.
+    pub fn symbol(&self, name: &str) -> Option<NonNull<c_void>> {
         look_up(self.handle.as_ptr(), &CString::new(name).ok()?)
     }
 
@@ -96,8 +107,7 @@ fn loader_error() -> String {
         .unwrap_or_default()
 }
 
-fn file_defining_mpi(scope: *mut c_void) -> Option<CString> {
-    let address = look_up(scope, MARK_OF_AN_MPI)?;
+fn file_holding(address: NonNull<c_void>) -> Option<CString> {
     // SAFETY: zero is a valid `Dl_info`, and a successful `dladdr` sets its name to a C string.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();

@@ -5,7 +5,9 @@ use std::ptr::null_mut;
 
 use crate::functions::{LargeCounts, Support};
 use crate::predefined::{self, C_TYPES, NON_REDUCING, OPERATORS, OTHER_TYPES};
-use crate::{Abi, Basic, Collectives, Comm, Datatype, Error, Library, Op, Operator, Result};
+use crate::{
+    Abi, Basic, Collectives, Comm, Datatype, Error, ErrorClass, Library, Op, Operator, Request, Result,
+};
 
 /// The largest `MPI_MAX_LIBRARY_VERSION_STRING` or `MPI_MAX_ERROR_STRING` of any ABI.
 const LONGEST_TEXT: usize = 8192;
@@ -25,6 +27,8 @@ pub struct Mpi {
     alone: Comm,
     null_comm: Comm,
     null_datatype: Datatype,
+    null_request: Request,
+    pub(crate) null_info: usize,
     datatypes: Vec<Datatype>,
     operators: Vec<Op>,
     non_reducing: Vec<Op>,
@@ -43,6 +47,8 @@ impl Mpi {
             alone: Comm(handle(predefined::COMM_SELF)?),
             null_comm: Comm(handle(predefined::COMM_NULL)?),
             null_datatype: Datatype(handle(predefined::DATATYPE_NULL)?),
+            null_request: Request(handle(predefined::REQUEST_NULL)?),
+            null_info: handle(predefined::INFO_NULL)?,
             datatypes: C_TYPES.iter().map(|entry| handle(entry.1).map(Datatype)).collect::<Result<_>>()?,
             operators: OPERATORS.iter().map(|entry| handle(entry.1).map(Op)).collect::<Result<_>>()?,
             non_reducing: NON_REDUCING.iter().map(|&entry| handle(entry).map(Op)).collect::<Result<_>>()?,
@@ -96,9 +102,9 @@ impl Mpi {
         Error::Call { code, text }
     }
 
-    /// Calls the communicator's error handler with `MPI_ERR_OTHER`, and returns that code.
-    pub fn raise(&self, comm: Comm) -> c_int {
-        let code = self.abi.other_error();
+    /// Calls the communicator's error handler with `class`, and returns its code if the handler returns.
+    pub fn raise(&self, comm: Comm, class: ErrorClass) -> c_int {
+        let code = self.abi.error(class);
         // SAFETY: it takes no pointers.
         unsafe { (self.support.comm_call_errhandler)(comm, code) };
         code
@@ -131,13 +137,19 @@ impl Mpi {
         self.null_datatype
     }
 
+    /// `MPI_REQUEST_NULL`.
+    #[inline]
+    pub fn null_request(&self) -> Request {
+        self.null_request
+    }
+
     /// `MPI_IN_PLACE`.
     #[inline]
     pub fn in_place(&self) -> *mut c_void {
         self.abi.in_place()
     }
 
-    /// The C datatype of such elements.
+    /// The C datatype of such elements. It panics for those that only Fortran has.
     #[inline]
     pub fn datatype(&self, basic: Basic) -> Datatype {
         self.datatypes[basic as usize]

@@ -31,6 +31,11 @@ pub enum Basic {
     DoubleInt,
     LongInt,
     TwoInt,
+    ShortInt,
+    /// `MPI_2REAL`, which an MPI without Fortran lacks.
+    TwoF32,
+    /// `MPI_2DOUBLE_PRECISION`, likewise.
+    TwoF64,
 }
 
 /// A predefined operator.
@@ -68,7 +73,7 @@ pub(crate) const OPERATORS: [(Operator, Spellings); 12] = [
 ];
 
 /// The datatypes that every MPI has, in the order of [`Basic`].
-pub(crate) const C_TYPES: [(Basic, Spellings); 19] = [
+pub(crate) const C_TYPES: [(Basic, Spellings); 20] = [
     (Basic::I8, ("int8_t", 0x4c00_0137, 0x240)),
     (Basic::I16, ("int16_t", 0x4c00_0238, 0x248)),
     (Basic::I32, ("int", 0x4c00_0405, 0x209)),
@@ -88,10 +93,11 @@ pub(crate) const C_TYPES: [(Basic, Spellings); 19] = [
     (Basic::DoubleInt, ("double_int", 0x8c00_0001, 0x229)),
     (Basic::LongInt, ("long_int", 0x8c00_0002, 0x22a)),
     (Basic::TwoInt, ("2int", 0x4c00_0816, 0x22b)),
+    (Basic::ShortInt, ("short_int", 0x8c00_0003, 0x22c)),
 ];
 
 /// Further names. An MPI may lack the Fortran ones, or have been built with other default kinds.
-pub(crate) const OTHER_TYPES: [(Basic, Spellings); 33] = [
+pub(crate) const OTHER_TYPES: [(Basic, Spellings); 35] = [
     (Basic::I8, ("signed_char", 0x4c00_0118, 0x244)),
     (Basic::I16, ("short", 0x4c00_0203, 0x208)),
     (Basic::I32, ("int32_t", 0x4c00_0439, 0x250)),
@@ -123,6 +129,8 @@ pub(crate) const OTHER_TYPES: [(Basic, Spellings); 33] = [
     (Basic::Complex64, ("complex16", 0x4c00_102a, 0x2e3)),
     (Basic::Complex64, ("dblcplex", 0x4c00_1022, 0x21d)),
     (Basic::TwoInt, ("2integer", 0x4c00_0820, 0x232)),
+    (Basic::TwoF32, ("2real", 0x4c00_0821, 0x230)),
+    (Basic::TwoF64, ("2dblprec", 0x4c00_1023, 0x231)),
     (Basic::Opaque, ("logical", 0x4c00_041d, 0x218)),
     (Basic::Opaque, ("character", 0x4c00_011a, 0x21e)),
 ];
@@ -131,6 +139,8 @@ pub(crate) const COMM_WORLD: Spellings = ("comm_world", 0x4400_0000, 0x101);
 pub(crate) const COMM_SELF: Spellings = ("comm_self", 0x4400_0001, 0x102);
 pub(crate) const COMM_NULL: Spellings = ("comm_null", 0x0400_0000, 0x100);
 pub(crate) const DATATYPE_NULL: Spellings = ("datatype_null", 0x0c00_0000, 0x200);
+pub(crate) const REQUEST_NULL: Spellings = ("ompi_request_null", 0x2c00_0000, 0x180);
+pub(crate) const INFO_NULL: Spellings = ("info_null", 0x1c00_0000, 0x130);
 /// `MPI_OP_NULL`, `MPI_REPLACE` and `MPI_NO_OP`, which no collective accepts.
 pub(crate) const NON_REDUCING: [Spellings; 3] =
     [("op_null", 0x1800_0000, 0x20), ("op_replace", 0x5800_000d, 0x3c), ("op_no_op", 0x5800_000e, 0x3d)];

@@ -4,13 +4,53 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use fabcoll::Collective::{self, *};
-use fabcoll_host_mpi::{Comm, Datatype, Op};
+use fabcoll_host_mpi::{Comm, Datatype, Op, Request};
+
+/// One of MPI's collective functions.
+pub struct Function {
+    /// MPI's name in lower case, without `MPI_`.
+    pub name: &'static str,
+    pub collective: Collective,
+    /// Whether each rank's block has a datatype of its own, as in `MPI_Alltoallw`.
+    pub is_typed: bool,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Blocking,
+    NonBlocking,
+    Persistent,
+}
+
+impl Function {
+    /// What the report calls the blocking form, and what stands for all three in `FABCOLL_MPI_SKIP`.
+    pub fn family(&self) -> &'static str {
+        if self.is_typed { "alltoallw" } else { self.collective.name() }
+    }
+
+    /// What the report calls it.
+    pub fn reported(&self) -> &'static str {
+        if self.form == Form::Blocking { self.family() } else { self.name }
+    }
+}
 
 /// A collective call as the program made it.
 #[derive(Clone, Copy)]
 pub struct Arguments {
-    pub collective: Collective,
+    pub function: &'static Function,
     pub comm: Comm,
+    /// Null in a blocking call.
+    pub request: *mut Request,
+    pub data: Data,
+}
+
+/// Makes the program's call on the host MPI, with this place for its request.
+pub type OnHost<'a> = &'a dyn Fn(*mut Request) -> c_int;
+
+/// The arguments that say what travels.
+#[derive(Clone, Copy)]
+pub struct Data {
     pub root: c_int,
     pub op: Op,
     pub send: Side,
@@ -36,6 +76,12 @@ pub enum Blocks {
         counts: List,
         starts: Option<List>,
     },
+    /// A count, an offset in bytes and a datatype per rank.
+    Typed {
+        counts: List,
+        offsets: List,
+        datatypes: *const Datatype,
+    },
 }
 
 /// The program's array with an entry per rank.
@@ -46,38 +92,43 @@ pub enum List {
 }
 
 /// The buffers that count on one rank, in the roles that fabcoll gives them.
+#[derive(Clone, Copy)]
 pub struct Roles {
     /// `None` in place, where `output` also holds the input.
     pub input: Option<Side>,
     pub output: Side,
     pub reads_output: bool,
     pub writes_output: bool,
+    /// Whether the output is the start of the input, as in an in-place reduce-scatter.
+    pub is_folded: bool,
 }
 
-impl Arguments {
+impl Data {
     #[inline(always)]
-    pub fn new(collective: Collective, comm: Comm, send: Side, recv: Side) -> Self {
-        Self { collective, comm, root: 0, op: Op::default(), send, recv }
+    pub fn new(send: Side, recv: Side) -> Self {
+        Self { root: 0, op: Op::default(), send, recv }
     }
 
-    /// The receive buffer is like the send buffer here; [`Self::roles`] cuts a reduce-scatter's down.
+    /// The receive buffer is like the send buffer here; [`Arguments::roles`] cuts a reduce-scatter's down.
     #[inline(always)]
-    pub fn reducing(collective: Collective, comm: Comm, send: Side, recv: *mut c_void, op: Op) -> Self {
-        Self { op, ..Self::new(collective, comm, send, Side { address: recv, ..send }) }
+    pub fn reducing(send: Side, recv: *mut c_void, op: Op) -> Self {
+        Self { op, ..Self::new(send, Side { address: recv, ..send }) }
     }
 
     #[inline(always)]
     pub fn root(self, root: c_int) -> Self {
         Self { root, ..self }
     }
+}
 
+impl Arguments {
     /// Clears what lies beside a handle that is narrower than its register.
     #[inline(always)]
     pub fn mask_handles(&mut self, mask: usize) {
         self.comm.0 &= mask;
-        self.op.0 &= mask;
-        self.send.datatype.0 &= mask;
-        self.recv.datatype.0 &= mask;
+        self.data.op.0 &= mask;
+        self.data.send.datatype.0 &= mask;
+        self.data.recv.datatype.0 &= mask;
     }
 
     /// Applies MPI's rules on `MPI_IN_PLACE` and on arguments that only the root gives.
@@ -86,11 +137,17 @@ impl Arguments {
     /// The lists that count on `rank` have an entry for it.
     #[inline(always)]
     pub unsafe fn roles(&self, rank: usize, in_place: *mut c_void) -> Roles {
-        let (send, recv, at_root) = (self.send, self.recv, self.root as usize == rank);
-        let single =
-            |output, reads_output, writes_output| Roles { input: None, output, reads_output, writes_output };
+        let Data { send, recv, root, .. } = self.data;
+        let at_root = root as usize == rank;
+        let single = |output, reads_output, writes_output| Roles {
+            input: None,
+            output,
+            reads_output,
+            writes_output,
+            is_folded: false,
+        };
         let separate = |input, output| Roles { input: Some(input), ..single(output, false, true) };
-        match self.collective {
+        match self.function.collective {
             Barrier => single(Side::UNUSED, false, false),
             Bcast => single(recv, at_root, !at_root),
             Reduce | Gather | Gatherv if !at_root => separate(send, Side::UNUSED),
@@ -98,9 +155,14 @@ impl Arguments {
             Scatter | Scatterv if recv.address == in_place => single(send, true, false),
             Scatter | Scatterv => separate(send, recv),
             Exscan if rank == 0 => single(if send.address == in_place { recv } else { send }, true, false),
+            // fabcoll's own in-place form would work in the whole buffer, of which only the start may change.
+            ReduceScatter | ReduceScatterv => {
+                let is_folded = send.address == in_place;
+                // SAFETY: the caller vouches for the list.
+                let output = Side::one(recv.address, unsafe { recv.count_of(rank) }, recv.datatype);
+                Roles { is_folded, ..separate(if is_folded { recv } else { send }, output) }
+            }
             _ if send.address == in_place => single(recv, true, true),
-            // SAFETY: the caller vouches for the list.
-            ReduceScatter | ReduceScatterv => separate(send, unsafe { recv.block_of(rank) }),
             _ => separate(send, recv),
         }
     }
@@ -133,25 +195,56 @@ impl Side {
         }
     }
 
-    /// Whether `list` gives this buffer's counts or starts.
-    pub fn uses(&self, list: impl Into<List>) -> bool {
-        let list = list.into();
-        matches!(self.blocks, Blocks::Listed { counts, starts } if counts == list || starts == Some(list))
+    #[inline(always)]
+    pub fn typed<L: Into<List>>(
+        address: *mut c_void,
+        counts: L,
+        offsets: L,
+        datatypes: *const Datatype,
+    ) -> Self {
+        let blocks = Blocks::Typed { counts: counts.into(), offsets: offsets.into(), datatypes };
+        Self { address, blocks, ..Self::UNUSED }
     }
 
-    /// A buffer at the same address that holds only `rank`'s block.
+    /// The lists of counts and of places, where it has them.
+    pub fn lists(&self) -> [Option<List>; 2] {
+        match self.blocks {
+            Blocks::Listed { counts, starts } => [Some(counts), starts],
+            Blocks::Typed { counts, offsets, .. } => [Some(counts), Some(offsets)],
+            _ => [None; 2],
+        }
+    }
+
+    /// The elements in `rank`'s block; negative if the list is null.
     ///
     /// # Safety
     /// As for [`List::get`].
     #[inline(always)]
-    pub unsafe fn block_of(self, rank: usize) -> Self {
-        let count = match self.blocks {
-            Blocks::Unused => return self,
+    pub unsafe fn count_of(&self, rank: usize) -> i64 {
+        match self.blocks {
+            Blocks::Unused => 0,
             Blocks::One(count) | Blocks::PerRank(count) => count,
-            // SAFETY: the caller vouches for the list.
-            Blocks::Listed { counts, .. } => unsafe { counts.get(rank) }.unwrap_or(-1),
-        };
-        Self { blocks: Blocks::One(count), ..self }
+            Blocks::Listed { counts, .. } | Blocks::Typed { counts, .. } => {
+                // SAFETY: the caller vouches for the list.
+                unsafe { counts.get(rank) }.unwrap_or(-1)
+            }
+        }
+    }
+
+    /// Where `rank`'s block starts: in bytes if it has a datatype of its own, and otherwise in elements.
+    ///
+    /// # Safety
+    /// The lists have been checked, and have an entry for `rank`.
+    pub unsafe fn start_of(&self, rank: usize) -> i64 {
+        // SAFETY: the caller vouches for the lists.
+        unsafe {
+            match (self.blocks, self.lists()) {
+                (Blocks::PerRank(count), _) => count * rank as i64,
+                (_, [_, Some(starts)]) => starts.get(rank).unwrap_or(0),
+                (_, [Some(_), None]) => (0..rank).map(|earlier| self.count_of(earlier)).sum(),
+                _ => 0,
+            }
+        }
     }
 }
 

@@ -1,199 +1,282 @@
-//! Follows MPI's communicators. Each gets its twin at its first collective, so no constructor needs
-//! intercepting, and loses it when it is freed.
+//! Follows MPI's communicators, from the call that makes one until the host destroys it.
+//!
+//! Each gets its twin in its constructor, since a non-blocking first collective may not wait for the other
+//! ranks. An attribute tells of its end. The program's own attribute callbacks may run after that and make
+//! collectives, and MPICH may run them all long after `MPI_Comm_free`. So a twin outlasts the attribute, but
+//! then serves only a communicator that still has the very same group.
 
-use std::cell::{Cell, UnsafeCell};
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::{c_int, c_void};
-use std::ptr::{null_mut, without_provenance_mut};
+use std::ptr::null;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use fabcoll::{Communicator, raw};
-use fabcoll_host_mpi::{Comm, Keyval, Mpi};
+use fabcoll_base::system::lock;
+use fabcoll_host_mpi::{Comm, Group, Keyval, Mpi};
+use rustc_hash::FxHashMap;
 
-use crate::buffers::Lists;
-use crate::datatypes::LatestDatatype;
-use crate::intercept::OnHost;
-use crate::operators::LatestOperators;
-use crate::{GPU_RUNTIME, INTERCOMMUNICATOR, INVALID, OTHER_JOB, Reason, Result, Stop, gpu};
+use crate::checked::Checker;
+use crate::gpu;
+use crate::outcome::{
+    GPU_RUNTIME, NESTED, NOT_SET_UP, OTHER_JOB, Reason, Result, Stop, TOO_MANY, UNKNOWN_COMMUNICATOR,
+};
 
 /// fabcoll's side of an MPI communicator.
 pub struct Twin {
-    pub communicator: Communicator,
-    pub rank: usize,
-    pub size: usize,
-    pub latest: Latest,
+    pub link: Link,
+    pub checker: Checker,
+    pub identity: Identity,
 }
 
-/// What the latest call worked out, so that one like it neither asks again nor allocates.
-#[derive(Default)]
-pub struct Latest {
-    pub operators: LatestOperators,
-    /// These two are for the input and the output.
-    pub datatypes: [LatestDatatype; 2],
-    pub lists: [Lists; 2],
+/// How a communicator's calls reach fabcoll. It changes at the same call on every rank.
+pub enum Link {
+    Refused(Reason),
+    /// Made by `MPI_Comm_idup`, which may not wait.
+    Missing,
+    /// Programs often load a GPU runtime after making their communicators, so the first call that may wait asks again.
+    Provisional(Communicator),
+    Settled(Communicator),
 }
 
-/// A twin, or why the communicator has none.
-type Verdict = std::result::Result<Twin, Reason>;
+/// Tells a communicator from later ones with its handle.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Identity(Comm, u64);
 
-/// A handle. While it is being freed it belongs to one thread, since MPI may reuse it at any moment.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    handle: usize,
-    freed_by: Option<libc::pthread_t>,
+struct Entry {
+    twin: RefCell<Twin>,
+    identity: Identity,
+    /// This rank and the number of ranks.
+    place: (usize, usize),
+    is_within_world: bool,
 }
 
-impl Key {
-    fn live(comm: Comm) -> Self {
-        Self { handle: comm.0, freed_by: None }
-    }
+// SAFETY: only a collective borrows the twin, and MPI allows one at a time on a communicator.
+unsafe impl Sync for Entry {}
 
-    fn leaving(comm: Comm) -> Self {
-        // SAFETY: it has no preconditions.
-        Self { handle: comm.0, freed_by: Some(unsafe { libc::pthread_self() }) }
-    }
+enum Life {
+    /// It may not be usable yet, and so cannot take an attribute.
+    Unwatched,
+    Watched,
+    Departed(Group),
 }
 
-/// `None` until the first collective.
-static KNOWN: Mutex<BTreeMap<Key, Option<Box<UnsafeCell<Verdict>>>>> = Mutex::new(BTreeMap::new());
+type Known = (Life, Arc<Entry>);
 
-/// Counts freed communicators. MPI reuses handles, so each free voids every thread's [`Recent`].
-static FREED: AtomicU64 = AtomicU64::new(1);
-
-/// Twins are dropped later, outside MPI, which may hold a lock that a user's operator is waiting for.
-static RETIRED: Mutex<Vec<Verdict>> = Mutex::new(Vec::new());
-
-/// A thread's latest look-ups, which spare it the lock on [`KNOWN`].
-pub struct Recent([Cell<(Comm, u64, *mut Verdict)>; 16]);
-
-impl Recent {
-    pub const fn new() -> Self {
-        Self([const { Cell::new((Comm(0), 0, null_mut())) }; 16])
-    }
-}
-
-pub struct Communicators {
-    job: Mutex<Option<Communicator>>,
+struct Job {
+    mpi: &'static Mpi,
+    world: Communicator,
     keyval: Keyval,
-    gpu_at_start: bool,
+    has_gpu: bool,
 }
 
-impl Communicators {
-    pub fn new(mpi: &Mpi, job: Communicator, gpu_at_start: bool) -> Result<Self> {
-        Ok(Self { job: Mutex::new(Some(job)), keyval: mpi.create_keyval(on_free)?, gpu_at_start })
-    }
+static JOB: OnceLock<Job> = OnceLock::new();
+static KNOWN: LazyLock<Mutex<FxHashMap<Comm, Known>>> = LazyLock::new(Mutex::default);
+/// Grows with each communicator that comes or goes, which voids every thread's `RECENT`.
+static GENERATION: AtomicU64 = AtomicU64::new(1);
 
-    /// The twin of `comm`, made now, collectively, if this is its first call.
-    ///
-    /// # Safety
-    /// The result is used only during one collective on `comm`; MPI allows no two at once.
-    #[inline(always)]
-    pub unsafe fn twin<'a>(&self, mpi: &Mpi, comm: Comm, recent: &Recent) -> Result<&'a mut Twin> {
-        let slot = &recent.0[comm.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60];
-        let freed = FREED.load(Acquire);
-        let (known, as_of, mut verdict) = slot.get();
-        if (known, as_of) != (comm, freed) {
-            verdict = self.look_up(mpi, comm)?;
-            slot.set((comm, freed, verdict));
-        }
-        // SAFETY: the verdict lives until `comm` is freed, and the caller has it alone.
-        unsafe { &mut *verdict }.as_mut().map_err(|reason| Stop::Pass(reason))
-    }
+thread_local! {
+    /// A thread's latest look-ups. It has no destructor, so that collectives work in exit handlers.
+    static RECENT: [Cell<(Identity, *const Entry)>; 16] =
+        const { [const { Cell::new((Identity(Comm(0), 0), null())) }; 16] };
+}
 
-    #[cold]
-    fn look_up(&self, mpi: &Mpi, comm: Comm) -> Result<*mut Verdict> {
-        if comm == mpi.null_comm() || comm.0 == 0 {
-            return Err(Stop::Pass(INVALID));
-        }
-        let key = {
-            let (known, leaving) = (lock(&KNOWN), Key::leaving(comm));
-            let key = if known.contains_key(&leaving) { leaving } else { Key::live(comm) };
-            match known.get(&key) {
-                Some(Some(verdict)) => return Ok(verdict.get()),
-                _ => key,
-            }
-        };
-        drop_retired();
-        let verdict = Box::new(UnsafeCell::new(match self.make_twin(mpi, comm) {
-            Err(Stop::Pass(reason)) => Err(reason),
-            made => Ok(made?),
-        }));
-        if key == Key::live(comm) && comm != mpi.world() && comm != mpi.alone() {
-            // SAFETY: `on_free` reads the value as a handle.
-            unsafe { mpi.attach(comm, self.keyval, without_provenance_mut(comm.0))? };
-        }
-        Ok(lock(&KNOWN).entry(key).or_default().insert(verdict).get())
-    }
+fn job() -> &'static Job {
+    JOB.get().expect("the layer has started")
+}
 
-    fn make_twin(&self, mpi: &Mpi, comm: Comm) -> Result<Twin> {
-        if self.gpu_at_start {
-            return Err(Stop::Pass(GPU_RUNTIME));
-        }
-        if mpi.is_inter(comm)? {
-            return Err(Stop::Pass(INTERCOMMUNICATOR));
-        }
-        let members = mpi.world_ranks(comm)?.ok_or(Stop::Pass(OTHER_JOB))?;
-        let job = lock(&self.job).as_ref().map(raw::share).ok_or(Stop::Pass(INVALID))?;
-        let mut has_gpu = false;
-        let made = raw::communicator_of(&job, &members, |mine, all| {
-            has_gpu = gpu::allgather_and_ask(mpi, comm, mine, all).map_err(|error| error.to_string())?;
-            Ok(())
-        });
-        if has_gpu {
-            return Err(Stop::Pass(GPU_RUNTIME));
-        }
-        let communicator = made?;
-        Ok(Twin { rank: communicator.rank(), size: members.len(), communicator, latest: Latest::default() })
-    }
+pub fn start(mpi: &'static Mpi, world: &Communicator) -> Result<()> {
+    let (keyval, has_gpu) = (mpi.comm_keyval(on_free)?, gpu::on_any_rank(mpi, mpi.world())?);
+    JOB.get_or_init(|| Job { mpi, world: raw::share(world), keyval, has_gpu });
+    let link = if has_gpu { Link::Refused(GPU_RUNTIME) } else { Link::Provisional(raw::share(world)) };
+    remember(mpi.world(), Life::Watched, (world.rank(), world.size()), true, link);
+    remember(mpi.alone(), Life::Watched, (0, 1), true, Link::new(mpi.alone())?);
+    Ok(())
+}
 
-    /// Ends fabcoll's job, whatever communicators the program has left unfreed.
-    pub fn close(&self) -> Result<()> {
-        drop_retired();
-        let job = lock(&self.job).take();
-        Ok(job.map_or(Ok(()), raw::end_job)?)
+/// Sets up a communicator that the host has just made, of some of `parent`'s ranks. Collective.
+pub fn adopt(comm: Comm, parent: Option<Comm>) -> Result<()> {
+    let Job { mpi, keyval, .. } = job();
+    // A profiling tool makes two exports see one call.
+    if comm == mpi.null_comm() || matches!(lock(&KNOWN).get(&comm), Some((Life::Watched, _))) {
+        return Ok(());
+    }
+    forget(comm, |_| true);
+    if mpi.is_inter(comm)? {
+        return Ok(());
+    }
+    // Other jobs may lack the layer, so this is found out without asking them.
+    let is_within_world = parent.and_then(entry_of).is_some_and(|parent| parent.is_within_world)
+        || mpi.is_within_world(comm)?;
+    // If fabcoll has failed, the first collective tries again and says so.
+    let link =
+        if is_within_world { Link::new(comm).unwrap_or(Link::Missing) } else { Link::Refused(OTHER_JOB) };
+    mpi.watch_comm(comm, *keyval)?;
+    remember(comm, Life::Watched, (mpi.rank(comm)?, mpi.size(comm)?), is_within_world, link);
+    Ok(())
+}
+
+/// Notes the handle of a duplicate that the host has begun to make.
+pub fn expect(comm: Comm, parent: Comm) {
+    forget(comm, |_| true);
+    if let Some(parent) = entry_of(parent) {
+        let link = if parent.is_within_world { Link::Missing } else { Link::Refused(OTHER_JOB) };
+        remember(comm, Life::Unwatched, parent.place, parent.is_within_world, link);
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn remember(comm: Comm, life: Life, place: (usize, usize), is_within_world: bool, link: Link) {
+    let identity = Identity(comm, GENERATION.fetch_add(1, Release));
+    let twin = RefCell::new(Twin { link, checker: Checker::new(place.0, place.1), identity });
+    lock(&KNOWN).insert(comm, (life, Arc::new(Entry { twin, identity, place, is_within_world })));
 }
 
-fn drop_retired() {
-    let retired = std::mem::take(&mut *lock(&RETIRED));
-    drop(retired);
-}
-
-/// Has the host `free` a communicator. The program's attribute callbacks may make collectives on it
-/// meanwhile, even after the layer's own attribute has gone.
-pub fn while_freeing(comm: Comm, free: OnHost) -> c_int {
-    let (live, leaving) = (Key::live(comm), Key::leaving(comm));
+fn forget(comm: Comm, is_meant: impl Fn(&Known) -> bool) {
     let mut known = lock(&KNOWN);
-    let verdict = known.remove(&live).flatten();
-    known.insert(leaving, verdict);
+    let gone = known.get(&comm).is_some_and(is_meant).then(|| known.remove(&comm)).flatten();
     drop(known);
-    // Another thread may be given the handle before the host returns.
-    FREED.fetch_add(1, Release);
-    let code = free();
-    if code == 0 {
-        retire(leaving);
-    } else {
-        let mut known = lock(&KNOWN);
-        let verdict = known.remove(&leaving).flatten();
-        known.insert(live, verdict);
+    if let Some((Life::Departed(group), _)) = gone {
+        job().mpi.free_group(group).ok();
     }
+}
+
+/// Has the host `free` a communicator.
+pub fn while_freeing(comm: Comm, free: impl FnOnce() -> c_int) -> c_int {
+    let identity = entry_of(comm).map(|entry| entry.identity);
+    let code = free();
+    // Another thread may have been given the handle by now.
+    forget(comm, |(life, entry)| matches!(life, Life::Departed(_)) && Some(entry.identity) == identity);
     code
 }
 
-/// Tells of the communicators that the host frees by itself.
-unsafe extern "C" fn on_free(_: Comm, _: c_int, handle: *mut c_void, _: *mut c_void) -> c_int {
-    retire(Key::live(Comm(handle.addr())));
+/// The twin is dropped later, outside MPI, which may hold a lock that a user's operator is waiting for.
+unsafe extern "C-unwind" fn on_free(_: usize, _: c_int, handle: usize, _: *mut c_void) -> c_int {
+    let (comm, mpi) = (Comm(handle), job().mpi);
+    let group = if mpi.is_running() { mpi.group(comm).ok() } else { None };
+    let mut known = lock(&KNOWN);
+    GENERATION.fetch_add(1, Release);
+    match (known.get_mut(&comm), group) {
+        (Some((life, _)), Some(group)) => *life = Life::Departed(group),
+        _ => std::mem::forget(known.remove(&comm)),
+    }
     0
 }
 
-fn retire(key: Key) {
-    let verdict = lock(&KNOWN).remove(&key).flatten();
-    FREED.fetch_add(1, Release);
-    lock(&RETIRED).extend(verdict.map(|verdict| verdict.into_inner()));
+/// The entry of a communicator that the program is using, which is watched from now on.
+fn entry_of(comm: Comm) -> Option<Arc<Entry>> {
+    let Job { mpi, keyval, .. } = job();
+    let mut known = lock(&KNOWN);
+    let (life, entry) = known.get_mut(&comm)?;
+    let entry = entry.clone();
+    match life {
+        Life::Watched => Some(entry),
+        Life::Unwatched => {
+            *life = Life::Watched;
+            drop(known);
+            mpi.watch_comm(comm, *keyval).ok().map(|()| entry)
+        }
+        Life::Departed(_) => {
+            drop(known);
+            let group = mpi.group(comm).ok()?;
+            let is_same =
+                matches!(lock(&KNOWN).get(&comm), Some((Life::Departed(kept), _)) if *kept == group);
+            mpi.free_group(group).ok()?;
+            (is_same && !mpi.is_inter(comm).ok()?).then_some(entry)
+        }
+    }
+}
+
+/// # Safety
+/// The result is used only during one collective on `comm`.
+#[inline(always)]
+pub unsafe fn twin<'a>(comm: Comm) -> Result<RefMut<'a, Twin>> {
+    let now = Identity(comm, GENERATION.load(Acquire));
+    // SAFETY: the slots have no destructor, so they last as long as this thread.
+    let slot =
+        unsafe { &(*RECENT.with(std::ptr::from_ref))[comm.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60] };
+    let (as_of, mut entry) = slot.get();
+    if as_of != now {
+        entry = look_up(now, slot)?;
+    }
+    // SAFETY: the table keeps the entry while the program can use the handle.
+    unsafe { &*entry }.twin.try_borrow_mut().map_err(|_| Stop::Pass(NESTED))
+}
+
+#[cold]
+fn look_up(now: Identity, slot: &Cell<(Identity, *const Entry)>) -> Result<*const Entry> {
+    let entry = Arc::as_ptr(&entry_of(now.0).ok_or(Stop::Pass(UNKNOWN_COMMUNICATOR))?);
+    if matches!(lock(&KNOWN).get(&now.0), Some((Life::Watched, _))) {
+        slot.set((now, entry));
+    }
+    Ok(entry)
+}
+
+impl Identity {
+    /// Its handle, or `MPI_COMM_WORLD` once it has been freed.
+    pub fn or_world(self) -> Comm {
+        let is_alive =
+            matches!(lock(&KNOWN).get(&self.0), Some((Life::Watched, entry)) if entry.identity == self);
+        if is_alive { self.0 } else { job().mpi.world() }
+    }
+}
+
+impl Link {
+    fn new(comm: Comm) -> Result<Self> {
+        match establish(comm) {
+            Err(Stop::Pass(reason)) => Ok(Self::Refused(reason)),
+            made => Ok(Self::Provisional(made?)),
+        }
+    }
+
+    /// The communicator for a call on `comm`, which is collective if it `may_wait`.
+    #[inline(always)]
+    pub fn communicator(&mut self, comm: Comm, may_wait: bool) -> Result<&Communicator> {
+        if may_wait && !matches!(self, Self::Settled(_)) {
+            self.settle(comm)?;
+        }
+        match self {
+            Self::Settled(communicator) | Self::Provisional(communicator) => Ok(communicator),
+            Self::Missing => Err(Stop::Pass(NOT_SET_UP)),
+            Self::Refused(reason) => Err(Stop::Pass(reason)),
+        }
+    }
+
+    #[cold]
+    fn settle(&mut self, comm: Comm) -> Result<()> {
+        match self {
+            Self::Missing => *self = Self::new(comm)?,
+            Self::Provisional(_) if gpu::on_any_rank(job().mpi, comm)? => *self = Self::Refused(GPU_RUNTIME),
+            _ => {}
+        }
+        if let Self::Provisional(communicator) = self {
+            *self = Self::Settled(raw::share(communicator));
+        }
+        Ok(())
+    }
+}
+
+/// Makes a fabcoll communicator of `comm`'s ranks, with one allgather of the host's, unless some rank objects.
+pub fn establish(comm: Comm) -> Result<Communicator> {
+    /// Other threads may be taking some of the last.
+    const SPARE: usize = 1024;
+    let Job { mpi, world, has_gpu, .. } = job();
+    if *has_gpu {
+        return Err(Stop::Pass(GPU_RUNTIME));
+    }
+    let objections =
+        [(gpu::runtime_is_loaded(), GPU_RUNTIME), (raw::spare_communicators(world) < SPARE, TOO_MANY)];
+    let (flags, mut raised) = (objections.map(|(is_raised, _)| u8::from(is_raised)), None);
+    let made = raw::communicator_of(world, mpi.size(comm)?, |mine, all| {
+        let flagged = [mine, &flags].concat();
+        let mut gathered = vec![0; all.len() / mine.len() * flagged.len()];
+        mpi.allgather_bytes(comm, &flagged, &mut gathered).map_err(|error| error.to_string())?;
+        for (to, from) in all.chunks_mut(mine.len()).zip(gathered.chunks(flagged.len())) {
+            let (block, flags) = from.split_at(mine.len());
+            to.copy_from_slice(block);
+            raised = raised.or(flags.iter().position(|flag| *flag != 0));
+        }
+        Ok(())
+    });
+    raised.map_or(Ok(made?), |index| Err(Stop::Pass(objections[index].1)))
 }

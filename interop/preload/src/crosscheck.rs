@@ -3,18 +3,19 @@
 //! Two orders of adding `p` terms differ by less than `p` epsilon times the sum of the terms' magnitudes
 //! (Higham, "Accuracy and Stability of Numerical Algorithms", chapter 4); products obey a relative bound.
 
-use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fabcoll::Collective::{ReduceScatter, ReduceScatterv};
 use fabcoll::raw::ElementType;
-use fabcoll_host_mpi::Operator;
+use fabcoll_base::system::float::with_default_environment;
+use fabcoll_host_mpi::{Comm, Mpi, Operator, Request};
 
-use crate::arguments::{Arguments, Blocks};
-use crate::intercept::{OnHost, Taken};
-use crate::layer::Layer;
-use crate::{Result, tell};
+use crate::arguments::{Form, OnHost};
+use crate::checked::Checked;
+use crate::datatypes;
+use crate::outcome::{Result, tell};
+use crate::staging::{Packed, Staging};
 
 /// How many differences a rank describes; later ones are only counted.
 const DESCRIBED: u64 = 10;
@@ -24,97 +25,219 @@ static DIFFERED: AtomicU64 = AtomicU64::new(0);
 /// Calls whose bits differed in a type that the layer cannot read, so that rounding may be the cause.
 static UNDECIDED: AtomicU64 = AtomicU64::new(0);
 
+/// Makes a blocking call with `on_fabcoll` and then on the host, both in the program's buffers.
+///
 /// # Safety
-/// As for [`Taken::run`]; `on_host` makes the same call.
+/// As for [`Staging::new`]; `on_host` makes the same call.
 #[cold]
-pub unsafe fn run(call: &Taken, arguments: &Arguments, on_host: OnHost) -> Result<()> {
-    let (mpi, output) = (&call.layer.mpi, &call.output);
-    // SAFETY: the caller vouches for the regions, and the output is written only if the call writes it.
-    let (input, ours, theirs, block) = unsafe {
-        let restore = |packed: &[u8]| if call.writes_output { output.unpack(mpi, packed) } else { Ok(()) };
-        let before = output.pack(mpi)?;
-        let input = call.input.as_ref().map_or_else(|| Ok(before.clone()), |input| input.pack(mpi))?;
-        call.run()?;
-        let ours = output.pack(mpi)?;
-        restore(&before)?;
-        mpi.check(on_host())?;
-        let theirs = output.pack(mpi)?;
-        restore(&ours)?;
-        (input, ours, theirs, own_block(call, arguments))
-    };
-    let length = block.as_ref().map_or(ours.len(), Range::len);
-    let results = Results { ours: &ours[..length], theirs: &theirs[..length] };
-    COMPARED.fetch_add(1, Relaxed);
-    if let Some(difference) = judge(call, arguments, &input, block.map_or(0, |block| block.start), results)?
-        && DIFFERED.fetch_add(1, Relaxed) < DESCRIBED
-    {
-        let (rank, collective) = (call.layer.rank, arguments.collective);
-        tell(format_args!("crosscheck: rank {rank}: {collective} of {length} bytes differs at {difference}"));
+pub unsafe fn run(call: &Checked, on_fabcoll: impl FnOnce() -> Result<()>, on_host: OnHost) -> Result<()> {
+    // SAFETY: the caller's promise.
+    let (mut judge, mut before) = unsafe { (Judge::new(call)?, Staging::new(call, true)?) };
+    before.fill()?;
+    judge.weigh(&before);
+    // The output may hold input, whether or not fabcoll reads it there.
+    let original = judge.read_output()?.to_vec();
+    on_fabcoll()?;
+    let ours = judge.read_output()?.to_vec();
+    let put =
+        |judge: &Judge, bytes| if call.roles.writes_output { judge.output.write(bytes) } else { Ok(()) };
+    put(&judge, &original)?;
+    call.mpi.check(on_host(std::ptr::null_mut()))?;
+    call.mpi.sum_in_place(call.arguments.comm, &mut judge.magnitudes)?;
+    judge.compare(&ours)?;
+    Ok(put(&judge, &ours)?)
+}
+
+/// The host's side of a call that outlives its function. The two libraries run at once, so the host has the
+/// program's buffers, and fabcoll has copies of both.
+pub struct Shadow {
+    judge: Judge,
+    comm: Comm,
+    is_persistent: bool,
+    /// The call itself, and the sum of the magnitudes.
+    requests: Vec<Request>,
+}
+
+impl Shadow {
+    /// # Safety
+    /// As for [`Staging::new`].
+    pub unsafe fn new(call: &Checked) -> Result<Self> {
+        let (comm, is_persistent) = (call.arguments.comm, call.arguments.function.form == Form::Persistent);
+        // SAFETY: the caller's promise.
+        Ok(Self { judge: unsafe { Judge::new(call)? }, comm, is_persistent, requests: Vec::new() })
     }
-    Ok(())
+
+    /// Makes the host's requests: before the first start if they are persistent, and otherwise after it.
+    pub fn make_requests(&mut self, on_host: OnHost) -> Result<()> {
+        let (Judge { mpi, magnitudes, .. }, mut request) = (&mut self.judge, Request::default());
+        mpi.check(on_host(&mut request))?;
+        self.requests.push(request);
+        if !magnitudes.is_empty() {
+            // SAFETY: the values never move, and are used only between the requests' runs.
+            self.requests
+                .push(unsafe { mpi.request_sum(self.comm, &raw mut magnitudes[..], self.is_persistent)? });
+        }
+        Ok(())
+    }
+
+    pub fn start(&mut self, filled: &Staging) -> Result<()> {
+        self.judge.weigh(filled);
+        Ok(self.requests.iter().try_for_each(|request| self.judge.mpi.start(*request))?)
+    }
+
+    /// Compares the host's result with fabcoll's, which is complete, unless the host is still at work.
+    pub fn finish(&mut self, ours: &Staging) -> Result<bool> {
+        for request in &mut self.requests {
+            if !self.judge.mpi.test(request)? {
+                return Ok(false);
+            }
+        }
+        self.judge.compare(ours.output.as_ref().map_or(&[], |output| &output.bytes))?;
+        Ok(true)
+    }
+}
+
+impl Drop for Shadow {
+    fn drop(&mut self) {
+        if self.is_persistent {
+            self.requests.iter().for_each(|request| drop(self.judge.mpi.free_request(*request)));
+        } else if self.requests.iter().any(|request| *request != self.judge.mpi.null_request()) {
+            // After a failure, the host may still write them.
+            std::mem::take(&mut self.judge.magnitudes).leak();
+        }
+    }
 }
 
 /// Prints the job's totals on rank 0. Collective.
-pub fn summarise(layer: &Layer) -> Result<()> {
+pub fn summarise(mpi: &Mpi) -> Result<()> {
     let mut totals = [&COMPARED, &DIFFERED, &UNDECIDED].map(|count| count.load(Relaxed) as f64);
-    layer.mpi.sum_in_place(layer.mpi.world(), &mut totals)?;
+    mpi.sum_in_place(mpi.world(), &mut totals)?;
     let [compared, differed, undecided] = totals;
-    if layer.rank == 0 {
+    if mpi.rank(mpi.world())? == 0 {
         tell(format_args!("crosscheck compared={compared} differed={differed} undecided={undecided}"));
     }
     Ok(())
 }
 
+/// Knows how far one call's results may differ.
+struct Judge {
+    mpi: &'static Mpi,
+    name: &'static str,
+    ranks: usize,
+    output: Packed,
+    kind: Kind,
+    /// Of the input's numbers, and then their sums over the ranks. Empty unless they are floating-point.
+    magnitudes: Vec<f64>,
+}
+
 #[derive(Clone, Copy)]
-struct Results<'a> {
-    ours: &'a [u8],
-    theirs: &'a [u8],
+enum Kind {
+    Exact,
+    Unreadable,
+    /// `parts` numbers make an element, and the output stems from the input's numbers from `first` on.
+    Rounded {
+        float: Float,
+        parts: usize,
+        first: usize,
+        operator: Option<Operator>,
+    },
 }
 
-/// For a reduce-scatter, the bytes of the input that this rank gets the reduction of.
-unsafe fn own_block(call: &Taken, arguments: &Arguments) -> Option<Range<usize>> {
-    // SAFETY: the list was read when the call was checked.
-    let bytes_of = |rank| match unsafe { arguments.send.block_of(rank) }.blocks {
-        Blocks::One(count) => count as usize * call.unit,
-        _ => 0,
-    };
-    matches!(arguments.collective, ReduceScatter | ReduceScatterv).then(|| {
-        let rank = call.communicator.rank();
-        let start = (0..rank).map(bytes_of).sum();
-        start..start + bytes_of(rank)
-    })
-}
-
-/// Describes the first difference beyond rounding. The results stem from `input` at `offset`. Collective.
-fn judge(
-    call: &Taken,
-    arguments: &Arguments,
-    input: &[u8],
-    offset: usize,
-    results: Results,
-) -> Result<Option<String>> {
-    use ElementType::*;
-    let Layer { mpi, datatypes, .. } = call.layer;
-    if call.reduction.is_none() {
-        return Ok(results.first_unequal_byte(1, 1));
+impl Judge {
+    unsafe fn new(call: &Checked) -> Result<Self> {
+        use ElementType::*;
+        let (mpi, function, data) = (call.mpi, call.arguments.function, call.arguments.data);
+        let scatters = matches!(function.collective, ReduceScatter | ReduceScatterv);
+        // SAFETY: the caller vouches for the lists.
+        let (output, own_start) = unsafe {
+            (Packed::new(call, call.roles.output)?, if scatters { data.send.start_of(call.rank) } else { 0 })
+        };
+        let rounded = |float, parts| Kind::Rounded {
+            float,
+            parts,
+            first: own_start as usize * parts,
+            operator: mpi.operator(data.op),
+        };
+        let kind = match call.bound.map(|_| datatypes::describe(mpi, data.send.datatype)).transpose()? {
+            None => Kind::Exact,
+            Some((datatype, _)) => match datatype.element {
+                Some(F32) => rounded(Float::Single, 1),
+                Some(F64) => rounded(Float::Double, 1),
+                Some(Complex32) => rounded(Float::Single, 2),
+                Some(Complex64) => rounded(Float::Double, 2),
+                Some(_) => Kind::Exact,
+                None => Kind::Unreadable,
+            },
+        };
+        let numbers = match kind {
+            Kind::Rounded { float, .. } => call.input.unwrap_or(call.output).bytes / float as usize,
+            _ => 0,
+        };
+        Ok(Self {
+            mpi,
+            name: function.reported(),
+            ranks: call.ranks,
+            output,
+            kind,
+            magnitudes: vec![0.0; numbers],
+        })
     }
-    let datatype = datatypes.describe(mpi, arguments.send.datatype)?;
-    match datatype.element {
-        Some(F32 | Complex32) => judge_floats(call, arguments, Float::Single, input, offset, results),
-        Some(F64 | Complex64) => judge_floats(call, arguments, Float::Double, input, offset, results),
-        Some(_) => Ok(results.first_unequal_byte(call.unit, datatype.shape.size)),
-        None => {
-            UNDECIDED.fetch_add((results.ours != results.theirs).into(), Relaxed);
-            Ok(None)
+
+    /// Notes the magnitudes of what the call is about to read.
+    fn weigh(&mut self, filled: &Staging) {
+        if let (Kind::Rounded { float, .. }, Some(input)) =
+            (self.kind, filled.input.as_ref().or(filled.output.as_ref()))
+        {
+            self.magnitudes
+                .iter_mut()
+                .zip(float.read(&input.bytes))
+                .for_each(|(to, number)| *to = number.abs());
         }
     }
-}
 
-impl Results<'_> {
-    /// Looks at the first `used` bytes of each element; the rest is padding.
-    fn first_unequal_byte(&self, element: usize, used: usize) -> Option<String> {
-        let at = (0..self.ours.len()).find(|&at| at % element < used && self.ours[at] != self.theirs[at])?;
-        Some(format!("byte {at}: fabcoll {:#04x}, host {:#04x}", self.ours[at], self.theirs[at]))
+    fn read_output(&mut self) -> Result<&[u8]> {
+        self.output.fill()?;
+        Ok(&self.output.bytes)
+    }
+
+    /// Compares `ours` with what the host has left in the program's buffer.
+    fn compare(&mut self, ours: &[u8]) -> Result<()> {
+        self.read_output()?;
+        COMPARED.fetch_add(1, Relaxed);
+        if let Some(difference) = with_default_environment(|| self.first_difference(ours))
+            && DIFFERED.fetch_add(1, Relaxed) < DESCRIBED
+        {
+            let (rank, name, bytes) = (self.mpi.rank(self.mpi.world())?, self.name, ours.len());
+            tell(format_args!("crosscheck: rank {rank}: {name} of {bytes} bytes differs at {difference}"));
+        }
+        Ok(())
+    }
+
+    fn first_difference(&self, ours: &[u8]) -> Option<String> {
+        let theirs = &self.output.bytes;
+        let at = ours.iter().zip(theirs).position(|(ours, theirs)| ours != theirs)?;
+        let Kind::Rounded { float, parts, first, operator } = self.kind else {
+            let is_exact = matches!(self.kind, Kind::Exact);
+            UNDECIDED.fetch_add((!is_exact).into(), Relaxed);
+            return is_exact
+                .then(|| format!("byte {at}: fabcoll {:#04x}, host {:#04x}", ours[at], theirs[at]));
+        };
+        let (ours, theirs, magnitudes) = (float.read(ours), float.read(theirs), &self.magnitudes[first..]);
+        let modulus =
+            |at: usize| theirs[at - at % parts..][..parts].iter().map(|part| part.abs()).sum::<f64>();
+        let scale = |at| match operator {
+            Some(Operator::Sum) => magnitudes[at],
+            Some(Operator::Product) => 4.0 * modulus(at),
+            Some(_) => 0.0,
+            None => magnitudes[at] + 4.0 * modulus(at),
+        };
+        let agree = |at: usize| {
+            let gap = (ours[at] - theirs[at]).abs();
+            let same = ours[at] == theirs[at] || (ours[at].is_nan() && theirs[at].is_nan());
+            same || (gap.is_finite() && gap <= self.ranks as f64 * float.epsilon() * scale(at))
+        };
+        let at = (0..ours.len()).find(|&at| !agree(at))?;
+        Some(format!("element {}: fabcoll {:e}, host {:e}", at / parts, ours[at], theirs[at]))
     }
 }
 
@@ -138,34 +261,4 @@ impl Float {
             Self::Double => f64::EPSILON,
         }
     }
-}
-
-fn judge_floats(
-    call: &Taken,
-    arguments: &Arguments,
-    float: Float,
-    input: &[u8],
-    offset: usize,
-    results: Results,
-) -> Result<Option<String>> {
-    let mpi = &call.layer.mpi;
-    let mut magnitudes: Vec<_> = float.read(input).into_iter().map(f64::abs).collect();
-    mpi.sum_in_place(arguments.comm, &mut magnitudes)?;
-    let magnitudes = &magnitudes[offset / float as usize..];
-    let (ours, theirs, parts) =
-        (float.read(results.ours), float.read(results.theirs), call.unit / float as usize);
-    let modulus = |at: usize| theirs[at - at % parts..][..parts].iter().map(|part| part.abs()).sum::<f64>();
-    let scale = |at| match mpi.operator(arguments.op) {
-        Some(Operator::Sum) => magnitudes[at],
-        Some(Operator::Product) => 4.0 * modulus(at),
-        Some(_) => 0.0,
-        None => magnitudes[at] + 4.0 * modulus(at),
-    };
-    let agree = |at: usize| {
-        let (gap, ranks) = ((ours[at] - theirs[at]).abs(), call.communicator.size() as f64);
-        let same = ours[at] == theirs[at] || (ours[at].is_nan() && theirs[at].is_nan());
-        same || (gap.is_finite() && gap <= ranks * float.epsilon() * scale(at))
-    };
-    let first = (0..ours.len()).find(|&at| !agree(at));
-    Ok(first.map(|at| format!("element {}: fabcoll {:e}, host {:e}", at / parts, ours[at], theirs[at])))
 }

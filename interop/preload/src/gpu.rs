@@ -1,16 +1,24 @@
 //! Whether the process has loaded a GPU runtime, and so may pass addresses that only the host MPI can read.
 
-use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fabcoll_host_mpi::{Comm, Mpi, Result};
 
+use crate::objects;
+use crate::tick::{LatestTick, Tick};
+
 const RUNTIMES: &[&str] = &["libcuda.so", "libcudart", "libamdhip64", "libhsa-runtime64", "libze_loader.so"];
 
-/// The loader's count of loads when no runtime was last found, or `FOUND`.
+/// The loader's count of loads when no runtime was last found, or one of the two below.
 static CHECKED_AT: AtomicU64 = AtomicU64::new(0);
-const FOUND: u64 = u64::MAX;
+const FOUND: u64 = u64::MAX - 1;
+const IGNORED: u64 = u64::MAX;
+
+/// Takes the program's word that its collectives' buffers are in the processor's memory.
+pub fn ignore() {
+    CHECKED_AT.store(IGNORED, Relaxed);
+}
 
 /// Asks all the ranks of `comm`, collectively.
 pub fn on_any_rank(mpi: &Mpi, comm: Comm) -> Result<bool> {
@@ -19,34 +27,15 @@ pub fn on_any_rank(mpi: &Mpi, comm: Comm) -> Result<bool> {
     Ok(loaded != [0.0])
 }
 
-/// An allgather of equal blocks that also answers [`on_any_rank`], since a second collective would
-/// double what a communicator's first call waits for.
-pub fn allgather_and_ask(mpi: &Mpi, comm: Comm, mine: &[u8], all: &mut [u8]) -> Result<bool> {
-    let flagged = [mine, &[runtime_is_loaded().into()]].concat();
-    let mut gathered = vec![0; all.len() / mine.len() * flagged.len()];
-    mpi.allgather_bytes(comm, &flagged, &mut gathered)?;
-    let mut is_loaded = false;
-    for (to, from) in all.chunks_mut(mine.len()).zip(gathered.chunks(flagged.len())) {
-        let (block, flag) = from.split_at(mine.len());
-        to.copy_from_slice(block);
-        is_loaded |= flag != [0];
-    }
-    Ok(is_loaded)
-}
-
-/// Whether a buffer could lie on a GPU by now. Asking the loader takes its lock, so this asks once per tick
-/// of the kernel's clock, which is far less time than a runtime needs to load, start and allocate.
+/// Whether a buffer could lie on a GPU by now. Asking the loader takes its lock, so this asks once per tick,
+/// which is far less time than a runtime needs to load, start and allocate.
 #[inline(always)]
-pub fn may_hold_buffers() -> bool {
-    static CLEAR_AT: AtomicU64 = AtomicU64::new(u64::MAX);
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes only `now`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
-    let tick = (now.tv_sec as u64) << 30 | now.tv_nsec as u64;
-    CLEAR_AT.load(Relaxed) != tick && {
+pub fn may_hold_buffers(now: Tick) -> bool {
+    static CLEAR_AT: LatestTick = LatestTick::never();
+    !CLEAR_AT.is(now) && {
         let is_loaded = runtime_is_loaded();
         if !is_loaded {
-            CLEAR_AT.store(tick, Relaxed);
+            CLEAR_AT.set(now);
         }
         is_loaded
     }
@@ -54,32 +43,17 @@ pub fn may_hold_buffers() -> bool {
 
 /// Searches the loaded libraries only if one has been added since the last search.
 #[cold]
-fn runtime_is_loaded() -> bool {
-    unsafe extern "C" fn count_loads(info: *mut libc::dl_phdr_info, _: usize, loads: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record, and `loads` is the variable below.
-        unsafe { *loads.cast() = (*info).dlpi_adds };
-        1
-    }
-    let mut loads = 0_u64;
-    // SAFETY: the callback uses `loads` only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(count_loads), (&raw mut loads).cast()) };
+pub fn runtime_is_loaded() -> bool {
+    let loads = objects::find(|object| Some(object.loads())).unwrap_or(0);
     match CHECKED_AT.load(Relaxed) {
         FOUND => true,
-        checked if checked == loads => false,
-        _ => search(loads),
+        checked if checked == loads || checked == IGNORED => false,
+        _ => {
+            let is_runtime =
+                |name: &[u8]| RUNTIMES.iter().any(|runtime| name.starts_with(runtime.as_bytes()));
+            let found = objects::find(|object| is_runtime(object.name()).then_some(())).is_some();
+            CHECKED_AT.fetch_max(if found { FOUND } else { loads }, Relaxed);
+            found
+        }
     }
-}
-
-#[cold]
-fn search(loads: u64) -> bool {
-    unsafe extern "C" fn is_runtime(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record.
-        let path = unsafe { CStr::from_ptr((*info).dlpi_name) }.to_string_lossy();
-        let file = path.rsplit('/').next().unwrap_or_default();
-        RUNTIMES.iter().any(|runtime| file.starts_with(runtime)).into()
-    }
-    // SAFETY: the callback keeps nothing.
-    let found = unsafe { libc::dl_iterate_phdr(Some(is_runtime), std::ptr::null_mut()) } != 0;
-    CHECKED_AT.fetch_max(if found { FOUND } else { loads }, Relaxed);
-    found
 }

@@ -1,61 +1,40 @@
-//! `libfabcoll_mpi.so`: takes over the blocking collectives of an unmodified MPI program.
+//! `libfabcoll_mpi.so`: takes over the collectives of an unmodified MPI program.
 //!
-//! A call enters in `exports`, which describes it as `arguments`. `intercept` decides whether to take
-//! it, from facts that all ranks share; `buffers` then turns MPI's buffers into fabcoll's. Every other
-//! call goes back to the host MPI through `host`.
+//! The modules are in layers, and each uses only those that follow it in this table.
+//!
+//! | modules | job |
+//! |---|---|
+//! | `exports`, `narrow` | the MPI functions that the library defines |
+//! | `intercept`, `completion` | take a collective or pass it on; wait for and test requests |
+//! | `layer` | start in `MPI_Init`, and stop in `MPI_Finalize` |
+//! | `requests`, `pending`, `crosscheck`, `staging` | calls that outlive their function, or need copies |
+//! | `communicators`, `checked`, `buffers`, `operators` | turn MPI's arguments into fabcoll's |
+//! | `datatypes`, `flatten`, `rehearsal`, `arguments` | describe those arguments |
+//! | `progress`, `gpu`, `chain`, `objects`, `tick`, `outcome` | the host and the process around the layer |
+//!
+//! The host may call an error handler that throws or jumps. So the program's own call goes to the host, and
+//! an error is raised, only where the layer holds no lock and has nothing left to undo.
 
 mod arguments;
 mod buffers;
-mod code;
+mod chain;
+mod checked;
 mod communicators;
+mod completion;
 mod crosscheck;
 mod datatypes;
 mod exports;
+mod flatten;
 mod gpu;
-mod host;
 mod intercept;
 mod layer;
 mod narrow;
+mod objects;
 mod operators;
-
-/// Why the layer did not complete a call.
-#[derive(Debug, thiserror::Error)]
-enum Stop {
-    /// It is left to the host MPI, for a reason that the report shows.
-    #[error("{0}")]
-    Pass(Reason),
-    #[error(
-        "some ranks have not started libfabcoll_mpi.so; give every rank LD_PRELOAD, as in \
-         `mpirun env LD_PRELOAD=... PROGRAM`"
-    )]
-    Absentees,
-    #[error(transparent)]
-    Fabcoll(#[from] fabcoll::Error),
-    #[error(transparent)]
-    Host(Box<fabcoll_host_mpi::Error>),
-}
-
-impl From<fabcoll_host_mpi::Error> for Stop {
-    fn from(error: fabcoll_host_mpi::Error) -> Self {
-        Self::Host(Box::new(error))
-    }
-}
-
-type Result<T> = std::result::Result<T, Stop>;
-
-/// Every rank of a valid call finds the same reason, or none.
-type Reason = &'static str;
-
-const SKIPPED: Reason = "named in FABCOLL_MPI_SKIP";
-const GPU_RUNTIME: Reason = "a GPU runtime is loaded";
-const INTERCOMMUNICATOR: Reason = "intercommunicator";
-const OTHER_JOB: Reason = "ranks outside MPI_COMM_WORLD";
-const INVALID: Reason = "invalid arguments";
-const UNDEFINED_OPERATOR: Reason = "operator not defined for the datatype";
-const LARGE_ELEMENT: Reason = "user operator on very large elements";
-
-/// Writes a line to standard error in one piece, so that ranks' lines do not mix. Never panics.
-fn tell(message: impl std::fmt::Display) {
-    use std::io::Write;
-    let _ = std::io::stderr().write_all(format!("fabcoll: {message}\n").as_bytes());
-}
+mod outcome;
+mod pending;
+mod progress;
+mod rehearsal;
+mod requests;
+mod staging;
+mod tick;

@@ -2,30 +2,36 @@
 //!
 //! Programs such as mpi4py call `MPI_Allreduce_c` whenever any library defines it, as this one does.
 
+use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
 
 use fabcoll::Collective::{Alltoallv, ReduceScatterv};
-use fabcoll_host_mpi::{Comm, Datatype, Op};
+use fabcoll_base::system::lock;
+use fabcoll_host_mpi::{Comm, Datatype, Op, Request};
 
-use crate::arguments::Arguments;
-use crate::host::HostFunction;
+use crate::arguments::{Arguments, Data};
+use crate::chain::{self, Next};
 
 /// `MPI_ERR_COUNT` in every ABI.
 const COUNT_ERROR: c_int = 2;
 
-type Question = HostFunction<unsafe extern "C" fn(Comm, *mut c_int) -> c_int>;
+type Question = Next<unsafe extern "C-unwind" fn(Comm, *mut c_int) -> c_int>;
 
 // SAFETY: this and the next four are the standard's signatures.
-static RANK: Question = unsafe { HostFunction::named("PMPI_Comm_rank") };
+static RANK: Question = unsafe { Next::named("PMPI_Comm_rank") };
 // SAFETY: see `RANK`.
-static SIZE: Question = unsafe { HostFunction::named("PMPI_Comm_size") };
+static SIZE: Question = unsafe { Next::named("PMPI_Comm_size") };
 // SAFETY: see `RANK`.
-static REMOTE_SIZE: Question = unsafe { HostFunction::named("PMPI_Comm_remote_size") };
+static REMOTE_SIZE: Question = unsafe { Next::named("PMPI_Comm_remote_size") };
 // SAFETY: see `RANK`.
-static IS_INTER: Question = unsafe { HostFunction::named("PMPI_Comm_test_inter") };
-static RAISE: HostFunction<unsafe extern "C" fn(Comm, c_int) -> c_int> =
+static IS_INTER: Question = unsafe { Next::named("PMPI_Comm_test_inter") };
+static RAISE: Next<unsafe extern "C-unwind" fn(Comm, c_int) -> c_int> =
     // SAFETY: see `RANK`.
-    unsafe { HostFunction::named("PMPI_Comm_call_errhandler") };
+    unsafe { Next::named("PMPI_Comm_call_errhandler") };
+
+/// The host may read a call's lists until its request is freed, so they stay until it reuses that handle.
+static KEPT: Mutex<BTreeMap<usize, Vec<Vec<c_int>>>> = Mutex::new(BTreeMap::new());
 
 /// Holds one call's narrowed lists.
 pub struct Narrowing<'a> {
@@ -40,13 +46,23 @@ impl<'a> Narrowing<'a> {
     }
 
     /// Makes the classic call, unless a number did not fit.
-    pub fn finish(self, call: impl FnOnce() -> c_int) -> c_int {
-        if !self.overflowed {
-            return call();
+    ///
+    /// # Safety
+    /// `request` is null, or where the call leaves its request.
+    pub unsafe fn finish(self, request: *mut Request, call: impl FnOnce() -> c_int) -> c_int {
+        if self.overflowed {
+            // SAFETY: it takes no pointers.
+            unsafe { RAISE.required()(self.arguments.comm, COUNT_ERROR) };
+            return COUNT_ERROR;
         }
-        // SAFETY: it takes no pointers.
-        unsafe { RAISE.required()(self.arguments.comm, COUNT_ERROR) };
-        COUNT_ERROR
+        let code = call();
+        match chain::mpi() {
+            _ if code != 0 || request.is_null() => {}
+            // SAFETY: the call has written the handle.
+            Ok(mpi) => drop(lock(&KEPT).insert(unsafe { mpi.abi().read_handle(request, 0) }, self.lists)),
+            Err(_) => std::mem::forget(self.lists),
+        }
+        code
     }
 
     fn number(&mut self, large: i64) -> c_int {
@@ -56,7 +72,8 @@ impl<'a> Narrowing<'a> {
 
     /// How many entries of `list` MPI reads on this rank.
     fn entries(&self, list: *const i64) -> usize {
-        let Arguments { collective, comm, root, send, .. } = *self.arguments;
+        let Arguments { function, comm, data: Data { root, send, recv, .. }, .. } = *self.arguments;
+        let collective = function.collective;
         let ask = |question: &Question| {
             let mut answer = 0;
             // SAFETY: each question writes one `int`.
@@ -68,7 +85,7 @@ impl<'a> Narrowing<'a> {
         // `MPI_IN_PLACE` is 1 or -1, and makes an alltoallv's send lists meaningless.
         let replaced = collective == Alltoallv
             && (send.address as isize).unsigned_abs() == 1
-            && !self.arguments.recv.uses(list);
+            && !recv.lists().contains(&Some(list.into()));
         if list.is_null() || replaced || (collective.has_root() && !at_root) {
             return 0;
         }
@@ -118,4 +135,4 @@ macro_rules! unchanged {
     )*};
 }
 
-unchanged!(*mut c_void, c_int, Comm, Datatype, Op);
+unchanged!(*mut c_void, *const Datatype, c_int, usize, Comm, Datatype, Op);

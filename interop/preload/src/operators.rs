@@ -2,16 +2,19 @@
 //! otherwise the host's `MPI_Reduce_local`.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Arc;
 
 use fabcoll::raw::Reduction;
 use fabcoll_host_mpi::{self as host, Datatype, Mpi, Operator, Shape};
 
-use crate::datatypes::Description;
-use crate::layer::Layer;
-use crate::{INVALID, LARGE_ELEMENT, Result, Stop, UNDEFINED_OPERATOR};
+use crate::datatypes::{self, Description, Lease};
+use crate::outcome::{INVALID, LARGE_ELEMENT, Result, Stop, UNDEFINED_OPERATOR};
 
 /// An element cannot be cut into segments, so a longer one would defeat pipelining.
 const LONGEST_ELEMENT: usize = 16 << 10;
+
+/// The most memory that unpacked operands span at once, unless one element spans more.
+const UNPACKED_BYTES: usize = 64 << 10;
 
 /// Programs alternate between a few operators.
 const REMEMBERED: usize = 4;
@@ -19,9 +22,9 @@ const REMEMBERED: usize = 4;
 /// The operators of a communicator's latest reductions.
 #[derive(Default)]
 pub struct LatestOperators {
-    /// What each of `bound` is for. Only predefined pairs are named, since ScaLAPACK creates and frees an
-    /// operator around each reduction: another is bound at `next` for one call.
-    handles: [Option<(host::Op, Datatype)>; REMEMBERED],
+    /// What each of `bound` is for. A user's operator is never named, since nothing tells when its handle
+    /// is reused: it is bound at `next` for one call.
+    keys: [(host::Op, Lease); REMEMBERED],
     bound: [Option<Bound>; REMEMBERED],
     next: usize,
 }
@@ -29,25 +32,27 @@ pub struct LatestOperators {
 /// An operator for one datatype.
 pub struct Bound {
     pub reduction: Reduction,
-    /// The shape in which elements must reach it.
-    pub shape: Shape,
-    is_lasting: bool,
+    /// The form in which elements must reach it.
+    pub datatype: Arc<Description>,
+    /// Whether applying it calls the host, which only the program's own threads may.
+    pub needs_host: bool,
 }
 
 impl LatestOperators {
     #[inline(always)]
-    pub fn bind(&mut self, layer: &'static Layer, op: host::Op, datatype: Datatype) -> Result<&Bound> {
-        let handles = Some((op, datatype));
-        let index = self.handles.iter().position(|known| *known == handles).unwrap_or_else(|| {
-            (self.handles[self.next], self.bound[self.next]) = (None, None);
+    pub fn bind(&mut self, mpi: &'static Mpi, op: host::Op, datatype: Datatype) -> Result<&Bound> {
+        let key = (op, Lease::now(datatype));
+        let index = self.keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+            (self.keys[self.next], self.bound[self.next]) = Default::default();
             self.next
         });
         Ok(match &mut self.bound[index] {
             Some(bound) => bound,
             none => {
-                let bound = none.insert(bind(layer, op, datatype)?);
-                if bound.is_lasting {
-                    (self.handles[index], self.next) = (handles, (index + 1) % REMEMBERED);
+                let (datatype, lease) = datatypes::describe(mpi, datatype)?;
+                let bound = none.insert(bind(mpi, op, datatype)?);
+                if mpi.operator(op).is_some() {
+                    (self.keys[index], self.next) = ((op, lease), (index + 1) % REMEMBERED);
                 }
                 bound
             }
@@ -56,20 +61,21 @@ impl LatestOperators {
 }
 
 #[inline(never)]
-fn bind(Layer { mpi, datatypes, .. }: &'static Layer, op: host::Op, datatype: Datatype) -> Result<Bound> {
-    let Description { shape, element, .. } = datatypes.describe(mpi, datatype)?;
-    Ok(match (mpi.operator(op), element) {
-        (Some(operator), Some(element)) => Bound {
-            reduction: Reduction::builtin(element, builtin(operator))
-                .map_err(|_| Stop::Pass(UNDEFINED_OPERATOR))?,
-            // A pair's padding travels with it.
-            shape: Shape { size: element.size(), dense: true, ..shape },
-            is_lasting: true,
-        },
-        (operator, _) => {
-            Bound { reduction: through_host(mpi, op, operator.is_some(), shape)?, shape, is_lasting: false }
-        }
-    })
+fn bind(mpi: &'static Mpi, op: host::Op, datatype: Arc<Description>) -> Result<Bound> {
+    if !mpi.reduces(op) || datatype.shape.size == 0 {
+        return Err(Stop::Pass(INVALID));
+    }
+    let Some(operator) = mpi.operator(op) else {
+        return through_host(mpi, op, mpi.is_commutative(op)?, datatype);
+    };
+    let is_plain = datatype.is_predefined || datatype.element.is_some();
+    if !is_plain || !datatype.accepts(mpi, operator) {
+        return Err(Stop::Pass(UNDEFINED_OPERATOR));
+    }
+    let Some(element) = datatype.element else { return through_host(mpi, op, true, datatype) };
+    let reduction =
+        Reduction::builtin(element, builtin(operator)).map_err(|_| Stop::Pass(UNDEFINED_OPERATOR))?;
+    Ok(Bound { reduction, datatype: datatype.padded.clone().unwrap_or(datatype), needs_host: false })
 }
 
 fn builtin(operator: Operator) -> fabcoll::Op {
@@ -90,39 +96,52 @@ fn builtin(operator: Operator) -> fabcoll::Op {
     }
 }
 
-fn through_host(mpi: &'static Mpi, op: host::Op, predefined: bool, shape: Shape) -> Result<Reduction> {
-    if !mpi.reduces(op) || shape.size == 0 {
-        return Err(Stop::Pass(INVALID));
-    }
-    if predefined && !mpi.is_predefined(shape.datatype)? {
-        return Err(Stop::Pass(UNDEFINED_OPERATOR));
-    }
-    if shape.size > LONGEST_ELEMENT {
+fn through_host(
+    mpi: &'static Mpi,
+    op: host::Op,
+    commutes: bool,
+    datatype: Arc<Description>,
+) -> Result<Bound> {
+    let (size, operands) = (datatype.shape.size, datatype.clone());
+    if size > LONGEST_ELEMENT {
         return Err(Stop::Pass(LARGE_ELEMENT));
     }
-    Ok(Reduction::user(shape.size, predefined || mpi.is_commutative(op)?, move |left, right| {
-        if let Err(error) = combine(mpi, op, &shape, left, right) {
+    let reduction = Reduction::user(size, commutes, move |left, right| {
+        if let Err(error) = combine(mpi, op, &operands, left, right) {
             // Unwinding is how an operator fails its call; this way prints no panic message.
             std::panic::resume_unwind(Box::new(error.to_string()));
         }
-    }))
+    });
+    Ok(Bound { reduction, datatype, needs_host: true })
 }
 
 /// Applies the operator to packed elements.
-fn combine(mpi: &Mpi, op: host::Op, shape: &Shape, left: &[u8], right: &mut [u8]) -> host::Result<()> {
-    let count = left.len() / shape.size;
-    // SAFETY: both operands hold `count` elements: as they are if dense, else once unpacked.
+fn combine(
+    mpi: &Mpi,
+    op: host::Op,
+    datatype: &Description,
+    left: &[u8],
+    right: &mut [u8],
+) -> host::Result<()> {
+    let shape = &datatype.shape;
+    // SAFETY: both operands hold whole elements: as they are if dense, else once unpacked.
     unsafe {
-        let reduce = |left, right| mpi.reduce_local(left, right, count as c_int, shape.datatype, op);
-        if shape.dense {
-            return reduce(left.as_ptr().cast(), right.as_mut_ptr().cast());
+        let reduce = |left, right, bytes| {
+            mpi.reduce_local(left, right, (bytes / shape.size) as c_int, shape.datatype, op)
+        };
+        if datatype.layouts.as_ref().is_some_and(|layouts| layouts.array.as_run() == Some(0)) {
+            return reduce(left.as_ptr().cast(), right.as_mut_ptr().cast(), left.len());
         }
+        let count = (UNPACKED_BYTES / shape.extent.unsigned_abs().max(1)).clamp(1, left.len() / shape.size);
         let (unpacked_left, unpacked_right) = (Unpacked::new(shape, count), Unpacked::new(shape, count));
-        mpi.unpack(shape, left, unpacked_left.address)?;
-        mpi.unpack(shape, right, unpacked_right.address)?;
-        reduce(unpacked_left.address, unpacked_right.address)?;
-        mpi.pack(shape, unpacked_right.address, right)
+        for (left, right) in left.chunks(count * shape.size).zip(right.chunks_mut(count * shape.size)) {
+            datatype.unpack(mpi, left, unpacked_left.address)?;
+            datatype.unpack(mpi, right, unpacked_right.address)?;
+            reduce(unpacked_left.address, unpacked_right.address, left.len())?;
+            datatype.pack(mpi, unpacked_right.address, right)?;
+        }
     }
+    Ok(())
 }
 
 /// Room for elements in their datatype's own layout.

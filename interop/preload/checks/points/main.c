@@ -1,15 +1,16 @@
+#include "points.h"
+
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "points.h"
-
 int world_rank, world_size;
 
 static struct {
-    const char *collective;
+    const char *function;
     long calls[2];
-} tallies[16];
+} tallies[64];
 static pthread_mutex_t tallies_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void fail(const char *file, int line, const char *condition) {
@@ -17,31 +18,40 @@ void fail(const char *file, int line, const char *condition) {
     exit(1);
 }
 
-void tally(const char *collective, int passed) {
+void tally(const char *function, int passed) {
     pthread_mutex_lock(&tallies_lock);
     int i = 0;
-    while (tallies[i].collective && strcmp(tallies[i].collective, collective) != 0) i++;
-    tallies[i].collective = collective;
+    while (tallies[i].function && strcmp(tallies[i].function, function) != 0) i++;
+    tallies[i].function = function;
     tallies[i].calls[passed]++;
     pthread_mutex_unlock(&tallies_lock);
 }
 
-#define SCENARIO(name) {#name, name}
+void *host_function(const char *name) {
+    Dl_info host;
+    REQUIRE(dladdr(dlsym(RTLD_NEXT, "PMPI_Comm_rank"), &host));
+    void *function = dlsym(dlopen(host.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
+    REQUIRE(function);
+    return function;
+}
+
+void require_size_by_allreduce(MPI_Comm comm, int passed) {
+    int size, sum = 1;
+    MPI_Comm_size(comm, &size);
+    tally("allreduce", passed);
+    REQUIRE(MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS);
+    REQUIRE(sum == size);
+}
+
+#define SCENARIO(name) {#name, name},
 static const struct {
     const char *name;
     void (*run)(void);
-} scenarios[] = {
-    SCENARIO(data_movement), SCENARIO(unusual_datatypes),     SCENARIO(reductions),
-    SCENARIO(operators),     SCENARIO(large_counts),          SCENARIO(communicators),
-    SCENARIO(pending_send),  SCENARIO(threads),               SCENARIO(file_output),
-    SCENARIO(disagreement),  SCENARIO(call_during_finalize),  SCENARIO(invalid_arguments),
-    SCENARIO(skipped),       SCENARIO(gpu_before_first_call), SCENARIO(gpu_after_first_call),
-    SCENARIO(erratic_operator), SCENARIO(call_during_free),   SCENARIO(unpackable_element),
-    SCENARIO(reused_handles), {NULL, NULL},
-};
+} scenarios[] = {SCENARIOS(SCENARIO){NULL, NULL}};
 
 int main(int argc, char **argv) {
     REQUIRE(argc > 1);
+    if (strcmp(argv[1], "float_traps") == 0) feenableexcept(TRAPS);
     if (strcmp(argv[1], "threads") == 0) {
         int provided;
         MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
@@ -51,7 +61,7 @@ int main(int argc, char **argv) {
     }
     MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
     MPI_Comm_size(MPI_COMM_WORLD, &world_size);
-    REQUIRE(world_size >= 2 && world_size <= 8);
+    REQUIRE(world_size >= 2 && world_size <= MAX_RANKS);
     for (int arg = 1; arg < argc; arg++) {
         int i = 0;
         while (scenarios[i].name && strcmp(scenarios[i].name, argv[arg]) != 0) i++;
@@ -60,8 +70,8 @@ int main(int argc, char **argv) {
     }
     MPI_Finalize();
     if (world_rank != 0) return 0;
-    for (int i = 0; i < 16 && tallies[i].collective; i++)
-        printf("expect: %s handled=%ld passed=%ld\n", tallies[i].collective, tallies[i].calls[0],
+    for (int i = 0; tallies[i].function; i++)
+        printf("expect: %s handled=%ld passed=%ld\n", tallies[i].function, tallies[i].calls[0],
                tallies[i].calls[1]);
     puts("finished");
     return 0;

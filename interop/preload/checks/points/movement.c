@@ -1,7 +1,9 @@
 /* The collectives that only move data, with ranks describing the same data in different ways. */
 #include "points.h"
 
-enum { UNTOUCHED = -1, MAX_RANKS = 8 };
+#include <sys/resource.h>
+
+enum { UNTOUCHED = -1 };
 
 /* An array of ints as one rank sees it: adjacent, or with a hole after each. */
 typedef struct {
@@ -176,4 +178,67 @@ void unusual_datatypes(void) {
     TAKEN("alltoallv",
           MPI_Alltoallv(&world_rank, ones, zeros, MPI_INT, last, ones, backwards, MPI_INT, MPI_COMM_WORLD));
     for (int r = 0; r < world_size; r++) REQUIRE(last[-r] == r);
+}
+
+/* It is nested too deeply to flatten, so the host packs it. */
+void deep_datatype(void) {
+    MPI_Datatype type, outer, types[MAX_RANKS], ints[MAX_RANKS];
+    MPI_Request request;
+    int sent[3] = {world_rank, UNTOUCHED, 7}, got[2 * MAX_RANKS], ones[MAX_RANKS], twos[MAX_RANKS];
+    int zeros[MAX_RANKS] = {0}, offsets[MAX_RANKS];
+    MPI_Type_vector(2, 1, 2, MPI_INT, &type);
+    for (int depth = 0; depth < 100; depth++, type = outer) {
+        MPI_Type_contiguous(1, type, &outer);
+        MPI_Type_free(&type);
+    }
+    MPI_Type_commit(&type);
+    for (int r = 0; r < world_size; r++)
+        ones[r] = 1, twos[r] = 2, offsets[r] = 2 * r * sizeof(int), types[r] = type, ints[r] = MPI_INT;
+    TAKEN("alltoallw", MPI_Alltoallw(sent, ones, zeros, types, got, twos, offsets, ints, MPI_COMM_WORLD));
+    for (int r = 0; r < world_size; r++) REQUIRE(got[2 * r] == r && got[2 * r + 1] == 7);
+    TAKEN("ibcast", MPI_Ibcast(sent, 1, type, 1, MPI_COMM_WORLD, &request));
+    MPI_Type_free(&type);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    REQUIRE(sent[0] == 1 && sent[1] == UNTOUCHED);
+}
+
+/* One element of over 2 GiB. The root sends the same MiB again and again, and the others need no holes. */
+void huge_element(void) {
+    enum { MIB = 1 << 20, COPIES = 2049 };
+    MPI_Datatype mib, type;
+    char *data = calloc(world_rank ? COPIES : 1, MIB);
+    REQUIRE(data);
+    MPI_Type_contiguous(MIB, MPI_BYTE, &mib);
+    if (world_rank == 0) MPI_Type_vector(COPIES, 1, 0, mib, &type), data[MIB - 1] = 5;
+    else
+        MPI_Type_create_struct(2, (int[]){COPIES - 1, MIB}, (MPI_Aint[]){0, (COPIES - 1L) * MIB},
+                               (MPI_Datatype[]){mib, MPI_BYTE}, &type);
+    MPI_Type_commit(&type);
+    TAKEN("bcast", MPI_Bcast(data, 1, type, 0, MPI_COMM_WORLD));
+    for (long copy = 1; copy <= COPIES && world_rank; copy++) REQUIRE(data[copy * MIB - 1] == 5);
+    MPI_Type_free(&type);
+    MPI_Type_free(&mib);
+    free(data);
+}
+
+static long peak_mib(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss >> 10;
+}
+
+/* 64 MiB of every other row travel with no packed copy. It must come before any scenario that needs more. */
+void little_memory(void) {
+    enum { ROWS = 1 << 17, ROW = 128 };
+    MPI_Datatype rows;
+    int(*table)[2][ROW] = malloc(ROWS * sizeof *table);
+    for (int i = 0; i < ROWS * 2 * ROW; i++) ((int *)table)[i] = world_rank;
+    MPI_Type_vector(ROWS, ROW, 2 * ROW, MPI_INT, &rows);
+    MPI_Type_commit(&rows);
+    long before = peak_mib();
+    TAKEN("bcast", MPI_Bcast(table, 1, rows, 0, MPI_COMM_WORLD));
+    REQUIRE(peak_mib() - before < 32);
+    for (int i = 0; i < ROWS; i++) REQUIRE(table[i][0][i % ROW] == 0 && table[i][1][i % ROW] == world_rank);
+    MPI_Type_free(&rows);
+    free(table);
 }

@@ -1,9 +1,9 @@
 /* The reducing collectives, with predefined and user operators. */
+#include "points.h"
+
 #include <complex.h>
 #include <stdbool.h>
 #include <string.h>
-
-#include "points.h"
 
 /* The map x -> scale * x + shift. Composition does not commute. */
 typedef struct {
@@ -98,7 +98,7 @@ void reductions(void) {
         REQUIRE(got == wanted);                                                              \
     } while (0)
 
-static void add_ints(void *left, void *right, int *count, MPI_Datatype *type) {
+void add_ints(void *left, void *right, int *count, MPI_Datatype *type) {
     int size;
     MPI_Type_size(*type, &size);
     for (size_t i = 0; i < *count * (size / sizeof(int)); i++) ((int *)right)[i] += ((int *)left)[i];
@@ -117,33 +117,6 @@ static void one_large_element(void) {
     for (int i = 0; i < INTS; i++) REQUIRE(data[i] == i * world_size);
     MPI_Op_free(&add);
     MPI_Type_free(&large);
-}
-
-static void multiply_ints(void *left, void *right, int *count, MPI_Datatype *type) {
-    int size;
-    MPI_Type_size(*type, &size);
-    for (size_t i = 0; i < *count * (size / sizeof(int)); i++) ((int *)right)[i] *= ((int *)left)[i];
-}
-
-/* MPI gives a freed handle to the next operator or datatype, which must not pass for the last one. */
-void reused_handles(void) {
-    for (int round = 0; round < 6; round++) {
-        int length = 1 + round % 3, data[4] = {3, 3, 3, 3}, wanted = 3;
-        MPI_Datatype type;
-        MPI_Op op;
-        MPI_Type_contiguous(length, MPI_INT, &type);
-        MPI_Type_commit(&type);
-        MPI_Op_create(round % 2 ? multiply_ints : add_ints, 1, &op);
-        for (int r = 1; r < world_size; r++) wanted = round % 2 ? wanted * 3 : wanted + 3;
-        TAKEN("allreduce", MPI_Allreduce(MPI_IN_PLACE, data, 1, type, op, MPI_COMM_WORLD));
-        TAKEN("allreduce", MPI_Allreduce(MPI_IN_PLACE, data + 3, 1, MPI_INT, op, MPI_COMM_WORLD));
-        for (int i = 0; i < 4; i++) REQUIRE(data[i] == (i < length || i == 3 ? wanted : 3));
-        for (int i = 0; i < 4; i++) data[i] = world_rank;
-        TAKEN("bcast", MPI_Bcast(data, 1, type, 0, MPI_COMM_WORLD));
-        for (int i = 0; i < 4; i++) REQUIRE(data[i] == (i < length ? 0 : world_rank));
-        MPI_Op_free(&op);
-        MPI_Type_free(&type);
-    }
 }
 
 void operators(void) {
@@ -200,4 +173,60 @@ void large_counts(void) {
     REQUIRE(sum == 1);
     MPI_Type_free(&wide);
 #endif
+}
+
+/* What C leaves as padding in a pair may be another variable, and an in-place call has the rest of its buffer. */
+void beside_the_result(void) {
+    enum { PAIRS = 3000, MARK = 77 };
+    static struct {
+        double value;
+        int rank, other;
+    } longs[2][PAIRS];
+    static struct {
+        short value, other;
+        int rank;
+    } shorts[PAIRS];
+    MPI_Request request;
+    for (int i = 0; i < PAIRS; i++) {
+        longs[0][i].value = shorts[i].value = (i + world_rank) % world_size;
+        longs[0][i].rank = shorts[i].rank = world_rank;
+        longs[1][i].other = shorts[i].other = MARK;
+    }
+    TAKEN("allreduce", MPI_Allreduce(longs[0], longs[1], PAIRS, MPI_DOUBLE_INT, MPI_MINLOC, MPI_COMM_WORLD));
+    TAKEN("iallreduce", MPI_Iallreduce(MPI_IN_PLACE, shorts, PAIRS, MPI_SHORT_INT, MPI_MINLOC, MPI_COMM_WORLD, &request));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < PAIRS; i++) {
+        REQUIRE(longs[1][i].value == 0 && (i + longs[1][i].rank) % world_size == 0 && longs[1][i].other == MARK);
+        REQUIRE(shorts[i].value == 0 && (i + shorts[i].rank) % world_size == 0 && shorts[i].other == MARK);
+    }
+
+    int counts[MAX_RANKS], buffer[MAX_RANKS * MAX_RANKS], first = world_rank * (world_rank + 1) / 2;
+    for (int r = 0; r < MAX_RANKS; r++) counts[r] = r + 1;
+    for (int i = 0; i < MAX_RANKS * MAX_RANKS; i++) buffer[i] = 100 * i + world_rank;
+    TAKEN("reduce_scatterv", MPI_Reduce_scatter(MPI_IN_PLACE, buffer, counts, MPI_INT, MPI_MIN, MPI_COMM_WORLD));
+    for (int i = 0; i < MAX_RANKS * MAX_RANKS; i++)
+        REQUIRE(buffer[i] == (i <= world_rank ? 100 * (first + i) : 100 * i + world_rank));
+}
+
+static void never_the_same(void *left, void *right, int *count, MPI_Datatype *type) {
+    static int calls;
+    (void)left, (void)type;
+    for (int i = 0; i < *count; i++) ((double *)right)[i] = ++calls * 100 + world_rank;
+}
+
+/* Gives FABCOLL_CROSSCHECK something to find. */
+void erratic_operator(void) {
+    MPI_Op erratic;
+    double x = 0;
+    MPI_Op_create(never_the_same, 1, &erratic);
+    TAKEN("allreduce", MPI_Allreduce(MPI_IN_PLACE, &x, 1, MPI_DOUBLE, erratic, MPI_COMM_WORLD));
+    MPI_Op_free(&erratic);
+
+    /* The root changes its buffer while the call is open, after the others have their data. */
+    static int late[1];
+    MPI_Request request;
+    TAKEN("ibcast", MPI_Ibcast(late, 1, MPI_INT, 0, MPI_COMM_WORLD, &request));
+    if (world_rank == 0) MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE), late[0]++;
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (world_rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
 }

@@ -1,0 +1,154 @@
+//! Checks a call's arguments, before the layer commits to it. Nothing here involves another rank.
+
+use fabcoll::Collective::*;
+use fabcoll::raw::Call;
+use fabcoll_host_mpi::Mpi;
+
+use crate::arguments::{Arguments, Data, Form, Roles, Side};
+use crate::buffers::{LatestBuffer, Region};
+use crate::datatypes;
+use crate::operators::{Bound, LatestOperators};
+use crate::outcome::{HOST_OPERATOR, INVALID, Result, Stop};
+use crate::rehearsal::Trial;
+
+/// A rank's place in a communicator, and what its latest call there worked out.
+#[derive(Default)]
+pub struct Checker {
+    pub rank: usize,
+    pub ranks: usize,
+    operators: LatestOperators,
+    /// The input and the output.
+    buffers: [LatestBuffer; 2],
+}
+
+/// A call that the layer can take.
+#[derive(Clone, Copy)]
+pub struct Checked<'a> {
+    pub mpi: &'static Mpi,
+    pub arguments: Arguments,
+    pub rank: usize,
+    pub ranks: usize,
+    pub roles: Roles,
+    pub bound: Option<&'a Bound>,
+    pub input: Option<Region<'a>>,
+    pub output: Region<'a>,
+    /// Whether the input and the output may share memory. MPI forbids that, but hosts tolerate it and
+    /// programs do it.
+    pub overlaps: bool,
+}
+
+impl Checker {
+    pub fn new(rank: usize, ranks: usize) -> Self {
+        Self { rank, ranks, ..Self::default() }
+    }
+
+    /// # Safety
+    /// The lists that count on this rank are null or have an entry per rank.
+    #[inline(always)]
+    pub unsafe fn check(&mut self, mpi: &'static Mpi, arguments: &Arguments) -> Result<Checked<'_>> {
+        let Self { rank, ranks, ref mut operators, buffers: [ref mut latest_input, ref mut latest_output] } =
+            *self;
+        let Arguments { function, request, data, .. } = *arguments;
+        let is_blocking = function.form == Form::Blocking;
+        if data.root as usize >= ranks || !is_blocking && request.is_null() {
+            return Err(Stop::Pass(INVALID));
+        }
+        let bound = match function.collective.reduces() {
+            true => Some(operators.bind(mpi, data.op, data.send.datatype)?),
+            false => None,
+        };
+        // It would stop whenever the program is blocked in the host, where the host's own call would not.
+        if !is_blocking && bound.is_some_and(|bound| bound.needs_host) {
+            return Err(Stop::Pass(HOST_OPERATOR));
+        }
+        let reduced = bound.map(|bound| &*bound.datatype);
+        // SAFETY: the caller vouches for the lists.
+        let (roles, input, output) = unsafe {
+            let roles = arguments.roles(rank, mpi.in_place());
+            let input = match &roles.input {
+                Some(side) => Some(Region::new(mpi, side, reduced, ranks, latest_input)?),
+                None => None,
+            };
+            (roles, input, Region::new(mpi, &roles.output, reduced, ranks, latest_output)?)
+        };
+        let (mut overlaps, mut is_doubtful) = (false, output.doubtful.is_some());
+        if let Some(input) = &input {
+            // Such blocks are equal on all ranks, so this is a mistake that they all make.
+            let blocks = if function.collective == Allgather { ranks } else { 1 };
+            if matches!(function.collective, Allgather | Alltoall)
+                && input.bytes.checked_mul(blocks) != Some(output.bytes)
+            {
+                return Err(Stop::Pass(INVALID));
+            }
+            let is_one_buffer =
+                roles.is_folded || data.send.address == data.recv.address && !data.send.address.is_null();
+            overlaps = input.bytes > 0 && output.bytes > 0 && (is_one_buffer || input.meets(&output));
+            is_doubtful |= input.doubtful.is_some() || overlaps && !roles.is_folded;
+        }
+        let call = Checked { mpi, arguments: *arguments, rank, ranks, roles, bound, input, output, overlaps };
+        // SAFETY: the lists have just been checked.
+        if is_doubtful && unsafe { { call }.would_be_refused()? } {
+            return Err(Stop::Pass(INVALID));
+        }
+        Ok(call)
+    }
+}
+
+impl<'a> Checked<'a> {
+    /// Whether fabcoll cannot work in the program's own buffers.
+    #[inline(always)]
+    pub fn needs_copies(&self) -> bool {
+        self.overlaps || self.output.needs_host || self.input.is_some_and(|input| input.needs_host)
+    }
+
+    /// The call on the program's own buffers.
+    #[inline(always)]
+    pub fn raw(&self) -> Call<'a> {
+        Call {
+            collective: self.arguments.function.collective,
+            root: self.arguments.data.root as usize,
+            element: self.bound.map_or(1, |bound| bound.datatype.shape.size),
+            reduction: self.bound.map(|bound| &bound.reduction),
+            input: self.input.map(|input| input.buffer),
+            output: self.output.buffer,
+        }
+    }
+
+    #[cold]
+    unsafe fn would_be_refused(&self) -> Result<bool> {
+        let (mpi, function) = (self.mpi, self.arguments.function);
+        let usual = Trial { is_typed: function.is_typed, ..Trial::of(mpi, function.collective) };
+        let trial = match self.output.doubtful.or(self.input.and_then(|input| input.doubtful)) {
+            Some(datatype) => Trial { datatype, count: 0, ..usual },
+            // SAFETY: the caller vouches for the lists.
+            None if unsafe { self.is_aliased()? } => {
+                // SAFETY: as above.
+                let count = unsafe { self.arguments.data.send.count_of(self.rank) }.clamp(0, 2) as _;
+                Trial { is_aliased: true, count, ..usual }
+            }
+            None => return Ok(false),
+        };
+        Ok(!trial.is_accepted(mpi))
+    }
+
+    /// Whether the buffers overlap in the one way that hosts look for: `MPI_IN_PLACE` was meant.
+    unsafe fn is_aliased(&self) -> Result<bool> {
+        let Data { send, recv, .. } = self.arguments.data;
+        // SAFETY: the caller vouches for the lists.
+        let (is_as_long, own_block) = unsafe {
+            let own_block = |side: Side| -> Result<_> {
+                let extent = datatypes::describe(self.mpi, side.datatype)?.0.shape.extent;
+                Ok(side.address.wrapping_byte_offset(extent.wrapping_mul(side.start_of(self.rank) as isize)))
+            };
+            (send.count_of(self.rank) == recv.count_of(self.rank), own_block)
+        };
+        Ok(send.datatype == recv.datatype
+            && is_as_long
+            && match self.arguments.function.collective {
+                Allgather | Allgatherv | Gather | Gatherv | Scatter | Scatterv => {
+                    own_block(send)? == own_block(recv)?
+                }
+                _ => send.address == recv.address && send.lists()[0] == recv.lists()[0],
+            })
+    }
+}
