@@ -1,21 +1,52 @@
 # shellcheck shell=bash
-# Debian's LAMMPS, HPCC and Quantum ESPRESSO on small inputs, for ci/checks/applications and
-# ci/preload-timings. Source it after ci/interop.sh.
+# Debian's LAMMPS, HPCC, Quantum ESPRESSO, PETSc, mpi4py-fft and CP2K on small inputs, for
+# ci/checks/applications and ci/preload-timings. Source it after ci/interop.sh.
 
 APPLICATION_INPUTS=$ROOT/interop/preload/checks/applications
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 need_applications() {
   need_peer ompi4
-  need_debian lammps hpcc quantum-espresso quantum-espresso-data
+  need_debian lammps hpcc quantum-espresso quantum-espresso-data libpetsc-real3.18-dev python3-mpi4py-fft \
+    cp2k cp2k-data
+}
+
+keep_result() {
+  printed '^result: '
+  sed -n 's/^result: //p' output >result
 }
 
 # Each of these takes HOSTS RANKS [NAME=VALUE...], and leaves its figures in the file `result`.
 
 lammps() {
   on_hosts ompi4 "$1" "$2" env "${@:3}" lmp -log none -in "$APPLICATION_INPUTS/melt.lammps"
-  printed '^result: '
-  sed -n 's/^result: //p' output >result
+  keep_result
+}
+
+petsc_cg() { petsc cg "$@"; }
+
+petsc_pipecg() { petsc pipecg "$@"; }
+
+# petsc METHOD HOSTS RANKS [NAME=VALUE...]
+petsc() {
+  local flags
+  read -ra flags <<<"$(pkg-config --cflags --libs PETSc)"
+  [[ -x poisson ]] || mpicc.openmpi -O1 "$APPLICATION_INPUTS/poisson.c" "${flags[@]}" -o poisson
+  on_hosts ompi4 "$2" "$3" env "${@:4}" ./poisson -ksp_type "$1"
+  keep_result
+}
+
+# The package is for Debian's own Python.
+mpi4py_fft() {
+  on_hosts ompi4 "$1" "$2" env "${@:3}" /usr/bin/python3 "$APPLICATION_INPUTS/transform.py" 128 10
+  keep_result
+}
+
+cp2k() {
+  on_hosts ompi4 "$1" "$2" env "${@:3}" cp2k.psmp -i "$APPLICATION_INPUTS/dimer.cp2k"
+  printed 'SCF run converged'
+  printed 'ENERGY\| Total'
+  awk '/ENERGY\| Total/ { print $NF }' output >result
 }
 
 # The figure is HPCC's own verdict.
