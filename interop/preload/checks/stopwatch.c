@@ -11,7 +11,7 @@
 #define COLLECTIVES(X)                                                                                   \
     X(Barrier, a1) X(Bcast, a5) X(Reduce, a7) X(Allreduce, a6) X(Allgather, a7) X(Allgatherv, a8)        \
     X(Gather, a8) X(Gatherv, a9) X(Scatter, a8) X(Scatterv, a9) X(Alltoall, a7) X(Alltoallv, a9)         \
-    X(Reduce_scatter_block, a6) X(Reduce_scatter, a6) X(Scan, a6) X(Exscan, a6)
+    X(Alltoallw, a9) X(Reduce_scatter_block, a6) X(Reduce_scatter, a6) X(Scan, a6) X(Exscan, a6)
 
 enum { MOST_CALLS = 1 << 20 };
 static struct Call {
