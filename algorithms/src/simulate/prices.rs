@@ -2,7 +2,7 @@
 
 use crate::cost::Price;
 use crate::job::{Node, Wiring};
-use crate::plan::Operand;
+use crate::plan::{Operand, Span};
 use crate::{Layout, Model};
 
 #[derive(Clone, Copy)]
@@ -103,7 +103,7 @@ impl Prices<'_> {
         let delivered = reductions > 0 || !is_staged && received > 0;
         let copies = writes.saturating_sub(usize::from(delivered))
             + if is_staged { copies_in } else { 0 }
-            + usize::from(self.must_pack(node, segment));
+            + self.packed_operands(node, segment);
         let writing = reductions as f64 / model.reduce_bandwidth + copies as f64 / model.copy_bandwidth;
         let start = model.step + if publishes { model.slot_start(bytes) } else { 0.0 };
         self.on_shared_core(start + reading + bytes * (writing + (copies_in + received) as f64 * pinning))
@@ -114,29 +114,28 @@ impl Prices<'_> {
         self.model.hand_off * distance / 4.0
     }
 
-    /// The network carries contiguous bytes, so scattered blocks are copied on their way in or out.
-    fn must_pack(&self, node: &Node, segment: usize) -> bool {
+    /// Reductions and the network take contiguous bytes, so scattered blocks are copied on their way in or out.
+    fn packed_operands(&self, node: &Node, segment: usize) -> usize {
+        if node.step.sources.len() > 1 {
+            let operands = node.step.operands().filter_map(Operand::local);
+            return operands.filter(|spans| self.is_scattered(node, spans, segment)).count();
+        }
         let mut links = node.incoming.iter().map(|&link| link as usize).chain(node.outgoing.clone());
-        node.step.sources.len() == 1
-            && links.any(|link| self.route(link) == Route::Network)
-            && self.is_scattered(node, segment)
+        let leaves_node = links.any(|link| self.route(link) == Route::Network);
+        usize::from(leaves_node && self.is_scattered(node, node.step.extent(), segment))
     }
 
-    fn is_scattered(&self, node: &Node, segment: usize) -> bool {
-        let part = &self.wiring.job.parts[node.rank];
+    fn is_scattered(&self, node: &Node, spans: &[Span], segment: usize) -> bool {
+        let geometry = self.wiring.geometry(node.rank, node.phase);
+        let scratch = &self.wiring.job.parts[node.rank].plan.scratch;
         let (mut end, mut scattered) = (None, false);
-        for &span in node.step.extent() {
-            self.wiring.geometry(node.rank, node.phase).for_each_range(
-                &part.plan.scratch,
-                span,
-                segment,
-                |range| {
-                    if !range.is_empty() {
-                        let previous = end.replace((span.buffer, range.end));
-                        scattered |= previous.is_some_and(|previous| previous != (span.buffer, range.start));
-                    }
-                },
-            );
+        for &span in spans {
+            geometry.for_each_range(scratch, span, segment, |range| {
+                if !range.is_empty() {
+                    let previous = end.replace((span.buffer, range.end));
+                    scattered |= previous.is_some_and(|previous| previous != (span.buffer, range.start));
+                }
+            });
         }
         scattered
     }
