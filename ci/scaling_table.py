@@ -14,8 +14,10 @@ CALLS = {
     "allgather": ["8", "4K"],
     "gather": ["8", "4K"],
     "scatter": ["8", "4K"],
+    "gatherv": ["64"],
     "reduce_scatter": ["8", "4K"],
     "alltoall": ["8", "4K"],
+    "alltoallv": ["64"],
 }
 
 
