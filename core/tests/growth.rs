@@ -157,17 +157,19 @@ fn full_nodes_exchange_few_and_long_messages() {
     let ranks = Ranks::new(format!("8x{RANKS_PER_NODE}")).time_limit(Duration::from_secs(900));
     let processes = ranks.spawn(&[], |_, config| {
         let world = fabcoll::init_with(config)?;
+        sum_in_long_messages(&world)?;
         let own = raw::selector(&world);
         // Plans for this machine, and for one with a core for each rank.
         let models = [own.model.clone(), Model { ranks_per_core: 1.0, ..own.model }];
         let selectors = models.map(|model| raw::Selector { model, ..own.clone() });
         for mut selector in selectors {
             raw::set_selector(&world, selector.clone());
-            sum_in_long_messages(&world)?;
             let by_node = messages_in_a_short_alltoall(&world)?;
+            // On shared cores Bruck's sends 504 messages, and a tenth of that is less than one for each pair of nodes.
+            let factor = if selector.model.ranks_per_core == 1.0 { 10 } else { 4 };
             selector.forced.set(Collective::Alltoall, "bruck").unwrap();
             raw::set_selector(&world, selector);
-            assert!(10 * by_node <= messages_in_a_short_alltoall(&world)?);
+            assert!(factor * by_node <= messages_in_a_short_alltoall(&world)?);
         }
         Ok(())
     });
