@@ -87,9 +87,7 @@ impl Provider {
         if row.trusts_addresses {
             attributes.domain.mr_mode &= !sys::FI_MR_VIRT_ADDR;
         }
-        if row.matches_only_in_maps && attributes.domain.av_type == sys::FI_AV_TABLE {
-            *attributes.caps &= !sys::FI_DIRECTED_RECV;
-        } else if row.matches_only_in_maps {
+        if row.matches_only_in_maps && attributes.domain.av_type != sys::FI_AV_TABLE {
             attributes.domain.av_type = sys::FI_AV_MAP;
         }
         let key_bits = 8 * attributes.domain.mr_key_size.clamp(1, 8);
@@ -203,10 +201,11 @@ impl Limits {
     fn of(row: &Row, attributes: &Attributes, settings: &Settings) -> Self {
         let max_receives = attributes.receive.size.clamp(1, MOST_IN_FLIGHT);
         let tag_format = attributes.endpoint.mem_tag_format;
+        let loses_senders = row.matches_only_in_maps && attributes.domain.av_type == sys::FI_AV_TABLE;
         Self {
             needs_local_regions: attributes.domain.mr_mode & sys::FI_MR_LOCAL != 0,
             writes: Writes::of(row, attributes, settings),
-            matches_by_source: *attributes.caps & sys::FI_DIRECTED_RECV != 0,
+            matches_by_source: *attributes.caps & sys::FI_DIRECTED_RECV != 0 && !loses_senders,
             tag_bits: if tag_format == 0 { 64 } else { 64 - tag_format.leading_zeros() },
             max_message: attributes.endpoint.max_msg_size,
             max_unexpected: (row.max_unexpected)(settings).min(attributes.endpoint.max_msg_size),
