@@ -62,9 +62,13 @@ impl Layer {
         }
         let (rank, size) = (mpi.rank(mpi.world())?, mpi.size(mpi.world())?);
         await_all_ranks(mpi, rank, config.startup_timeout)?;
-        let world = fabcoll::init_with_allgather(config.clone(), rank, size, |mine, all| {
-            mpi.allgather_bytes(mpi.world(), mine, all).map_err(|error| error.to_string())
-        })?;
+        let world = raw::init_through_root(
+            config.clone(),
+            rank,
+            size,
+            |mine, all| mpi.gather_bytes(mpi.world(), mine, all).map_err(|error| error.to_string()),
+            |all, mine| mpi.scatter_bytes(mpi.world(), all, mine).map_err(|error| error.to_string()),
+        )?;
         raw::warm_up(&world)?;
         // Otherwise each kind of call meets page faults at its first use, which cost more than hundreds of calls.
         objects::holding(objects::here(), |layer| layer.map_now());
