@@ -80,8 +80,10 @@ impl<'a> Region<'a> {
                 (_, Some(reduced)) => reduced,
                 (_, None) => latest.datatype.describe(mpi, side.datatype)?,
             };
-            Self::uniform(side, datatype, reduced.is_some(), ranks, &mut latest.lists)
-                .ok_or(Stop::Pass(INVALID))
+            match Self::uniform(side, datatype, reduced.is_some(), ranks, &mut latest.lists) {
+                Some(region) => Ok(region),
+                None => Err(Stop::Pass(INVALID)),
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use fabcoll::Collective::{Bcast, Scatter, Scatterv};
 use fabcoll::{Communicator, raw};
 
-use crate::arguments::{Arguments, Blocks, Data, Form, OnHost};
+use crate::arguments::{Arguments, Blocks, Data, Form, Function, OnHost};
 use crate::checked::Checked;
 use crate::communicators::{self, Link, Twin};
 use crate::layer::{self, Layer};
@@ -18,7 +18,9 @@ use crate::{crosscheck, datatypes, gpu, progress, requests};
 
 /// Completes or starts the call one way or the other, and returns MPI's error code.
 ///
-/// Each blocking export gets its own copy of the usual path, in which the collective is a constant.
+/// Each export but the persistent ones gets its own copy of the usual path, in which the collective is a
+/// constant. That holds only while no address of the arguments escapes, so whatever is not inlined gets a
+/// copy of them: `&{ arguments }`.
 ///
 /// # Safety
 /// The arguments keep MPI's rules, or break them in a way that MPI can detect.
@@ -29,8 +31,8 @@ pub unsafe fn intercept(mut arguments: Arguments, on_host: OnHost) -> c_int {
     // SAFETY: the caller vouches for the arguments.
     let outcome = unsafe {
         match arguments.function.form {
-            Form::Blocking => take(layer, &arguments, on_host),
-            _ => take_any(layer, &arguments, on_host),
+            Form::Blocking | Form::NonBlocking => take(layer, &arguments, on_host),
+            Form::Persistent => take_any(layer, &{ arguments }, on_host),
         }
     };
     match outcome {
@@ -49,7 +51,7 @@ unsafe fn take_any(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Res
 #[inline(always)]
 unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<()> {
     let (Layer { mpi, config, .. }, &Arguments { function, comm, request, .. }) = (layer, arguments);
-    if layer.skipped.iter().any(|name| name == function.family() || name == function.reported()) {
+    if !layer.skipped.is_empty() && is_skipped(layer, function) {
         return Err(Stop::Pass(SKIPPED));
     }
     // SAFETY: the twin is used for this one collective, for whose arguments the caller vouches.
@@ -94,6 +96,11 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
         mpi.abi().write_handle(request, 0, handle.0);
     }
     Ok(())
+}
+
+#[inline(never)]
+fn is_skipped(layer: &Layer, function: &Function) -> bool {
+    layer.skipped.iter().any(|name| name == function.family() || name == function.reported())
 }
 
 #[inline(never)]

@@ -62,7 +62,10 @@ impl Pending {
         let (request, copies) = unsafe {
             let mut copies =
                 if route == Route::Direct { None } else { Some(Copies::new(&{ *call }, route)?) };
-            let raw = copies.as_mut().map_or(call.raw(), |copies| copies.staging.raw(&{ *call }));
+            let raw = match &mut copies {
+                Some(copies) => copies.staging.raw(&{ *call }),
+                None => call.raw(),
+            };
             (raw::prepare(communicator, &raw, is_persistent)?, copies)
         };
         let mut pending = Self { request, copies, state: State::Inactive, function, comm };

@@ -21,7 +21,7 @@ macro_rules! form {
             type Count = c_int;
             export!(@ concat!($prefix, $name), any_tool: true, next, ($($argument: $type),* $(, $request: *mut Request)?) {
                 let request = [$($request,)? null_mut()][0];
-                intercept(Arguments { function: const { &$function }, comm: $comm, request, data: $data }, &|_request| {
+                intercept(Arguments { function: const { &$function }, comm: $comm, request, data: $data }, &move |_request| {
                     $(let $request = _request;)?
                     next.get().map_or(UNAVAILABLE, |host| host($($argument),* $(, $request)?))
                 })
