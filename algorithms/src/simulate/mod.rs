@@ -2,7 +2,7 @@
 //!
 //! Each rank has one processor, which runs the ready steps of earlier segments first. Each node has one
 //! link, on which its ranks' connections take turns. A message above the eager limit leaves only once the
-//! receiving step is unblocked and its grant has come, behind any data on the same connection. The
+//! receiving step is unblocked and its CTS has come, behind any data on the same connection. The
 //! switches add latency and never congest, and all ranks enter the call together.
 
 mod agenda;

@@ -59,7 +59,7 @@ fn a_chain_pipelines_its_segments() {
 #[test]
 fn a_large_message_waits_for_its_cts() {
     assert_eq!(run(&chain(), "3x1", &network(9), 4).seconds, 53.0);
-    // The middle rank grants a segment only once it has passed on the one before.
+    // The middle rank clears a segment only once it has passed on the one before.
     assert_eq!(run(&chain(), "3x1", &network(9), 1).seconds, 4.0 * 22.0 + 1.0);
 }
 
@@ -102,7 +102,7 @@ fn a_cts_waits_behind_the_data_on_its_connection() {
     };
     let job = in_four_segments(Allreduce, [part(1), part(0)]);
     assert_eq!(run(&job, "2x1", &network(9), 4).seconds, 1.0 + 40.0 + 1.0);
-    // Each of the last two grants follows the data of the segment before, so the links idle for a latency.
+    // Each of the last two CTS packets follows the data of the segment before, so the links idle for a latency.
     assert_eq!(run(&job, "2x1", &network(9), 2).seconds, 1.0 + 40.0 + 1.0 + 2.0);
 }
 
