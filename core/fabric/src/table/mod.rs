@@ -101,6 +101,8 @@ pub struct Row {
     pub pins: bool,
     /// Whether a long message that has no receive yet holds up those behind it.
     pub blocks_on_unexpected: bool,
+    /// Whether the target of a write that carries a notice crashes if the writer dies in the middle of it.
+    pub crashes_on_cut_notice: bool,
     /// Whether the kernel delivers whatever it has taken. Then a send is over once it is handed on, which
     /// needs polling while the socket is full.
     pub is_stream: bool,

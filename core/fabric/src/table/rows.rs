@@ -15,6 +15,7 @@ pub(crate) const UNLISTED: Row = Row {
     zero_copy_overhead: 0.0,
     pins: true,
     blocks_on_unexpected: false,
+    crashes_on_cut_notice: false,
     is_stream: false,
     contact: Contact::OnFirstUse,
     alias: None,
@@ -101,6 +102,8 @@ const TCP_RXM: Row = Row {
     variables: &[variables::TCP, variables::TCP_IO_URING, variables::RXM],
     staging: Some(Staging { bytes: variables::tcp_staging_bytes, cuts_sends: true }),
     runs_unpolled: |settings| variables::rxm_has_thread(settings) || variables::tcp_has_io_uring(settings),
+    // TCP reports the half-received write as an error with no context, and rxm follows that null pointer.
+    crashes_on_cut_notice: true,
     ..under_rxm(TCP)
 };
 

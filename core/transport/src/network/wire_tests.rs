@@ -196,9 +196,9 @@ fn the_memory_wire_catches_misuse() {
 
 #[test]
 fn real_providers_carry_data() {
-    for provider in ["tcp", "tcp;ofi_rxm", "sockets"] {
-        assert_eq!(Transfer::over(provider).exercise(), Writes::WithNotice);
-    }
+    let kinds = ["tcp", "tcp;ofi_rxm", "sockets"].map(|provider| Transfer::over(provider).exercise());
+    // On rxm, a notice would crash the target if the writer died.
+    assert_eq!(kinds, [Writes::WithNotice, Writes::ThenSend, Writes::WithNotice]);
 }
 
 #[test]

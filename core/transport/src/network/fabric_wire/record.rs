@@ -52,6 +52,7 @@ impl EndpointRecord {
         let endpoint = &rails[0];
         let limits = endpoint.provider().limits();
         let writes = match limits.writes {
+            fabric::Writes::WithNotice if endpoint.provider().row().crashes_on_cut_notice => Writes::ThenSend,
             fabric::Writes::WithNotice => Writes::WithNotice,
             fabric::Writes::ThenSend => Writes::ThenSend,
             _ => Writes::Unsupported,
