@@ -11,6 +11,8 @@ use super::step::{Runner, Series, Task};
 /// Where a step is this long, receives are posted before any step beside them runs. A CTS or an offer would
 /// otherwise queue behind that step's data, and the two directions of an exchange would take turns.
 const POSTS_EARLY: usize = 2 << 10;
+// An express call only peeks at packets, so it must never be long enough for a buffer to be offered.
+const _: () = assert!(POSTS_EARLY <= fabcoll_transport::WORTH_SHARING);
 
 /// Reused from segment to segment and from call to call, so that it soon stops allocating.
 #[derive(Default)]

@@ -26,7 +26,7 @@ pub use context::{Awaited, Peek, Traffic};
 pub use counters::Counters;
 pub use envelope::{CALL_WINDOW, Envelope, Key, Label, Member, Waker};
 pub use memory::{Arena, Block, Loan, PAGE};
-pub use node::{Node, Policy, SlotKind};
+pub use node::{Node, Policy, SlotKind, WORTH_SHARING};
 pub use signature::Signature;
 pub use span::{Pass, Span, Stretch, StridedBuffer};
 pub use transport::{Payload, ReceiveId, Transport};

@@ -46,7 +46,7 @@ use crate::matching::Matcher;
 use crate::memory::{Arena, Memory};
 
 /// Below this a copy through a slot is quicker than waiting for a peer to reach into a shared buffer.
-pub(crate) const WORTH_SHARING: usize = 2 << 10;
+pub const WORTH_SHARING: usize = 2 << 10;
 /// On a node with more ranks than this, most pairs never exchange a packet.
 const WARM_MAILBOXES: usize = 16;
 /// How many of a peer's open sends one poll looks at.
