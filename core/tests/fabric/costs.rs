@@ -13,7 +13,7 @@ const VERBS: &str = "verbs;ofi_rxm";
 const WARM_UP: usize = 6;
 
 /// What one rank does in one call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Cost {
     messages: u64,
     writes: u64,
@@ -34,7 +34,7 @@ impl Cost {
     }
 }
 
-/// The median cost of a call. Now and then one also returns credits, or meets a full queue.
+/// Each counter's median. Now and then a call also returns credits, meets a full queue or makes a pool grow.
 fn usual_cost(world: &Communicator, rounds: usize, mut call: impl FnMut() -> Result<()>) -> Result<Cost> {
     let mut costs = Vec::new();
     for _ in 0..WARM_UP + rounds {
@@ -43,8 +43,18 @@ fn usual_cost(world: &Communicator, rounds: usize, mut call: impl FnMut() -> Res
         call()?;
         costs.push(Cost::between(before, world.counters()));
     }
-    costs[WARM_UP..].sort();
-    Ok(costs[WARM_UP + rounds / 2])
+    let median = |counter: fn(&Cost) -> u64| {
+        let mut values = Vec::from_iter(costs[WARM_UP..].iter().map(counter));
+        values.sort_unstable();
+        values[rounds / 2]
+    };
+    Ok(Cost {
+        messages: median(|cost| cost.messages),
+        writes: median(|cost| cost.writes),
+        completions_awaited: median(|cost| cost.completions_awaited),
+        registrations: median(|cost| cost.registrations),
+        staged_bytes: median(|cost| cost.staged_bytes),
+    })
 }
 
 /// Two nodes under each of these profiles of the strict layer, or on the provider that `FABRIC_TEST_PROVIDER` names.
@@ -103,7 +113,7 @@ fn a_persistent_broadcast_posts_a_write_and_a_notice_a_segment_and_registers_not
 
 fn registrations_in_a_long_allreduce(world: &Communicator) -> Result<u64> {
     let (input, mut output) = (vec![1.0_f32; MIB / 4], vec![0.0; MIB / 4]);
-    let cost = usual_cost(world, 5, || world.allreduce(&input, &mut output, Op::Sum))?;
+    let cost = usual_cost(world, 21, || world.allreduce(&input, &mut output, Op::Sum))?;
     assert!(output.iter().all(|sum| *sum == 2.0));
     Ok(cost.registrations)
 }
@@ -120,7 +130,8 @@ fn heap_buffers_are_registered_where_the_profile_makes_that_cheaper() {
     let model = Model { pin_latency: 1e-6, pin_bandwidth: 1e12, ..Model::infiniband() };
     let config = with_profile("cheap-pinning", model);
     for ranks in pairs(&[VERBS], config.clone()) {
-        assert!(ranks.run(registrations_in_a_long_allreduce).iter().all(|count| (1..=2).contains(count)));
+        let counts = ranks.run(registrations_in_a_long_allreduce);
+        assert!(counts.iter().all(|count| (1..=2).contains(count)), "{counts:?}");
     }
     remove_profile(&config);
 }
