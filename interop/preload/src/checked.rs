@@ -4,7 +4,7 @@ use fabcoll::Collective::*;
 use fabcoll::raw::Call;
 use fabcoll_host_mpi::Mpi;
 
-use crate::arguments::{Arguments, Data, Form, Roles, Side};
+use crate::arguments::{Arguments, Blocks, Data, Form, Roles, Side};
 use crate::buffers::{LatestBuffer, Region};
 use crate::datatypes;
 use crate::operators::{Bound, LatestOperators};
@@ -142,7 +142,13 @@ impl<'a> Checked<'a> {
             };
             (send.count_of(self.rank) == recv.count_of(self.rank), own_block)
         };
-        Ok(send.datatype == recv.datatype
+        let has_same_types = match (send.blocks, recv.blocks) {
+            (Blocks::Typed { datatypes: sent, .. }, Blocks::Typed { datatypes: received, .. }) => {
+                sent == received
+            }
+            _ => send.datatype == recv.datatype,
+        };
+        Ok(has_same_types
             && is_as_long
             && match self.arguments.function.collective {
                 Allgather | Allgatherv | Gather | Gatherv | Scatter | Scatterv => {

@@ -73,6 +73,9 @@ struct Job {
 
 static JOB: OnceLock<Job> = OnceLock::new();
 static KNOWN: LazyLock<Mutex<FxHashMap<Comm, Known>>> = LazyLock::new(Mutex::default);
+/// Dropped when the next communicator is made. One may be freed from an attribute's callback, where MPI holds a lock
+/// that a user's operator is waiting for.
+static RETIRED: Mutex<Vec<Arc<Entry>>> = Mutex::new(Vec::new());
 /// Grows with each communicator that comes or goes, which voids every thread's `RECENT`.
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 
@@ -102,7 +105,7 @@ pub fn adopt(comm: Comm, parent: Option<Comm>) -> Result<()> {
     if comm == mpi.null_comm() || matches!(lock(&KNOWN).get(&comm), Some((Life::Watched, _))) {
         return Ok(());
     }
-    forget(comm, |_| true);
+    make_room(comm);
     if mpi.is_inter(comm)? {
         return Ok(());
     }
@@ -119,7 +122,7 @@ pub fn adopt(comm: Comm, parent: Option<Comm>) -> Result<()> {
 
 /// Notes the handle of a duplicate that the host has begun to make.
 pub fn expect(comm: Comm, parent: Comm) {
-    forget(comm, |_| true);
+    make_room(comm);
     if let Some(parent) = entry_of(parent) {
         let link = if parent.is_within_world { Link::Missing } else { Link::Refused(OTHER_JOB) };
         remember(comm, Life::Unwatched, parent.place, parent.is_within_world, link);
@@ -132,11 +135,19 @@ fn remember(comm: Comm, life: Life, place: (usize, usize), is_within_world: bool
     lock(&KNOWN).insert(comm, (life, Arc::new(Entry { twin, identity, place, is_within_world })));
 }
 
+fn make_room(comm: Comm) {
+    forget(comm, |_| true);
+    let retired = std::mem::take(&mut *lock(&RETIRED));
+    drop(retired);
+}
+
 fn forget(comm: Comm, is_meant: impl Fn(&Known) -> bool) {
     let mut known = lock(&KNOWN);
     let gone = known.get(&comm).is_some_and(is_meant).then(|| known.remove(&comm)).flatten();
     drop(known);
-    if let Some((Life::Departed(group), _)) = gone {
+    let Some((life, entry)) = gone else { return };
+    lock(&RETIRED).push(entry);
+    if let Life::Departed(group) = life {
         job().mpi.free_group(group).ok();
     }
 }
@@ -150,7 +161,7 @@ pub fn while_freeing(comm: Comm, free: impl FnOnce() -> c_int) -> c_int {
     code
 }
 
-/// The twin is dropped later, outside MPI, which may hold a lock that a user's operator is waiting for.
+/// The program's own callbacks may still make collectives, so the entry is only marked.
 unsafe extern "C-unwind" fn on_free(_: usize, _: c_int, handle: usize, _: *mut c_void) -> c_int {
     let (comm, mpi) = (Comm(handle), job().mpi);
     let group = if mpi.is_running() { mpi.group(comm).ok() } else { None };

@@ -143,6 +143,18 @@ static void bcast_as(MPI_Datatype type, void *address, const int wanted[4]) {
     MPI_Type_free(&type);
 }
 
+/* An exchange within one array and with one list of counts, which hosts accept if the lists of types are two. */
+static void halo_in_one_array(void) {
+    MPI_Datatype sent_types[MAX_RANKS], received_types[MAX_RANKS];
+    int halo[2 * MAX_RANKS], ones[MAX_RANKS], even[MAX_RANKS], odd[MAX_RANKS];
+    for (int r = 0; r < world_size; r++) {
+        halo[2 * r] = world_rank, ones[r] = 1, sent_types[r] = received_types[r] = MPI_INT;
+        even[r] = 2 * r * sizeof(int), odd[r] = even[r] + sizeof(int);
+    }
+    TAKEN("alltoallw", MPI_Alltoallw(halo, ones, even, sent_types, halo, ones, odd, received_types, MPI_COMM_WORLD));
+    for (int r = 0; r < world_size; r++) REQUIRE(halo[2 * r] == world_rank && halo[2 * r + 1] == r);
+}
+
 void unusual_datatypes(void) {
     int data[4] = {10, 11, 12, 13}, four = 4;
     MPI_Datatype type, swapped;
@@ -178,6 +190,7 @@ void unusual_datatypes(void) {
     TAKEN("alltoallv",
           MPI_Alltoallv(&world_rank, ones, zeros, MPI_INT, last, ones, backwards, MPI_INT, MPI_COMM_WORLD));
     for (int r = 0; r < world_size; r++) REQUIRE(last[-r] == r);
+    halo_in_one_array();
 }
 
 /* It is nested too deeply to flatten, so the host packs it. */
