@@ -1,7 +1,7 @@
 //! Transfers between nodes.
 //!
-//! A transfer's length decides its protocol, so both ends know it: [`eager`], [`direct`] or [`ring`], or
-//! [`rendezvous`]. Each has a file, which says when it applies and what it costs. `fabcoll_algorithms` has the
+//! A transfer's length decides its protocol, so both ends know it: `eager`, `direct` or `ring`, or
+//! `rendezvous`. Each has a file, which says when it applies and what it costs. `fabcoll_algorithms` has the
 //! same costs as numbers, from which the limits between the protocols follow.
 
 mod allowance;

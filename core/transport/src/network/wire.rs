@@ -39,10 +39,10 @@ pub trait Wire: Send {
         Ok(())
     }
 
-    /// Sends a copy of at most `max_inject` bytes, with no [`Event`]. It may need later polls to leave.
+    /// Sends a copy of at most `max_inject` bytes, with no `Event`. It may need later polls to leave.
     fn inject(&mut self, peer: usize, tag: u64, data: &[u8]) -> Result<Posting>;
 
-    /// Posts a send under a tag of 48 bits. Once it is [`Event::Done`], the message reaches the peer
+    /// Posts a send under a tag of 48 bits. Once it is `Event::Done`, the message reaches the peer
     /// with no further call on this wire.
     ///
     /// # Safety
@@ -65,7 +65,7 @@ pub trait Wire: Send {
     unsafe fn receive(&mut self, source: Option<usize>, tag: u64, into: Local, token: u32)
     -> Result<Posting>;
 
-    /// Posts a one-sided write. A `notice` needs [`Writes::WithNotice`], and is the peer's `Event::Landed`.
+    /// Posts a one-sided write. A `notice` needs `Writes::WithNotice`, and is the peer's `Event::Landed`.
     ///
     /// # Safety
     /// As for `send`.
