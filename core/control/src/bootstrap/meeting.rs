@@ -54,11 +54,11 @@ impl Card {
 }
 
 /// Where a rank listens.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Listening {
     pub port: u16,
-    /// The address that the rank prefers.
-    pub first: IpAddr,
+    /// At least one, and best first.
+    pub offered: Vec<IpAddr>,
     /// An address through which it has reached another host.
     pub proven: Option<IpAddr>,
 }
@@ -80,7 +80,7 @@ pub(super) fn meet(
     if topology.size == 1 {
         check_settings(settings)?;
         let secret = Secret::random()?;
-        let listening = Listening { port: 0, first: Ipv4Addr::LOCALHOST.into(), proven: None };
+        let listening = Listening { port: 0, offered: vec![Ipv4Addr::LOCALHOST.into()], proven: None };
         return Ok(Meeting {
             control: Control::start(topology, credentials(secret), None)?,
             secret,
@@ -103,7 +103,11 @@ pub(super) fn meet(
     Ok(Meeting {
         control,
         secret,
-        listening: Listening { port: mine.port, first: mine.addresses[0].0, proven },
+        listening: Listening {
+            port: mine.port,
+            offered: mine.addresses.iter().map(|(ip, _)| *ip).collect(),
+            proven,
+        },
     })
 }
 

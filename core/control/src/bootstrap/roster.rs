@@ -1,6 +1,6 @@
 //! What rank 0 learns of every rank, and what follows from it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
@@ -92,19 +92,25 @@ impl Roster {
     }
 
     fn route(entry: &Entry) -> (Label, IpAddr) {
-        (entry.whereabouts.network, entry.listening.first)
+        (entry.whereabouts.network, entry.listening.offered[0])
     }
 
     /// The address that other hosts reach. One rank's proof serves its whole host.
     fn address(entry: &Entry, proven: &HashMap<(Label, IpAddr), IpAddr>) -> IpAddr {
-        proven.get(&Self::route(entry)).copied().unwrap_or(entry.listening.first)
+        proven.get(&Self::route(entry)).copied().unwrap_or(entry.listening.offered[0])
     }
 
     pub fn contacts(&self) -> Vec<Contact<'_>> {
         let (proven, crowding) = (self.proven_addresses(), self.crowding());
+        let mut led_nodes = HashSet::new();
         let contacts = self.0.iter().zip(self.locations()).map(|(entry, location)| Contact {
             host: &entry.whereabouts.host,
             address: SocketAddr::new(Self::address(entry, &proven), entry.listening.port),
+            offered: if led_nodes.insert(location.node) {
+                entry.listening.offered.clone()
+            } else {
+                Vec::new()
+            },
             location,
             ranks_per_core: crowding[&entry.whereabouts.machine],
         });

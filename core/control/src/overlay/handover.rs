@@ -101,10 +101,14 @@ impl Control {
     }
 
     fn hand_over(&self, rank: usize, handover: &Handover) -> Result<()> {
-        let Contact { host, address, .. } = self.contact(rank).expect("heirs are ranks of the job");
+        let contact = |rank| self.contact(rank).expect("it is a rank of the job");
+        let (Contact { host, address, offered, .. }, own) =
+            (contact(rank), contact(self.topology.rank).offered);
+        // An address that this host has too would lead back here.
+        let others = offered.into_iter().filter(|ip| *ip != address.ip() && !own.contains(ip));
+        let addresses = [address.ip()].into_iter().chain(others).map(|ip| (ip, String::new())).collect();
         let listener = Identity { rank, host: host.to_owned() };
-        let heir =
-            Destination { listener, port: address.port(), addresses: vec![(address.ip(), String::new())] };
+        let heir = Destination { listener, port: address.port(), addresses };
         let since = Instant::now();
         let keep_waiting = || !self.has_failed() && since.elapsed() < self.patience;
         let mut connection = dial(&heir, Purpose::Handover, &self.shared.credentials, &keep_waiting)?;

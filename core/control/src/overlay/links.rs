@@ -41,6 +41,7 @@ pub(super) struct Links {
     awaited: Vec<(usize, Purpose)>,
     /// The rank that has called to hand a table over.
     handover: Option<(Identity, Connection)>,
+    awaits_handover: bool,
     /// The first failure: as this rank reports it, and as the others are told.
     failure: Option<(Error, Notice)>,
     /// Neighbours hang up on a rank that has said goodbye, which is no failure.
@@ -54,6 +55,7 @@ impl Links {
             links: Vec::new(),
             awaited: topology.incoming().collect(),
             handover: None,
+            awaits_handover: false,
             failure: None,
             has_said_goodbye: false,
         }
@@ -87,7 +89,13 @@ impl Links {
 
     /// The connection on which a table comes, or the reason why none will.
     pub fn take_handover(&mut self) -> Option<Result<(Identity, Connection)>> {
+        self.awaits_handover = self.handover.is_none();
         self.failure().cloned().map(Err).or_else(|| self.handover.take().map(Ok))
+    }
+
+    /// Whether start-up cannot go on until another rank has called.
+    pub fn awaits_a_call(&self) -> bool {
+        self.awaits_handover || !self.awaited.is_empty()
     }
 
     pub fn first_awaited(&self) -> Option<usize> {

@@ -66,6 +66,8 @@ pub(crate) struct Contact<'a> {
     pub host: &'a str,
     /// Where it listens.
     pub address: SocketAddr,
+    /// All addresses of a node's leader, since not every other leader may reach that one.
+    pub offered: Vec<IpAddr>,
     pub location: Location,
     /// How crowded its machine is.
     pub ranks_per_core: f64,

@@ -112,7 +112,7 @@ impl Watcher {
             _ => lock(&self.shared.links).accept(hello, connection),
         });
         if let Err(cause) = admitted {
-            if lock(&self.shared.links).first_awaited().is_some() {
+            if lock(&self.shared.links).awaits_a_call() {
                 self.shared.abort(&Error::system("accept a neighbour", cause));
             }
             // The listener stays readable for as long as descriptors are lacking.

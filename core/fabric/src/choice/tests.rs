@@ -327,6 +327,7 @@ fn few_ranks_share_a_nodes_adapters_out_among_them() {
     assert_eq!(node.shares(&[None, None]), ["mlx5_0 mlx5_2", "mlx5_1 mlx5_3"]);
     assert_eq!(node.shares(&[Some(0), Some(0), Some(1)]), ["mlx5_0", "mlx5_1", "mlx5_2"]);
     assert_eq!(with_adapters_in(Node::new(1, 1), &[0; 8]).shares(&[None]), ["mlx5_0 mlx5_1 mlx5_2 mlx5_3"]);
+    assert_eq!(node.naming(Some("verbs"), Some("eno1")).shares(&[Some(0)]), ["mlx5_0"]);
     assert_eq!(infiniband_beside_roce().shares(&[None]), ["mlx5_1"]);
 }
 

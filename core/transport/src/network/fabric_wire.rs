@@ -15,6 +15,8 @@ use super::wire::{Abilities, Access, Event, Local, Posting, Registration, Remote
 
 /// Half may go to packets, and the rest is shared out in quarters.
 const FEWEST_RECEIVES: usize = 8;
+/// What a provider and the pools may pin on one rail.
+const PINNED_FOR_A_RAIL: usize = 128 << 20;
 
 /// An endpoint on each of a rank's rails, which have yet to learn the others' addresses.
 pub struct OpenEndpoint(Vec<Endpoint>);
@@ -22,8 +24,9 @@ pub struct OpenEndpoint(Vec<Endpoint>);
 impl OpenEndpoint {
     /// Chooses a provider, and opens an endpoint on at most `most_rails` of its adapters.
     pub fn open(request: &Request, most_rails: usize) -> Result<Self> {
-        let mut endpoints = Vec::new();
-        for provider in Provider::choose_rails(request)?.into_iter().take(most_rails) {
+        let (rails, mut endpoints) = (Provider::choose_rails(request)?, Vec::new());
+        let affordable = pinning_limit(&rails[0]).map_or(usize::MAX, |limit| limit / PINNED_FOR_A_RAIL);
+        for provider in rails.into_iter().take(most_rails.min(affordable).max(1)) {
             check_room(&provider)?;
             match Domain::open(provider).and_then(|domain| Endpoint::open(domain, request.peers)) {
                 Ok(endpoint) => endpoints.push(endpoint),
@@ -70,6 +73,10 @@ fn check_room(provider: &Provider) -> Result<()> {
         provider.protocol()
     );
     Err(Error::new(ErrorKind::Fabric, message))
+}
+
+fn pinning_limit(provider: &Provider) -> Option<usize> {
+    provider.row().pins.then(fabric::locked_memory_limit).flatten().map(|limit| limit as usize)
 }
 
 fn costs_of(provider: &Provider) -> Model {
@@ -122,7 +129,7 @@ impl FabricWire {
         Ok(Box::new(Self {
             abilities,
             costs: costs_of(endpoint.provider()),
-            pinning_limit: row.pins.then(fabric::locked_memory_limit).flatten().map(|limit| limit as usize),
+            pinning_limit: pinning_limit(endpoint.provider()),
             peers,
             directory: directory.clone(),
             rail,
