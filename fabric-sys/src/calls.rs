@@ -36,6 +36,8 @@ calls! {
 
     fi_domain(fid_fabric, info: *mut fi_info, domain: *mut *mut fid_domain, context: *mut c_void)
         -> c_int = ops.domain;
+    fi_eq_open(fid_fabric, attr: *mut fi_eq_attr, eq: *mut *mut fid_eq, context: *mut c_void)
+        -> c_int = ops.eq_open;
     fi_av_open(fid_domain, attr: *mut fi_av_attr, av: *mut *mut fid_av, context: *mut c_void)
         -> c_int = ops.av_open;
     fi_cq_open(fid_domain, attr: *mut fi_cq_attr, cq: *mut *mut fid_cq, context: *mut c_void)
@@ -57,6 +59,7 @@ calls! {
 
     fi_cq_read(fid_cq, entries: *mut c_void, count: usize) -> isize = ops.read;
     fi_cq_readerr(fid_cq, entry: *mut fi_cq_err_entry, flags: u64) -> isize = ops.readerr;
+    fi_eq_readerr(fid_eq, entry: *mut fi_eq_err_entry, flags: u64) -> isize = ops.readerr;
 }
 
 /// `fi_enable` and `fi_mr_enable`.

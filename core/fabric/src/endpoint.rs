@@ -8,6 +8,7 @@ use memmap2::{MmapMut, MmapRaw};
 use super::address_vector::AddressVector;
 use super::backlog::Backlog;
 use super::completion_queue::CompletionQueue;
+use super::event_queue::EventQueue;
 use super::handle::Handle;
 use super::operations::Operations;
 use super::registry::Registry;
@@ -28,6 +29,7 @@ pub struct Endpoint {
     pub(super) regions: Registry,
     pub(super) addresses: AddressVector,
     pub(super) completions: CompletionQueue,
+    pub(super) events: Option<EventQueue>,
     pub(super) operations: Operations,
     pub(super) backlog: Option<Backlog>,
     /// The completion flag that means "needs no more progress here" on this provider.
@@ -43,17 +45,19 @@ impl Endpoint {
     pub fn open(domain: Domain, peers: usize) -> Result<Self> {
         let provider = &domain.provider;
         // SAFETY: the domain is open, and `shut_down` closes it last. So does an early return.
-        let (addresses, completions, handle) = provider.settings.apply(|| unsafe {
+        let (addresses, completions, events, handle) = provider.settings.apply(|| unsafe {
             let addresses = AddressVector::open(&domain, peers)?;
             let completions = CompletionQueue::open(&domain)?;
+            let events = EventQueue::needed_by(&domain)?;
             let handle = Handle::open(provider, "fi_endpoint", |out| {
                 sys::fi_endpoint(domain.handle.raw(), provider.info.raw(), out, null_mut())
             })?;
             let bind = |other, flags| provider.check("fi_ep_bind", sys::fi_bind(handle.fid(), other, flags));
             bind(addresses.handle.fid(), 0)?;
             bind(completions.handle.fid(), sys::FI_TRANSMIT | sys::FI_RECV)?;
+            events.iter().try_for_each(|events| bind(events.handle.fid(), 0))?;
             provider.check("fi_enable", sys::fi_enable(handle.fid()))?;
-            Ok::<_, Error>((addresses, completions, handle))
+            Ok::<_, Error>((addresses, completions, events, handle))
         })?;
         Ok(Self {
             name: name_of(&handle, provider)?,
@@ -68,6 +72,7 @@ impl Endpoint {
             handle,
             addresses,
             completions,
+            events,
             domain,
         })
     }
@@ -199,6 +204,7 @@ impl Endpoint {
         self.handle.leak();
         self.addresses.handle.leak();
         self.completions.handle.leak();
+        self.events.iter_mut().for_each(|events| events.handle.leak());
         self.domain.handle.leak();
         self.domain.fabric.leak();
     }
@@ -220,6 +226,8 @@ impl Endpoint {
         }
         provider.check("fi_close(address vector)", self.addresses.handle.close())?;
         provider.check("fi_close(completion queue)", self.completions.handle.close())?;
+        provider
+            .check("fi_close(event queue)", self.events.as_mut().map_or(0, |events| events.handle.close()))?;
         self.domain.close()
     }
 }

@@ -25,6 +25,7 @@ mod discovery;
 mod domain;
 mod endpoint;
 mod error;
+mod event_queue;
 mod handle;
 mod info;
 mod library;

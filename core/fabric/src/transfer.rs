@@ -183,7 +183,7 @@ impl Endpoint {
             }
             report(Completion::Done { token: operation.token, bytes });
         }
-        Ok(())
+        self.events.as_mut().map_or(Ok(()), |events| events.check(&self.domain.provider))
     }
 
     #[inline(always)]

@@ -4,10 +4,10 @@ use bindgen::callbacks::{IntKind, ParseCallbacks};
 
 const HEADERS: [&str; 7] = ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_rma", "fi_tagged"];
 
-const TYPES: &str = "fi_info|fi_context2|fid_(fabric|domain|ep|av|cq|mr)|fi_cq_tagged_entry";
+const TYPES: &str = "fi_info|fi_context2|fid_(fabric|domain|ep|av|cq|eq|mr)|fi_cq_tagged_entry";
 
 /// Tables and arguments of calls that are never made. Only pointers to them are needed.
-const UNUSED: &str = "fid_(eq|cntr|pep|poll|wait|stx|mc)|fi_ops_msg|fi_(eq|cntr|wait|poll|mr)_attr";
+const UNUSED: &str = "fid_(cntr|pep|poll|wait|stx|mc)|fi_ops_msg|fi_(cntr|wait|poll|mr)_attr";
 
 const CONSTANTS: &[&str] = &[
     "FI_(MAJOR|MINOR)_VERSION",

@@ -21,6 +21,7 @@ pub(super) enum Class {
     Domain,
     AddressVector,
     Queue,
+    EventQueue,
     Endpoint,
     Region,
 }
@@ -55,6 +56,7 @@ pub(super) struct Ledger {
     /// A completion that is to be reported as an error.
     pub spoiled: Option<sys::fi_cq_tagged_entry>,
     pub has_addresses: bool,
+    pub has_bound_event_queue: bool,
     /// How many operations have been accepted for each peer that has been contacted.
     pub contacts: HashMap<sys::fi_addr_t, usize>,
     pub losses: Losses,
@@ -78,6 +80,7 @@ impl Ledger {
             reported: 0,
             spoiled: None,
             has_addresses: false,
+            has_bound_event_queue: false,
             contacts: HashMap::new(),
             losses: Losses::default(),
             real_endpoint: null_mut(),
@@ -167,11 +170,11 @@ impl Ledger {
         self.is_revoked |= may_revoke && is_in_use;
         let others_open = |classes: &[Class]| self.open.iter().any(|open| classes.contains(open));
         let is_early = match class {
-            Class::Fabric => others_open(&[Class::Domain]),
+            Class::Fabric => others_open(&[Class::Domain, Class::EventQueue]),
             Class::Domain => {
                 others_open(&[Class::AddressVector, Class::Queue, Class::Endpoint, Class::Region])
             }
-            Class::AddressVector | Class::Queue => others_open(&[Class::Endpoint]),
+            Class::AddressVector | Class::Queue | Class::EventQueue => others_open(&[Class::Endpoint]),
             Class::Endpoint => self.regions.values().any(|region| region.is_bound),
             // A bound region has to close before its endpoint, whatever is in flight.
             Class::Region => is_in_use && !may_revoke && !self.regions[&object].is_bound,

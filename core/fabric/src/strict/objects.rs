@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use fabcoll_fabric_sys::{self as sys, fid, fid_av, fid_cq, fid_domain, fid_ep, fid_fabric, fid_mr};
+use fabcoll_fabric_sys::{self as sys, fid, fid_av, fid_cq, fid_domain, fid_ep, fid_eq, fid_fabric, fid_mr};
 
 use super::ledger::{Class, Ledger, Registered};
 use super::proxy::{Proxy, table};
@@ -23,8 +23,11 @@ fn common() -> fid {
 /// `out` is writable.
 pub(super) unsafe fn open_fabric(ledger: Ledger, out: *mut *mut fid_fabric) -> c_int {
     let (info, open) = (ledger.layer.real.raw(), ledger.layer.real.library.api.fabric);
-    let face =
-        fid_fabric { fid: common(), ops: table!(fi_ops_fabric { domain: open_domain }), api_version: 0 };
+    let face = fid_fabric {
+        fid: common(),
+        ops: table!(fi_ops_fabric { domain: open_domain, eq_open: open_events }),
+        api_version: 0,
+    };
     let shared = Rc::new(RefCell::new(ledger));
     // SAFETY: the caller's promise, and the ledger keeps `info` alive.
     unsafe {
@@ -117,6 +120,30 @@ unsafe extern "C" fn open_queue(
     }
 }
 
+unsafe extern "C" fn open_events(
+    fabric: *mut fid_fabric,
+    attributes: *mut sys::fi_eq_attr,
+    out: *mut *mut fid_eq,
+    context: *mut c_void,
+) -> c_int {
+    let face = fid_eq { fid: common(), ops: table!(fi_ops_eq { readerr: read_failed_event }) };
+    // SAFETY: the table's promise.
+    unsafe {
+        let fabric = Proxy::of(fabric);
+        let open = |real| sys::fi_eq_open(fabric.real(), attributes, real, context);
+        Proxy::open(&fabric.shared, Class::EventQueue, face, out, open)
+    }
+}
+
+unsafe extern "C" fn read_failed_event(
+    queue: *mut fid_eq,
+    entry: *mut sys::fi_eq_err_entry,
+    flags: u64,
+) -> isize {
+    // SAFETY: the table's promise.
+    unsafe { sys::fi_eq_readerr(Proxy::of(queue).real(), entry, flags) }
+}
+
 unsafe extern "C" fn open_endpoint(
     domain: *mut fid_domain,
     _: *mut sys::fi_info,
@@ -187,6 +214,11 @@ unsafe extern "C" fn bind(object: *mut fid, other: *mut fid, flags: u64) -> c_in
     // SAFETY: the table's promise.
     unsafe {
         let proxy = Proxy::of(object);
+        // Only the disguise needs it, and not every TCP provider takes one.
+        if Proxy::of(other).class == Class::EventQueue {
+            proxy.ledger().has_bound_event_queue = true;
+            return 0;
+        }
         match proxy.ledger().regions.get_mut(&object.cast()) {
             None => sys::fi_bind(proxy.real(), Proxy::of(other).real(), flags),
             Some(region) if region.is_enabled => broken("a region is bound although it is enabled"),
@@ -202,7 +234,11 @@ unsafe extern "C" fn control(object: *mut fid, command: c_int, argument: *mut c_
     // SAFETY: the table's promise.
     unsafe {
         let proxy = Proxy::of(object);
-        match proxy.ledger().regions.get_mut(&object.cast()) {
+        let ledger = &mut *proxy.ledger();
+        match ledger.regions.get_mut(&object.cast()) {
+            None if ledger.profile.needs_event_queue && !ledger.has_bound_event_queue => {
+                broken("a failed handshake would abort")
+            }
             None => sys::fi_control(proxy.real(), command, argument),
             Some(region) if !region.is_bound => broken("a region is enabled before it is bound"),
             Some(region) => {

@@ -45,6 +45,8 @@ pub(super) struct Profile {
     pub bad_completions: u64,
     /// Whether a short send is complete at once, and may arrive only if its sender polls again.
     pub completes_early: bool,
+    /// Whether it aborts on a failure of its own unless the endpoint has an event queue.
+    pub needs_event_queue: bool,
     /// If not, regions may be revoked under operations, after which it must not be called.
     pub closes_in_mid_transfer: bool,
 }
@@ -71,6 +73,7 @@ const LENIENT: Profile = Profile {
     blocks_in_inject: false,
     bad_completions: 0,
     completes_early: false,
+    needs_event_queue: false,
     closes_in_mid_transfer: true,
 };
 
@@ -108,6 +111,7 @@ pub(super) static PROFILES: [Profile; 8] = [
             }),
             ("a fork would abort", |_| is_set("FI_EFA_FORK_SAFE", "1")),
         ],
+        needs_event_queue: true,
         ..LENIENT
     },
     Profile {

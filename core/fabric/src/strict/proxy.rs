@@ -21,7 +21,7 @@ struct Allocation<T> {
 
 pub(super) struct Proxy {
     real: *mut sys::fid,
-    class: Class,
+    pub class: Class,
     pub shared: Shared,
     free: unsafe fn(*mut Proxy),
 }

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use fabcoll_fabric_sys as sys;
 
 use super::CAUGHT;
+use super::proxy::Proxy;
 use crate::table::{Row, Sent, Settings};
 use crate::{
     Access, Buffer, Domain, Endpoint, Peer, Posting, Provider, Region, Remote, Request, Result, Writes,
@@ -95,6 +96,10 @@ impl Rig {
         while unsafe { sys::fi_trecvmsg(self.endpoint.handle.raw(), &message, sys::FI_COMPLETION) }
             == -sys::FI_EAGAIN as isize
         {}
+    }
+
+    fn event_queue(&self) -> *mut sys::fid_eq {
+        self.endpoint.events.as_ref().unwrap().handle.raw()
     }
 
     fn context(&mut self) -> *mut c_void {
@@ -229,6 +234,7 @@ fn a_small_completion_queue() {
 fn close_order() {
     assert_caught("Endpoint closed too early", || close(Rig::new("cxi").endpoint.handle.raw()));
     assert_caught("Queue closed too early", || close(Rig::new("efa").endpoint.completions.handle.raw()));
+    assert_caught("EventQueue closed too early", || close(Rig::new("efa").event_queue()));
     assert_caught("AddressVector closed too early", || {
         close(Rig::new("efa").endpoint.addresses.handle.raw())
     });
@@ -266,6 +272,9 @@ fn what_a_domain_is_opened_with() {
         });
     }
     refused("a fork would abort", "efa:1", &unset);
+    refused("a failed handshake would abort", "efa:1", &|it| {
+        with_row(|row| row.aborts_without_event_queue = false)(it)
+    });
     refused("the caller's affinity would change", "psm3:1", &unset);
     refused("closing would wait for a dead peer", "ucx:1", &unset);
     refused("a hidden endpoint is opened", "efa:1", &|it| *it.info.attributes().caps |= sys::FI_LOCAL_COMM);
@@ -348,6 +357,26 @@ fn a_send_that_completes_early_needs_further_polls() {
     while !is_done(&mut receiver.endpoint) {
         is_done(&mut sender);
     }
+}
+
+/// The failure goes into libfabric's real queue, in the way that efa puts it there.
+#[test]
+fn a_failure_of_no_operation_is_the_next_poll_s_error() {
+    const UTIL_FLAG_ERROR: u64 = 1 << 60;
+    let mut rig = Rig::new("efa");
+    for err in [libc::EHOSTUNREACH, -libc::EHOSTUNREACH] {
+        rig.endpoint.poll(|_| {}).unwrap();
+        let entry = sys::fi_eq_err_entry { err, prov_errno: 15, ..Default::default() };
+        // SAFETY: the queue is open, and copies the entry.
+        unsafe {
+            let queue = Proxy::of(rig.event_queue()).real::<sys::fid_eq>();
+            let write = (*(*queue).ops).write.unwrap();
+            write(queue, 0, (&raw const entry).cast(), size_of_val(&entry), UTIL_FLAG_ERROR);
+        }
+        let error = rig.endpoint.poll(|_| {}).unwrap_err().to_string();
+        assert!(error.contains("No route to host") && error.contains("own code is 15"), "{error}");
+    }
+    rig.endpoint.close().unwrap();
 }
 
 #[test]

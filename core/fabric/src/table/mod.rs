@@ -151,6 +151,9 @@ pub struct Row {
     pub(crate) max_unexpected: fn(&Settings) -> usize,
 
     // How it ends.
+    /// Whether a failure that belongs to no operation, such as a handshake with a dead peer, aborts the process
+    /// unless the endpoint has an event queue.
+    pub(crate) aborts_without_event_queue: bool,
     /// Whether closing it is safe while a transfer is half done.
     pub(crate) closes_in_mid_transfer: bool,
     /// Whether a thread of its own, or the kernel, goes on filling buffers while nobody polls.

@@ -39,6 +39,7 @@ pub(crate) const UNLISTED: Row = Row {
     confirms_delivery: true,
     shared_queue: |_| None,
     max_unexpected: |_| usize::MAX,
+    aborts_without_event_queue: false,
     closes_in_mid_transfer: true,
     runs_unpolled: |_| false,
 };
@@ -124,6 +125,7 @@ pub(crate) const ROWS: &[Row] = &[
         devices: rdma_devices(Some("efa")),
         variables: &[variables::EFA],
         hides_local_endpoint: true,
+        aborts_without_event_queue: true,
         ..FABRIC
     },
     Row {
