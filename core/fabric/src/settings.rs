@@ -37,7 +37,9 @@ impl Settings {
                 let is_in_time = variable.is_reread || !circumstances.is_late;
                 let default = || is_in_time.then(|| (variable.default)(circumstances)).flatten();
                 if settings.value(variable.name).is_none() {
-                    settings.extend(variable.name, env::var(variable.name).ok().or_else(default));
+                    let given = env::var(variable.name).ok();
+                    settings.given.extend(given.is_some().then_some(variable.name));
+                    settings.extend(variable.name, given.or_else(default));
                 }
             }
         });
@@ -64,6 +66,7 @@ fn kernel_monitor(library: &Library) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::table::is_cache_wanted;
 
     const USUAL: Circumstances =
         Circumstances { peers: 2, locked_memory: u64::MAX, is_late: false, kernel_monitor: &|| None };
@@ -71,6 +74,10 @@ mod tests {
 
     fn settings(providers: &[&str], circumstances: Circumstances) -> Settings {
         Settings::for_rows(providers.iter().map(|name| Row::of(name)), &circumstances)
+    }
+
+    fn given(name: &'static str, value: &str) -> Settings {
+        Settings { values: vec![(name, value.to_owned())], given: vec![name] }
     }
 
     fn is_cache_off(settings: &Settings) -> bool {
@@ -89,6 +96,16 @@ mod tests {
     }
 
     #[test]
+    fn verbs_uses_a_cache_only_if_the_user_asks_for_one() {
+        let watched = Circumstances { kernel_monitor: &|| Some("kdreg2"), ..USUAL };
+        assert!(!is_cache_wanted(&settings(&["cxi", VERBS], watched)));
+        assert_eq!(
+            ["64", "0"].map(|count| is_cache_wanted(&given("FI_MR_CACHE_MAX_COUNT", count))),
+            [true, false]
+        );
+    }
+
+    #[test]
     fn queues_grow_with_what_can_be_in_flight_and_with_locked_memory() {
         let queues = |peers, mebibytes: u64| {
             let settings =
@@ -104,7 +121,7 @@ mod tests {
 
     #[test]
     fn numbers_mean_what_libfabric_takes_them_for() {
-        let number = |text: &str| Settings(vec![("FI_SIZE", text.to_owned())]).number("FI_SIZE");
+        let number = |text: &str| given("FI_SIZE", text).number("FI_SIZE");
         assert_eq!([" 4096\n", "0x1000", "010", "16k", "off"].map(number), [4096, 4096, 8, 16, 0].map(Some));
     }
 
@@ -114,7 +131,7 @@ mod tests {
         assert!(!(row.runs_unpolled)(&settings(&[row.name], USUAL)));
         for name in ["FI_OFI_RXM_DATA_AUTO_PROGRESS", "FI_TCP_IO_URING", "FI_NET_IO_URING"] {
             assert!(row.variables.iter().copied().flatten().any(|variable| variable.name == name));
-            let runs = |value: &str| (row.runs_unpolled)(&Settings(vec![(name, value.to_owned())]));
+            let runs = |value: &str| (row.runs_unpolled)(&given(name, value));
             assert_eq!(["1", "Yes", "0"].map(runs), [true, true, false], "{name}");
         }
     }
@@ -122,7 +139,7 @@ mod tests {
     #[test]
     fn after_an_mpi_only_what_is_read_again_is_set() {
         let late = settings(&[VERBS, "tcp"], Circumstances { is_late: true, ..USUAL });
-        let names: Vec<_> = late.0.iter().map(|(name, _)| *name).collect();
+        let names: Vec<_> = late.values.iter().map(|(name, _)| *name).collect();
         assert_eq!(names, ["FI_OFI_RXM_SAR_LIMIT", "FI_OFI_RXM_USE_SRX"]);
         assert_eq!((Row::of(VERBS).shared_queue)(&late), Some(4096));
     }

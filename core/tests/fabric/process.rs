@@ -3,8 +3,10 @@
 use std::process::Command;
 use std::{env, fs};
 
+use fabcoll::Protocol;
 use fabcoll::fabric::{Provider, Request};
 
+use crate::collectives::ranks_on;
 use crate::misuse::assert_refused;
 
 /// Says whether this is the new process. If not, runs `test` in one with `variables`.
@@ -93,6 +95,13 @@ fn done_sends_arrive_even_if_tcp_stages_them() {
         ("FABRIC_TEST_PROVIDER", "tcp"),
     ];
     assert!(!is_fresh("transfers::a_send_that_is_done_arrives_without_its_sender", &staged));
+}
+
+#[test]
+fn efa_can_fork_when_huge_pages_are_turned_off() {
+    if is_fresh("process::efa_can_fork_when_huge_pages_are_turned_off", &[("FI_EFA_USE_HUGE_PAGE", "0")]) {
+        ranks_on("strict:efa:0", Protocol::Auto).run(|world| world.barrier());
+    }
 }
 
 /// As in a process where an MPI has loaded libfabric before us, and left its cache on.

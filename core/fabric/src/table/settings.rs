@@ -6,15 +6,19 @@ use fabcoll_fabric_sys as sys;
 
 /// The variables of the table that have a value.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Settings(pub Vec<(&'static str, String)>);
+pub(crate) struct Settings {
+    pub values: Vec<(&'static str, String)>,
+    /// Those whose value is the user's.
+    pub given: Vec<&'static str>,
+}
 
 impl Settings {
     pub fn extend(&mut self, name: &'static str, value: Option<String>) {
-        self.0.extend(value.map(|value| (name, value)));
+        self.values.extend(value.map(|value| (name, value)));
     }
 
     pub fn value(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str())
+        self.values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str())
     }
 
     /// As libfabric reads it, with `strtol`: in any of C's bases, up to the first stray character.
@@ -26,6 +30,6 @@ impl Settings {
 
     /// Calls into libfabric where it may read them. Afterwards they are gone, so no child inherits them.
     pub fn apply<T>(&self, call: impl FnOnce() -> T) -> T {
-        sys::with_variables(&self.0, call)
+        sys::with_variables(&self.values, call)
     }
 }

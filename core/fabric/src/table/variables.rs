@@ -49,9 +49,10 @@ pub(super) const NO_CACHE: &[Variable] = &[read_once(CACHE_ENTRIES, |_| is(0))];
 pub(super) const WATCHED_CACHE: &[Variable] =
     &[read_once("FI_MR_CACHE_MONITOR", |here| (here.kernel_monitor)().and_then(is))];
 
-/// Whether the cache is on by the user's choice or ours, and not merely by libfabric's default.
+/// Whether the cache is on by the user's choice, and not by libfabric's default or for another provider's sake.
 pub(crate) fn is_cache_wanted(settings: &Settings) -> bool {
-    settings.number(CACHE_ENTRIES).is_some_and(|entries| entries > 0)
+    settings.given.contains(&CACHE_ENTRIES)
+        && settings.number(CACHE_ENTRIES).is_some_and(|entries| entries > 0)
 }
 
 const CXI_MATCHING: &str = "FI_CXI_RX_MATCH_MODE";
@@ -75,7 +76,8 @@ pub(super) const OPX: &[Variable] = &[
 
 /// Before Linux 5.13 it aborts on `fork` without this. With it, it refuses huge pages.
 pub(super) const EFA: &[Variable] = &[read_once("FI_EFA_FORK_SAFE", |_| {
-    let wants_huge_pages = ["FI_EFA_USE_HUGE_PAGE", "RDMAV_HUGEPAGES_SAFE"].map(env::var_os) != [None, None];
+    let wants_huge_pages = env::var("FI_EFA_USE_HUGE_PAGE").is_ok_and(|value| is_on(&value))
+        || env::var_os("RDMAV_HUGEPAGES_SAFE").is_some();
     is(1).filter(|_| !wants_huge_pages)
 })];
 
