@@ -12,7 +12,7 @@ use fabcoll_transport::{Node, Transport};
 
 use super::process::{Process, close_at_exit};
 use super::record::{Record, Records};
-use super::{EngineLock, Job, Watchdog};
+use super::{EngineLock, Job, Watchdog, member};
 use crate::config::profile;
 use crate::engine::GroupId;
 use crate::engine::{Engine, Patience};
@@ -52,9 +52,13 @@ fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(
         .collect();
     let neighbours: Vec<_> =
         (0..joined.size).filter(|rank| places[*rank].node == places[joined.rank].node).collect();
-    let (engine, provider) = build_engine(config, &joined, &neighbours, interconnect)
+    let (mut engine, provider) = build_engine(config, &joined, &neighbours, interconnect)
         .map_err(descriptors::note_shortage)
         .inspect_err(|error| joined.control.abort(error))?;
+    // A peer that asked a job without this group would take the group to have been freed.
+    let (group, first_sequence) = engine.groups.reserve()?;
+    let members = (0..joined.size).map(|rank| member(&neighbours, rank, group)).collect();
+    engine.groups.establish(members, joined.rank, Layout::new(&places), first_sequence);
     let job = Arc::new(Job {
         engine: Arc::new(EngineLock::new(engine)),
         control: joined.control,
@@ -75,10 +79,6 @@ fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(
     if owns_process {
         close_at_exit(&job);
     }
-    let (group, first_sequence) = job.lock().groups.reserve()?;
-    let members = (0..job.places.len()).map(|rank| job.member(rank, group)).collect();
-    job.lock().groups.establish(members, job.rank, Layout::new(&job.places), first_sequence);
-    // Any sooner, a quick peer would hear that the group does not exist, and take it to have been freed.
     job.answer_questions();
     Ok((job, group))
 }
