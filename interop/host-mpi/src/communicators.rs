@@ -4,12 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 
 use crate::functions::{CreateKeyval, Status};
-use crate::{Abi, Basic, Comm, Mpi, Operator, Request, Result};
-
-/// MPI calls this when it destroys a watched communicator or datatype, before it can reuse the handle.
-/// `handle` has no stray bits, which MPI's own first argument may.
-pub type OnFree =
-    unsafe extern "C-unwind" fn(usize, keyval: c_int, handle: usize, extra: *mut c_void) -> c_int;
+use crate::{Abi, Basic, Comm, Mpi, OnFree, Operator, Request, Result};
 
 /// The key of an attribute that watches communicators, or of one that watches datatypes.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::{Comm, Datatype, Library, OnFree, Op, Request, Result};
+use crate::{Comm, Datatype, Library, Op, Request, Result};
 
 type In = *const c_void;
 type Out = *mut c_void;
@@ -14,6 +14,11 @@ type CountOut = *mut i64;
 type OnDup = unsafe extern "C" fn(usize, c_int, Out, Out, Out, IntOut) -> c_int;
 type OnError = unsafe extern "C" fn(Out, IntOut);
 pub(crate) type CreateKeyval = unsafe extern "C-unwind" fn(OnDup, OnFree, IntOut, Out) -> c_int;
+
+/// MPI calls this when it destroys a watched communicator or datatype, before it can reuse the handle.
+/// `handle` has no stray bits, which MPI's own first argument may.
+pub type OnFree =
+    unsafe extern "C-unwind" fn(usize, keyval: c_int, handle: usize, extra: *mut c_void) -> c_int;
 
 /// Room for an `MPI_Status` of any ABI.
 pub(crate) type Status = [usize; 4];

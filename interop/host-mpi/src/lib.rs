@@ -20,10 +20,10 @@ mod requests;
 mod root;
 
 pub use abi::{Abi, Comm, Datatype, ErrorClass, Op, Request};
-pub use communicators::{Group, Keyval, OnFree};
+pub use communicators::{Group, Keyval};
 pub use constructors::{Block, Constructor, Dimension, Made};
 pub use datatypes::Shape;
-pub use functions::Collectives;
+pub use functions::{Collectives, OnFree};
 pub use library::Library;
 pub use mpi::Mpi;
 pub use predefined::{Basic, Operator};
