@@ -142,5 +142,7 @@ mod tests {
         let names: Vec<_> = late.values.iter().map(|(name, _)| *name).collect();
         assert_eq!(names, ["FI_OFI_RXM_SAR_LIMIT", "FI_OFI_RXM_USE_SRX"]);
         assert_eq!((Row::of(VERBS).shared_queue)(&late), Some(4096));
+        let opx = settings(&["opx"], Circumstances { is_late: true, ..USUAL });
+        assert_eq!(opx.value("FI_OPX_TID_DISABLE"), Some("1"));
     }
 }

@@ -113,7 +113,11 @@ pub(super) fn choose(machine: &Machine, adapters: &[Adapter], request: &Request)
     let listed = chooser.listed(&best.offer.provider)?;
     let suitable = if listed.len() > 1 { listed } else { chooser.suitable(&best.offer.provider) };
     let can_stripe = best.row.contact != Contact::GreetAtStart && best.row.unit_variable.is_none();
-    let most = if can_stripe && chooser.names().count() != 1 { MOST_RAILS } else { 1 };
+    let should_stripe = match chooser.names().count() {
+        0 => !best.row.crashes_on_cut_message,
+        names => names > 1,
+    };
+    let most = if can_stripe && should_stripe { MOST_RAILS } else { 1 };
     let (rails, share) = if chooser.are_interchangeable(&suitable) {
         let homes: Vec<_> =
             suitable.iter().map(|at| adapters[*at].device.as_ref().and_then(|it| it.numa)).collect();

@@ -213,7 +213,7 @@ fn ranks_that_alternate_between_sockets_use_all_four_adapters() {
 
     let request = Request { index_on_node: 1, numa_domains: vec![Some(1); 2], ..node.request.clone() };
     let (rails, _) = node.choose(&request).unwrap();
-    assert_eq!(Vec::from_iter(rails.iter().map(Adapter::name)), ["mlx5_3", "mlx5_1", "mlx5_2", "mlx5_0"]);
+    assert_eq!(Vec::from_iter(rails.iter().map(Adapter::name)), ["mlx5_3", "mlx5_2", "mlx5_0", "mlx5_1"]);
 
     let one_down = node.with(|node| node.machine.devices[0].is_down = true);
     assert_eq!(one_down.units([0, 1, 0, 1].map(Some)), [1, 2, 1, 3]);
@@ -257,6 +257,7 @@ fn efa_is_named_as_the_kernel_names_it() {
         })
     };
     assert_eq!(node().rails(), ["efa on rdmap16s27", "efa on rdmap144s28"]);
+    assert_eq!(node().shares(&[Some(0)]), ["rdmap16s27 rdmap144s28"]);
     assert_eq!(node().naming(None, Some("rdmap144s28")).rails(), ["efa on rdmap144s28"]);
     node()
         .naming(None, Some("eno1"))
@@ -321,14 +322,23 @@ fn a_provider_refuses_more_ranks_than_it_holds() {
 
 #[test]
 fn few_ranks_share_a_nodes_adapters_out_among_them() {
-    let node = with_adapters_in(Node::new(2, 1), &[0, 0, 1, 1]);
+    let node = with_adapters_in(Node::new(2, 1), &[0, 0, 1, 1]).naming(None, Some("ib0,ib1,ib2,ib3"));
     assert_eq!(node.shares(&[Some(1)]), ["mlx5_2 mlx5_3 mlx5_0 mlx5_1"]);
     assert_eq!(node.shares(&[Some(1), Some(0)]), ["mlx5_2 mlx5_3", "mlx5_0 mlx5_1"]);
     assert_eq!(node.shares(&[None, None]), ["mlx5_0 mlx5_2", "mlx5_1 mlx5_3"]);
     assert_eq!(node.shares(&[Some(0), Some(0), Some(1)]), ["mlx5_0", "mlx5_1", "mlx5_2"]);
-    assert_eq!(with_adapters_in(Node::new(1, 1), &[0; 8]).shares(&[None]), ["mlx5_0 mlx5_1 mlx5_2 mlx5_3"]);
+    let eight =
+        with_adapters_in(Node::new(1, 1), &[0; 8]).naming(None, Some("ib0 ib1 ib2 ib3 ib4 ib5 ib6 ib7"));
+    assert_eq!(eight.shares(&[None]), ["mlx5_0 mlx5_1 mlx5_2 mlx5_3"]);
     assert_eq!(node.naming(Some("verbs"), Some("eno1")).shares(&[Some(0)]), ["mlx5_0"]);
     assert_eq!(infiniband_beside_roce().shares(&[None]), ["mlx5_1"]);
+}
+
+#[test]
+fn verbs_is_not_striped_unasked() {
+    let node = with_adapters_in(Node::new(2, 1), &[0, 0, 1, 1]);
+    assert_eq!(node.shares(&[Some(1)]), ["mlx5_2"]);
+    assert_eq!(node.shares(&[Some(1), Some(0)]), ["mlx5_2", "mlx5_0"]);
 }
 
 #[test]

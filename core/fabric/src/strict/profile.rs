@@ -123,6 +123,7 @@ pub(super) static PROFILES: [Profile; 8] = [
         on_opening: &[
             ("the job has no key of its own", |it| it.endpoint.auth_key_size == 16),
             ("the caller's affinity would change", |_| is_set("PSM3_NO_CPUAFFINITY", "1")),
+            ("a name server would listen", |_| is_set("FI_PSM3_NAME_SERVER", "0")),
         ],
         blocks_on_first_contact: true,
         ..LENIENT

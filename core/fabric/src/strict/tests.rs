@@ -276,6 +276,9 @@ fn what_a_domain_is_opened_with() {
         with_row(|row| row.aborts_without_event_queue = false)(it)
     });
     refused("the caller's affinity would change", "psm3:1", &unset);
+    refused("a name server would listen", "psm3:1", &|it| {
+        it.settings.values.retain(|(name, _)| *name != "FI_PSM3_NAME_SERVER")
+    });
     refused("closing would wait for a dead peer", "ucx:1", &unset);
     refused("a hidden endpoint is opened", "efa:1", &|it| *it.info.attributes().caps |= sys::FI_LOCAL_COMM);
     refused("the job has no key of its own", "psm3:1", &|provider| provider.job_key = None);

@@ -154,6 +154,8 @@ pub struct Row {
     /// Whether a failure that belongs to no operation, such as a handshake with a dead peer, aborts the process
     /// unless the endpoint has an event queue.
     pub(crate) aborts_without_event_queue: bool,
+    /// Whether it can crash on a long tagged message whose sender has died. Stripes are such messages.
+    pub(crate) crashes_on_cut_message: bool,
     /// Whether closing it is safe while a transfer is half done.
     pub(crate) closes_in_mid_transfer: bool,
     /// Whether a thread of its own, or the kernel, goes on filling buffers while nobody polls.

@@ -40,6 +40,7 @@ pub(crate) const UNLISTED: Row = Row {
     shared_queue: |_| None,
     max_unexpected: |_| usize::MAX,
     aborts_without_event_queue: false,
+    crashes_on_cut_message: false,
     closes_in_mid_transfer: true,
     runs_unpolled: |_| false,
 };
@@ -90,6 +91,7 @@ const fn under_rxm(core: Row) -> Row {
     Row {
         // It fetches a longer message, and crashes if the sender's connection has ended by then.
         max_unexpected: variables::rxm_buffer_bytes,
+        crashes_on_cut_message: true,
         prefers_writes: true,
         wire_variables: variables::RXM_WIRE,
         // Its close completes the transfers of connections that it has already freed.
@@ -155,7 +157,7 @@ pub(crate) const ROWS: &[Row] = &[
         ..under_rxm(VERBS)
     },
     Row { name: "verbs;ofi_rxd", ..VERBS },
-    // psm3 and ucx also offer themselves on plain Ethernet, and lnx needs setting up.
+    // psm3 also offers itself on plain Ethernet, ucx wherever verbs does, and lnx needs setting up.
     Row { name: "psm3", ..PSM },
     Row {
         name: "ucx",

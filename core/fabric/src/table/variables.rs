@@ -62,6 +62,7 @@ pub(super) const CXI: &[Variable] = &[
     // It sizes a queue by this, and must not get the small number that suits rxm.
     read_once("FI_UNIVERSE_SIZE", |here| is(here.peers.max(1024))),
     // A node's ranks share the adapter's match list. By default it aborts when their receives outgrow that.
+    // It reads this again, but into a global that an MPI in the process would then find changed.
     read_once(CXI_MATCHING, |_| is("hybrid")),
     // That mode pins six of these buffers, which would have 12 MiB each.
     read_once("FI_CXI_REQ_BUF_SIZE", |_| is(2 << 20).filter(|_| env::var_os(CXI_MATCHING).is_none())),
@@ -70,8 +71,8 @@ pub(super) const CXI: &[Variable] = &[
 /// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
 /// renamed in 2.1.
 pub(super) const OPX: &[Variable] = &[
-    read_once("FI_OPX_TID_DISABLE", |here| (here.kernel_monitor)().map_or(is(1), |_| None)),
-    read_once("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| (here.kernel_monitor)().map_or(is(0), |_| None)),
+    reread("FI_OPX_TID_DISABLE", |here| (here.kernel_monitor)().map_or(is(1), |_| None)),
+    reread("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| (here.kernel_monitor)().map_or(is(0), |_| None)),
 ];
 
 /// Before Linux 5.13 it aborts on `fork` without this. With it, it refuses huge pages.
@@ -81,9 +82,14 @@ pub(super) const EFA: &[Variable] = &[read_once("FI_EFA_FORK_SAFE", |_| {
     is(1).filter(|_| !wants_huge_pages)
 })];
 
-/// They would narrow the processors that the calling thread may use.
-pub(super) const PSM: &[Variable] =
-    &[reread("HFI_NO_CPUAFFINITY", |_| is(1)), reread("PSM3_NO_CPUAFFINITY", |_| is(1))];
+pub(super) const PSM: &[Variable] = &[
+    // They would narrow the processors that the calling thread may use.
+    reread("HFI_NO_CPUAFFINITY", |_| is(1)),
+    reread("PSM3_NO_CPUAFFINITY", |_| is(1)),
+    // Without an MPI's launcher they would listen on every interface, to resolve names that we never use.
+    read_once("FI_PSM2_NAME_SERVER", |_| is(0)),
+    read_once("FI_PSM3_NAME_SERVER", |_| is(0)),
+];
 
 /// Closing would wait for every send, also for one to a peer that is dead.
 pub(super) const UCX: &[Variable] = &[reread("FI_UCX_EP_FLUSH", |_| is(0))];
