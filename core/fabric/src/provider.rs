@@ -221,11 +221,14 @@ impl Limits {
 
 impl Writes {
     fn of(row: &Row, attributes: &Attributes, settings: &Settings) -> Self {
+        // We never offer `FI_MR_BASIC`. A build of opx imposes it, and before 2.6 gives all regions one key.
+        const MR_BASIC: i32 = 1;
         let carries_notices = attributes.domain.cq_data_size >= 4 && (row.delivers_notices)(settings);
         let send_may_overtake =
             !row.confirms_delivery && attributes.transmit.msg_order & sys::FI_ORDER_SAW == 0;
         match *attributes.caps & sys::FI_RMA {
             0 => Self::Unsupported,
+            _ if attributes.domain.mr_mode & MR_BASIC != 0 => Self::Unsupported,
             _ if carries_notices => Self::WithNotice,
             _ if send_may_overtake => Self::Unsupported,
             _ => Self::ThenSend,

@@ -215,6 +215,16 @@ fn missing_one_sided_operations() {
     });
 }
 
+/// As in a build of opx with `OPX_MR=basic`.
+#[test]
+fn basic_registration_rules_out_writes() {
+    let mut provider = open("opx:1", |_| {}).unwrap().provider().clone();
+    assert_eq!(provider.limits.writes, Writes::ThenSend);
+    provider.info.attributes().domain.mr_mode = 1;
+    let basic = Provider::new(provider.info, provider.adapter, provider.settings);
+    assert_eq!(basic.limits.writes, Writes::Unsupported);
+}
+
 #[test]
 fn a_small_completion_queue() {
     assert_caught("the completion queue can overrun", || {
