@@ -138,6 +138,36 @@ fn a_call_that_keeps_moving_outlasts_the_timeout() {
     });
 }
 
+/// Rank 2 has arrived but gets none of its data, for as long as rank 0 is busy with rank 1.
+#[test]
+fn a_call_that_queues_behind_moving_data_outlasts_the_timeout() {
+    static IS_HELD_UP: AtomicBool = AtomicBool::new(false);
+    let ranks = ranks_with("2+1", |config| config.timeout = Some(PATIENCE));
+    let has_pairs = Barrier::new(3);
+    ranks.in_memory(0).behind(|rank| rank != 2 || !IS_HELD_UP.load(SeqCst)).run(|world| {
+        let rank = world.rank();
+        let (near, far) =
+            (world.split((rank != 2).then_some(0), 0)?, world.split((rank != 1).then_some(0), 0)?);
+        has_pairs.wait();
+        IS_HELD_UP.store(true, SeqCst);
+        has_pairs.wait();
+        let queued =
+            far.as_ref().map(|far| far.start(call::bcast(vec![rank as u8 + 7; 16 << 20], 0))).transpose()?;
+        if let Some(near) = near {
+            for _ in 0..30 {
+                sleep(PATIENCE / 20 * rank as u32);
+                near.barrier()?;
+            }
+            IS_HELD_UP.store(false, SeqCst);
+        }
+        queued
+            .map(|queued| queued.wait())
+            .transpose()?
+            .inspect(|data| assert!(data.iter().all(|byte| *byte == 7)));
+        Ok(())
+    });
+}
+
 /// The root has ended the call and freed its communicator, but what it sent is still on its way.
 #[test]
 fn slow_data_is_not_taken_for_a_disagreement() {
