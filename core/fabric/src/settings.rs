@@ -22,6 +22,7 @@ impl Settings {
                 locked_memory: locked_memory_limit().unwrap_or(u64::MAX),
                 is_late: library.api.was_loaded,
                 kernel_monitor: &|| kernel_monitor(library),
+                given: &|name| env::var(name).ok(),
             };
             Self::for_rows(ROWS.iter().filter(|row| machine.may_have(row)), &circumstances)
         })
@@ -37,7 +38,7 @@ impl Settings {
                 let is_in_time = variable.is_reread || !circumstances.is_late;
                 let default = || is_in_time.then(|| (variable.default)(circumstances)).flatten();
                 if settings.value(variable.name).is_none() {
-                    let given = env::var(variable.name).ok();
+                    let given = (circumstances.given)(variable.name);
                     settings.given.extend(given.is_some().then_some(variable.name));
                     settings.extend(variable.name, given.or_else(default));
                 }
@@ -68,8 +69,13 @@ mod tests {
     use super::*;
     use crate::table::is_cache_wanted;
 
-    const USUAL: Circumstances =
-        Circumstances { peers: 2, locked_memory: u64::MAX, is_late: false, kernel_monitor: &|| None };
+    const USUAL: Circumstances = Circumstances {
+        peers: 2,
+        locked_memory: u64::MAX,
+        is_late: false,
+        kernel_monitor: &|| None,
+        given: &|_| None,
+    };
     const VERBS: &str = "verbs;ofi_rxm";
 
     fn settings(providers: &[&str], circumstances: Circumstances) -> Settings {
@@ -93,6 +99,19 @@ mod tests {
         assert!(is_cache_off(&settings(&[VERBS], watched)));
         assert_eq!(settings(&["opx"], watched).value("FI_OPX_TID_DISABLE"), None);
         assert_eq!(settings(&["opx"], USUAL).value("FI_OPX_TID_DISABLE"), Some("1"));
+    }
+
+    #[test]
+    fn cxi_is_never_left_with_a_named_monitor_and_no_cache() {
+        let watched = Circumstances { kernel_monitor: &|| Some("kdreg2"), ..USUAL };
+        for limit in ["FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE"] {
+            let turned_off =
+                Circumstances { given: &|name| (name == limit).then(|| "0".to_owned()), ..watched };
+            assert_eq!(settings(&["cxi"], turned_off).value("FI_MR_CACHE_MONITOR"), None);
+            assert_eq!(settings(&["opx"], turned_off).value("FI_MR_CACHE_MONITOR"), Some("kdreg2"));
+        }
+        let named = |name: &str| (name == "FI_MR_CACHE_MONITOR").then(|| "memhooks".to_owned());
+        assert!(!is_cache_off(&settings(&["cxi"], Circumstances { given: &named, ..USUAL })));
     }
 
     #[test]

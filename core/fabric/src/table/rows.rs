@@ -117,7 +117,7 @@ pub(crate) const ROWS: &[Row] = &[
     Row {
         name: "cxi",
         devices: Some(Devices { class: "cxi", driver: None }),
-        variables: &[variables::CXI, variables::WATCHED_CACHE],
+        variables: &[variables::CXI],
         // Only its sends are sure to carry the data. So it is with opx.
         delivers_notices: |_| false,
         ..FABRIC
@@ -134,7 +134,7 @@ pub(crate) const ROWS: &[Row] = &[
         name: "opx",
         contact: Contact::AddInOneBatch,
         devices: rdma_devices(Some("hfi1")),
-        variables: &[variables::OPX, variables::WATCHED_CACHE],
+        variables: &[variables::OPX],
         unit_variable: Some("FI_OPX_HFI_SELECT"),
         job_key: JobKey::Variable("FI_OPX_UUID"),
         // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself.
@@ -156,7 +156,7 @@ pub(crate) const ROWS: &[Row] = &[
         shared_queue: variables::rxm_shared_queue,
         ..under_rxm(VERBS)
     },
-    Row { name: "verbs;ofi_rxd", ..VERBS },
+    Row { name: "verbs;ofi_rxd", variables: &[variables::VERBS_DATAGRAMS], ..VERBS },
     // psm3 also offers itself on plain Ethernet, ucx wherever verbs does, and lnx needs setting up.
     Row { name: "psm3", ..PSM },
     Row {

@@ -21,15 +21,19 @@ impl Settings {
         self.values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.as_str())
     }
 
-    /// As libfabric reads it, with `strtol`: in any of C's bases, up to the first stray character.
     pub fn number(&self, name: &str) -> Option<usize> {
-        let text = CString::new(self.value(name)?).ok()?;
-        // SAFETY: the text is a C string, and the place for its end may be null.
-        Some(unsafe { libc::strtol(text.as_ptr(), std::ptr::null_mut(), 0) } as usize)
+        number(self.value(name)?)
     }
 
     /// Calls into libfabric where it may read them. Afterwards they are gone, so no child inherits them.
     pub fn apply<T>(&self, call: impl FnOnce() -> T) -> T {
         sys::with_variables(&self.values, call)
     }
+}
+
+/// As libfabric reads it, with `strtol`: in any of C's bases, up to the first stray character.
+pub(super) fn number(text: &str) -> Option<usize> {
+    let text = CString::new(text).ok()?;
+    // SAFETY: the text is a C string, and the place for its end may be null.
+    Some(unsafe { libc::strtol(text.as_ptr(), std::ptr::null_mut(), 0) } as usize)
 }

@@ -1,8 +1,7 @@
 //! The variables of libfabric that the rows refer to: our defaults for them, and what their values mean.
 
-use std::env;
-
 use super::Settings;
+use super::settings::number;
 use crate::locked_memory::{ROOMY_LOCKED_MEMORY, TIGHT_LOCKED_MEMORY};
 
 /// What our defaults depend on.
@@ -15,6 +14,8 @@ pub(crate) struct Circumstances<'a> {
     pub is_late: bool,
     /// Finds the name of a memory monitor that the kernel drives, and so that sees every remapping.
     pub kernel_monitor: &'a dyn Fn() -> Option<&'static str>,
+    /// Finds the user's value of a variable.
+    pub given: &'a dyn Fn(&str) -> Option<String>,
 }
 
 /// A variable of libfabric.
@@ -40,14 +41,12 @@ fn is(value: impl ToString) -> Option<String> {
 }
 
 const CACHE_ENTRIES: &str = "FI_MR_CACHE_MAX_COUNT";
+const CACHE_BYTES: &str = "FI_MR_CACHE_MAX_SIZE";
+const CACHE_MONITOR: &str = "FI_MR_CACHE_MONITOR";
 
 /// libfabric caches registrations by address, and by default misses a remapping that bypasses the C
 /// library. The adapter then moves the old pages, without any error.
 pub(super) const NO_CACHE: &[Variable] = &[read_once(CACHE_ENTRIES, |_| is(0))];
-
-/// For providers that pin each operation's buffer themselves, and are slow without a cache.
-pub(super) const WATCHED_CACHE: &[Variable] =
-    &[read_once("FI_MR_CACHE_MONITOR", |here| (here.kernel_monitor)().and_then(is))];
 
 /// Whether the cache is on by the user's choice, and not by libfabric's default or for another provider's sake.
 pub(crate) fn is_cache_wanted(settings: &Settings) -> bool {
@@ -58,27 +57,36 @@ pub(crate) fn is_cache_wanted(settings: &Settings) -> bool {
 const CXI_MATCHING: &str = "FI_CXI_RX_MATCH_MODE";
 
 pub(super) const CXI: &[Variable] = &[
-    read_once(CACHE_ENTRIES, |here| (here.kernel_monitor)().and_then(|_| is(4096))),
+    // It pins each operation's buffer itself, and is slow without a cache. From 2.5 it does not open if a monitor
+    // is named while the cache is off, so each default gives way to the user's value for the other.
+    read_once(CACHE_ENTRIES, |here| {
+        is(4096).filter(|_| (here.given)(CACHE_MONITOR).is_some() || (here.kernel_monitor)().is_some())
+    }),
+    read_once(CACHE_MONITOR, |here| {
+        let is_zero = |name| (here.given)(name).is_some_and(|value| number(&value) == Some(0));
+        (here.kernel_monitor)().and_then(is).filter(|_| !is_zero(CACHE_ENTRIES) && !is_zero(CACHE_BYTES))
+    }),
     // It sizes a queue by this, and must not get the small number that suits rxm.
     read_once("FI_UNIVERSE_SIZE", |here| is(here.peers.max(1024))),
     // A node's ranks share the adapter's match list. By default it aborts when their receives outgrow that.
     // It reads this again, but into a global that an MPI in the process would then find changed.
     read_once(CXI_MATCHING, |_| is("hybrid")),
     // That mode pins six of these buffers, which would have 12 MiB each.
-    read_once("FI_CXI_REQ_BUF_SIZE", |_| is(2 << 20).filter(|_| env::var_os(CXI_MATCHING).is_none())),
+    read_once("FI_CXI_REQ_BUF_SIZE", |here| is(2 << 20).filter(|_| (here.given)(CXI_MATCHING).is_none())),
 ];
 
 /// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
 /// renamed in 2.1.
 pub(super) const OPX: &[Variable] = &[
+    read_once(CACHE_MONITOR, |here| (here.kernel_monitor)().and_then(is)),
     reread("FI_OPX_TID_DISABLE", |here| (here.kernel_monitor)().map_or(is(1), |_| None)),
     reread("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| (here.kernel_monitor)().map_or(is(0), |_| None)),
 ];
 
 /// Before Linux 5.13 it aborts on `fork` without this. With it, it refuses huge pages.
-pub(super) const EFA: &[Variable] = &[read_once("FI_EFA_FORK_SAFE", |_| {
-    let wants_huge_pages = env::var("FI_EFA_USE_HUGE_PAGE").is_ok_and(|value| is_on(&value))
-        || env::var_os("RDMAV_HUGEPAGES_SAFE").is_some();
+pub(super) const EFA: &[Variable] = &[read_once("FI_EFA_FORK_SAFE", |here| {
+    let wants_huge_pages = (here.given)("FI_EFA_USE_HUGE_PAGE").is_some_and(|value| is_on(&value))
+        || (here.given)("RDMAV_HUGEPAGES_SAFE").is_some();
     is(1).filter(|_| !wants_huge_pages)
 })];
 
@@ -90,6 +98,9 @@ pub(super) const PSM: &[Variable] = &[
     read_once("FI_PSM2_NAME_SERVER", |_| is(0)),
     read_once("FI_PSM3_NAME_SERVER", |_| is(0)),
 ];
+
+/// As with psm, a name server would listen on every interface.
+pub(super) const VERBS_DATAGRAMS: &[Variable] = &[read_once("FI_VERBS_DGRAM_USE_NAME_SERVER", |_| is(0))];
 
 /// Closing would wait for every send, also for one to a peer that is dead.
 pub(super) const UCX: &[Variable] = &[reread("FI_UCX_EP_FLUSH", |_| is(0))];
@@ -145,7 +156,7 @@ pub(super) const RXM_ON_ADAPTERS: &[Variable] = &[
     // rxm pins its buffers 1024 at a time, and needs spares for messages that have no receive yet.
     read_once(RXM_QUEUE, |here| {
         let is_worth_more = here.peers > 16 && here.locked_memory >= ROOMY_LOCKED_MEMORY;
-        let is_shared = env::var(RXM_SHARING).ok().is_none_or(|value| is_on(&value));
+        let is_shared = (here.given)(RXM_SHARING).is_none_or(|value| is_on(&value));
         is(if is_worth_more { 1536 } else { 512 }).filter(|_| is_shared)
     }),
     read_once(RXM_BUFFER, |here| is(1024).filter(|_| here.locked_memory < TIGHT_LOCKED_MEMORY)),
