@@ -21,7 +21,7 @@ impl Settings {
                 peers,
                 locked_memory: locked_memory_limit().unwrap_or(u64::MAX),
                 is_late: library.api.was_loaded,
-                kernel_monitor: &|| kernel_monitor(library),
+                has_kdreg2: library.version() >= (2, 0) && Path::new("/dev/kdreg2").exists(),
                 given: &|name| env::var(name).ok(),
             };
             Self::for_rows(ROWS.iter().filter(|row| machine.may_have(row)), &circumstances)
@@ -48,22 +48,6 @@ impl Settings {
     }
 }
 
-/// Tries each as this libfabric would, since naming one that cannot start keeps a domain from opening.
-fn kernel_monitor(library: &Library) -> Option<&'static str> {
-    const UFFD_USER_MODE_ONLY: libc::c_int = 1;
-    let is_recent = library.version() >= (2, 0);
-    if is_recent && Path::new("/dev/kdreg2").exists() {
-        return Some("kdreg2");
-    }
-    let flags = libc::O_CLOEXEC | if is_recent { UFFD_USER_MODE_ONLY } else { 0 };
-    // SAFETY: the call takes only flags, and the descriptor that it makes is ours to close.
-    let is_allowed = unsafe {
-        let descriptor = libc::syscall(libc::SYS_userfaultfd, flags) as libc::c_int;
-        descriptor >= 0 && libc::close(descriptor) == 0
-    };
-    is_allowed.then_some("userfaultfd")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,7 +57,7 @@ mod tests {
         peers: 2,
         locked_memory: u64::MAX,
         is_late: false,
-        kernel_monitor: &|| None,
+        has_kdreg2: false,
         given: &|_| None,
     };
     const VERBS: &str = "verbs;ofi_rxm";
@@ -91,8 +75,8 @@ mod tests {
     }
 
     #[test]
-    fn a_cache_is_on_only_under_a_monitor_that_the_kernel_drives() {
-        let watched = Circumstances { kernel_monitor: &|| Some("kdreg2"), ..USUAL };
+    fn a_cache_is_on_only_under_kdreg2() {
+        let watched = Circumstances { has_kdreg2: true, ..USUAL };
         let slingshot = settings(&["cxi", VERBS], watched);
         assert!(!is_cache_off(&slingshot) && slingshot.value("FI_MR_CACHE_MONITOR") == Some("kdreg2"));
         assert!(is_cache_off(&settings(&["cxi", VERBS], USUAL)));
@@ -103,20 +87,21 @@ mod tests {
 
     #[test]
     fn cxi_is_never_left_with_a_named_monitor_and_no_cache() {
-        let watched = Circumstances { kernel_monitor: &|| Some("kdreg2"), ..USUAL };
-        for limit in ["FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE"] {
-            let turned_off =
-                Circumstances { given: &|name| (name == limit).then(|| "0".to_owned()), ..watched };
-            assert_eq!(settings(&["cxi"], turned_off).value("FI_MR_CACHE_MONITOR"), None);
-            assert_eq!(settings(&["opx"], turned_off).value("FI_MR_CACHE_MONITOR"), Some("kdreg2"));
-        }
+        let watched = Circumstances { has_kdreg2: true, ..USUAL };
+        let with_zero = |limit: &str, provider| {
+            let given = &|name: &str| (name == limit).then(|| "0".to_owned());
+            settings(&[provider], Circumstances { given, ..watched }).value("FI_MR_CACHE_MONITOR").is_some()
+        };
+        assert!(!with_zero("FI_MR_CACHE_MAX_COUNT", "cxi"));
+        // Neither of these turns the cache off.
+        assert!(with_zero("FI_MR_CACHE_MAX_SIZE", "cxi") && with_zero("FI_MR_CACHE_MAX_COUNT", "opx"));
         let named = |name: &str| (name == "FI_MR_CACHE_MONITOR").then(|| "memhooks".to_owned());
         assert!(!is_cache_off(&settings(&["cxi"], Circumstances { given: &named, ..USUAL })));
     }
 
     #[test]
     fn verbs_uses_a_cache_only_if_the_user_asks_for_one() {
-        let watched = Circumstances { kernel_monitor: &|| Some("kdreg2"), ..USUAL };
+        let watched = Circumstances { has_kdreg2: true, ..USUAL };
         assert!(!is_cache_wanted(&settings(&["cxi", VERBS], watched)));
         assert_eq!(
             ["64", "0"].map(|count| is_cache_wanted(&given("FI_MR_CACHE_MAX_COUNT", count))),

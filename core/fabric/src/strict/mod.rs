@@ -59,7 +59,7 @@ pub(super) fn choose(setting: &str, request: &Request) -> Result<Provider> {
         locked_memory: u64::MAX,
         is_late: false,
         given: &|name| std::env::var(name).ok(),
-        kernel_monitor: &|| (seed % 2 == 0).then_some("userfaultfd"),
+        has_kdreg2: seed % 2 == 0,
     };
     let settings = Settings::for_rows([adapter.row], &circumstances);
     Ok(Provider {

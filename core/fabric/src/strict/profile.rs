@@ -83,8 +83,8 @@ fn is_set(name: &str, value: &str) -> bool {
     env::var(name).is_ok_and(|found| found == value)
 }
 
-fn has_kernel_monitor() -> bool {
-    ["kdreg2", "userfaultfd"].iter().any(|monitor| is_set("FI_MR_CACHE_MONITOR", monitor))
+fn has_safe_monitor() -> bool {
+    is_set("FI_MR_CACHE_MONITOR", "kdreg2")
 }
 
 pub(super) static PROFILES: [Profile; 8] = [
@@ -95,7 +95,7 @@ pub(super) static PROFILES: [Profile; 8] = [
         cq_data_bytes: 8,
         has_write_with_data: false,
         on_opening: &[
-            (STALE_CACHE, |_| has_kernel_monitor() || is_set("FI_MR_CACHE_MAX_COUNT", "0")),
+            (STALE_CACHE, |_| has_safe_monitor() || is_set("FI_MR_CACHE_MAX_COUNT", "0")),
             ("a full match list would abort", |_| is_set("FI_CXI_RX_MATCH_MODE", "hybrid")),
         ],
         ..LENIENT
@@ -141,7 +141,7 @@ pub(super) static PROFILES: [Profile; 8] = [
                 (1..=32).contains(&key.len()) && key.bytes().all(|digit| digit.is_ascii_hexdigit())
             }),
             ("the provider is left to pick the adapter", |_| is_set("FI_OPX_HFI_SELECT", "1")),
-            (STALE_CACHE, |_| has_kernel_monitor() || is_set("FI_OPX_TID_DISABLE", "1")),
+            (STALE_CACHE, |_| has_safe_monitor() || is_set("FI_OPX_TID_DISABLE", "1")),
         ],
         address_vector_type: FI_AV_MAP,
         copies_addresses: true,

@@ -12,8 +12,9 @@ pub(crate) struct Circumstances<'a> {
     pub locked_memory: u64,
     /// Whether libfabric may have read its variables already, as it has if an MPI loaded it.
     pub is_late: bool,
-    /// Finds the name of a memory monitor that the kernel drives, and so that sees every remapping.
-    pub kernel_monitor: &'a dyn Fn() -> Option<&'static str>,
+    /// Whether there is the one memory monitor that is safe. `memhooks` misses raw system calls, and `userfaultfd`
+    /// can halt a thread that touches remapped pages.
+    pub has_kdreg2: bool,
     /// Finds the user's value of a variable.
     pub given: &'a dyn Fn(&str) -> Option<String>,
 }
@@ -41,7 +42,6 @@ fn is(value: impl ToString) -> Option<String> {
 }
 
 const CACHE_ENTRIES: &str = "FI_MR_CACHE_MAX_COUNT";
-const CACHE_BYTES: &str = "FI_MR_CACHE_MAX_SIZE";
 const CACHE_MONITOR: &str = "FI_MR_CACHE_MONITOR";
 
 /// libfabric caches registrations by address, and by default misses a remapping that bypasses the C
@@ -60,11 +60,11 @@ pub(super) const CXI: &[Variable] = &[
     // It pins each operation's buffer itself, and is slow without a cache. From 2.5 it does not open if a monitor
     // is named while the cache is off, so each default gives way to the user's value for the other.
     read_once(CACHE_ENTRIES, |here| {
-        is(4096).filter(|_| (here.given)(CACHE_MONITOR).is_some() || (here.kernel_monitor)().is_some())
+        is(4096).filter(|_| (here.given)(CACHE_MONITOR).is_some() || here.has_kdreg2)
     }),
     read_once(CACHE_MONITOR, |here| {
-        let is_zero = |name| (here.given)(name).is_some_and(|value| number(&value) == Some(0));
-        (here.kernel_monitor)().and_then(is).filter(|_| !is_zero(CACHE_ENTRIES) && !is_zero(CACHE_BYTES))
+        let is_off = (here.given)(CACHE_ENTRIES).is_some_and(|entries| number(&entries) == Some(0));
+        is("kdreg2").filter(|_| here.has_kdreg2 && !is_off)
     }),
     // It sizes a queue by this, and must not get the small number that suits rxm.
     read_once("FI_UNIVERSE_SIZE", |here| is(here.peers.max(1024))),
@@ -78,9 +78,9 @@ pub(super) const CXI: &[Variable] = &[
 /// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
 /// renamed in 2.1.
 pub(super) const OPX: &[Variable] = &[
-    read_once(CACHE_MONITOR, |here| (here.kernel_monitor)().and_then(is)),
-    reread("FI_OPX_TID_DISABLE", |here| (here.kernel_monitor)().map_or(is(1), |_| None)),
-    reread("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| (here.kernel_monitor)().map_or(is(0), |_| None)),
+    read_once(CACHE_MONITOR, |here| is("kdreg2").filter(|_| here.has_kdreg2)),
+    reread("FI_OPX_TID_DISABLE", |here| is(1).filter(|_| !here.has_kdreg2)),
+    reread("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| is(0).filter(|_| !here.has_kdreg2)),
 ];
 
 /// Before Linux 5.13 it aborts on `fork` without this. With it, it refuses huge pages.
