@@ -1,7 +1,7 @@
 //! The values of libfabric's variables in this process: the user's, or else the provider table's.
 
 use std::env;
-use std::path::Path;
+use std::fs::File;
 use std::sync::OnceLock;
 
 use fabcoll_fabric_sys as sys;
@@ -21,7 +21,8 @@ impl Settings {
                 peers,
                 locked_memory: locked_memory_limit().unwrap_or(u64::MAX),
                 is_late: library.api.was_loaded,
-                has_kdreg2: library.version() >= (2, 0) && Path::new("/dev/kdreg2").exists(),
+                has_kdreg2: library.version() >= (2, 0)
+                    && File::options().read(true).write(true).open("/dev/kdreg2").is_ok(),
                 given: &|name| env::var(name).ok(),
             };
             Self::for_rows(ROWS.iter().filter(|row| machine.may_have(row)), &circumstances)
