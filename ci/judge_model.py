@@ -160,7 +160,8 @@ def fit() -> None:
 
     def update(changes: dict[str, float]) -> None:
         model.update(changes)
-        profile.write_text("version = 1\n[model]\n" + "".join(f"{name} = {value}\n" for name, value in model.items()))
+        lines = [f"{name} = {json.dumps(value)}\n" for name, value in model.items()]
+        profile.write_text("version = 1\n[model]\n" + "".join(lines))
 
     update({"link_bandwidth": 1e15})
     per_message = slowdown(PAIR, "allreduce", "8", "exchange(2)")
