@@ -158,9 +158,9 @@ impl Ranks {
         #[cfg(any(test, feature = "test-support"))]
         if let Some(seed) = self.seed {
             use fabcoll_transport::network::{MemoryNetwork, join_rails};
-            let media = Vec::from_iter(
-                (0..self.rails).map(|_| MemoryNetwork::new(self.size(), seed).behind(self.gate)),
-            );
+            let medium =
+                |_| MemoryNetwork::new(self.size(), seed).behind(self.gate).demanding_prompt_notices();
+            let media = Vec::from_iter((0..self.rails).map(medium));
             let wire = |rank| join_rails(media.iter().map(|medium| medium.wire(rank)).collect());
             return (0..self.size()).map(wire).map(Interconnect::StandIn).collect();
         }

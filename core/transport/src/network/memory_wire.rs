@@ -27,6 +27,7 @@ pub struct MemoryNetwork {
     /// Stands for the locked-memory limit.
     longest_region: usize,
     gate: fn(usize) -> bool,
+    demands_prompt_notices: bool,
     ports: Arc<Mutex<Vec<Port>>>,
 }
 
@@ -62,6 +63,7 @@ impl MemoryNetwork {
             longest_eager: pick(&mut rng, [8 << 10, usize::MAX]),
             longest_region: pick(&mut rng, [LOWEST_REGION_LIMIT, usize::MAX, usize::MAX]),
             gate: |_| true,
+            demands_prompt_notices: false,
             ports: Arc::new(Mutex::new((0..ranks).map(|_| Port::new(ranks, rng.u64(..))).collect())),
         }
     }
@@ -69,6 +71,12 @@ impl MemoryNetwork {
     /// Has each poll ask `gate` whether anything may reach its rank.
     pub fn behind(self, gate: fn(usize) -> bool) -> Self {
         Self { gate, ..self }
+    }
+
+    /// Where sends follow writes, makes it an error to poll between a write and the message that announces
+    /// it. To wait there would cost a round trip for each segment.
+    pub fn demanding_prompt_notices(self) -> Self {
+        Self { demands_prompt_notices: true, ..self }
     }
 
     /// The end of it that `rank` uses.
@@ -108,6 +116,9 @@ impl MemoryWire {
             Source::Posted { from, .. } => self.check(&ports[self.rank], from, false)?,
             Source::Injected(_) => ports[self.rank].check_open()?,
         }
+        if matches!(target, Target::Tag(_)) {
+            ports[self.rank].notices_owed.remove(&peer);
+        }
         if ports[self.rank].rng.u8(..5) == 0 {
             return Ok(Posting::Later);
         }
@@ -116,6 +127,7 @@ impl MemoryWire {
         if self.network.abilities.sends_follow_writes && matches!(target, Target::Memory { notice: None, .. })
         {
             ports[peer].writes_due[self.rank].insert(serial);
+            ports[self.rank].notices_owed.insert(peer);
         }
         let transmit = Transmit { peer, target, source, serial, peer_polls };
         // What is injected mostly leaves at once. The rest waits for a poll, which may be the watchdog's.
@@ -235,6 +247,9 @@ impl Wire for MemoryWire {
         let is_reached = (self.network.gate)(self.rank);
         let mut ports = self.ports();
         let port = &mut ports[self.rank];
+        if self.network.demands_prompt_notices && !port.notices_owed.is_empty() {
+            return Err(broken("a rank waits between a write and its notice"));
+        }
         if is_reached {
             port.take_arrivals(events)?;
         }

@@ -55,6 +55,8 @@ pub(super) struct Port {
     pub transmits_made: u64,
     /// By sender, the writes to this port that its later messages must not overtake.
     pub writes_due: Vec<BTreeSet<u64>>,
+    /// The peers that this port has written to in order, and has not tried to send a message since.
+    pub notices_owed: BTreeSet<usize>,
     pub receives: Vec<Receive>,
     pub arrivals: Vec<Arrival>,
     /// Ids are never reused, so a stale one is caught.
@@ -71,6 +73,7 @@ impl Port {
             transmits: Vec::new(),
             transmits_made: 0,
             writes_due: vec![BTreeSet::new(); ranks],
+            notices_owed: BTreeSet::new(),
             receives: Vec::new(),
             arrivals: Vec::new(),
             regions: BTreeMap::new(),
