@@ -116,6 +116,18 @@ impl Abi {
         (array.addr() != ignore).then(|| std::ptr::slice_from_raw_parts_mut(start, bytes))
     }
 
+    /// `MPI_STATUS_IGNORE`.
+    #[inline]
+    pub fn status_ignore(self) -> *mut c_void {
+        std::ptr::without_provenance_mut(self.choose(0, 1, 0))
+    }
+
+    /// A peer as MPI names it: its rank, or `MPI_PROC_NULL` for none.
+    #[inline]
+    pub fn peer(self, rank: Option<usize>) -> c_int {
+        rank.map_or(self.choose(-2, -1, -3), |rank| rank as c_int)
+    }
+
     /// `MPI_IN_PLACE`.
     #[inline]
     pub fn in_place(self) -> *mut c_void {

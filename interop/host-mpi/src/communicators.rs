@@ -17,7 +17,7 @@ pub struct Group(usize);
 type Question = unsafe extern "C-unwind" fn(Comm, *mut c_int) -> c_int;
 
 impl Mpi {
-    fn ask(&self, question: Question, comm: Comm) -> Result<usize> {
+    pub(crate) fn ask(&self, question: Question, comm: Comm) -> Result<usize> {
         let mut answer = 0;
         // SAFETY: each of these questions writes one `int`.
         self.check(unsafe { question(comm, &mut answer) })?;

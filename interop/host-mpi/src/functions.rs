@@ -44,7 +44,8 @@ macro_rules! function_table {
 }
 
 function_table! {
-    /// MPI's blocking collectives, with its own arguments. [`crate::Mpi::check`] reads their results.
+    /// MPI's blocking collectives and `MPI_Sendrecv`, with its own arguments. [`crate::Mpi::check`] reads their
+    /// results.
     pub struct Collectives {
         barrier = MPI_Barrier(comm: Comm);
         bcast = MPI_Bcast(buffer: Out, count: c_int, datatype: Datatype, root: c_int, comm: Comm);
@@ -75,6 +76,21 @@ function_table! {
             datatype: Datatype, op: Op, comm: Comm);
         scan = MPI_Scan(send: In, recv: Out, count: c_int, datatype: Datatype, op: Op, comm: Comm);
         exscan = MPI_Exscan(send: In, recv: Out, count: c_int, datatype: Datatype, op: Op, comm: Comm);
+        neighbor_allgather = MPI_Neighbor_allgather(send: In, send_count: c_int, send_type: Datatype,
+            recv: Out, recv_count: c_int, recv_type: Datatype, comm: Comm);
+        neighbor_allgatherv = MPI_Neighbor_allgatherv(send: In, send_count: c_int, send_type: Datatype,
+            recv: Out, recv_counts: Ints, displacements: Ints, recv_type: Datatype, comm: Comm);
+        neighbor_alltoall = MPI_Neighbor_alltoall(send: In, send_count: c_int, send_type: Datatype,
+            recv: Out, recv_count: c_int, recv_type: Datatype, comm: Comm);
+        neighbor_alltoallv = MPI_Neighbor_alltoallv(send: In, send_counts: Ints, send_displacements: Ints,
+            send_type: Datatype, recv: Out, recv_counts: Ints, recv_displacements: Ints, recv_type: Datatype,
+            comm: Comm);
+        neighbor_alltoallw = MPI_Neighbor_alltoallw(send: In, send_counts: Ints, send_offsets: *const isize,
+            send_types: *const Datatype, recv: Out, recv_counts: Ints, recv_offsets: *const isize,
+            recv_types: *const Datatype, comm: Comm);
+        sendrecv = MPI_Sendrecv(send: In, send_count: c_int, send_type: Datatype, to: c_int, send_tag: c_int,
+            recv: Out, recv_count: c_int, recv_type: Datatype, from: c_int, recv_tag: c_int, comm: Comm,
+            status: Out);
     }
 }
 
@@ -96,6 +112,22 @@ function_table! {
         comm_test_inter = MPI_Comm_test_inter(comm: Comm, flag: IntOut);
         comm_split = MPI_Comm_split(comm: Comm, color: c_int, key: c_int, new: *mut Comm);
         comm_free = MPI_Comm_free(comm: *mut Comm);
+        cart_create = MPI_Cart_create(comm: Comm, dimensions: c_int, sizes: Ints, periodic: Ints, reorder: c_int,
+            new: *mut Comm);
+        dist_graph_create_adjacent = MPI_Dist_graph_create_adjacent(comm: Comm, in_degree: c_int, sources: Ints,
+            in_weights: Ints, out_degree: c_int, destinations: Ints, out_weights: Ints, info: usize,
+            reorder: c_int, new: *mut Comm);
+        topo_test = MPI_Topo_test(comm: Comm, kind: IntOut);
+        cartdim_get = MPI_Cartdim_get(comm: Comm, dimensions: IntOut);
+        cart_get = MPI_Cart_get(comm: Comm, room: c_int, sizes: IntOut, periodic: IntOut, coordinates: IntOut);
+        cart_shift = MPI_Cart_shift(comm: Comm, dimension: c_int, distance: c_int, source: IntOut,
+            destination: IntOut);
+        graph_neighbors_count = MPI_Graph_neighbors_count(comm: Comm, rank: c_int, degree: IntOut);
+        graph_neighbors = MPI_Graph_neighbors(comm: Comm, rank: c_int, room: c_int, neighbors: IntOut);
+        dist_graph_neighbors_count = MPI_Dist_graph_neighbors_count(comm: Comm, in_degree: IntOut,
+            out_degree: IntOut, is_weighted: IntOut);
+        dist_graph_neighbors = MPI_Dist_graph_neighbors(comm: Comm, in_room: c_int, sources: IntOut,
+            in_weights: IntOut, out_room: c_int, destinations: IntOut, out_weights: IntOut);
         comm_group = MPI_Comm_group(comm: Comm, group: HandleOut);
         group_translate_ranks = MPI_Group_translate_ranks(from: usize, count: c_int, ranks: Ints, to: usize,
             translated: IntOut);

@@ -18,6 +18,7 @@ mod packing;
 mod predefined;
 mod requests;
 mod root;
+mod topology;
 
 pub use abi::{Abi, Comm, Datatype, ErrorClass, Op, Request};
 pub use communicators::{Group, Keyval};
@@ -28,6 +29,7 @@ pub use library::Library;
 pub use mpi::Mpi;
 pub use predefined::{Basic, Operator};
 pub use requests::Nudge;
+pub use topology::{Axis, Topology};
 
 const _: () = assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")));
 
