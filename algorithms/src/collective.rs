@@ -150,6 +150,6 @@ pub enum OperatorClass {
     Rounding,
     /// Not commutative: operands stay in rank order, bracketed alike on every rank.
     Ordered,
-    /// No partial result exists: one step must see every rank's raw value, in any order.
+    /// No partial result exists: one step must see every rank's raw value, in rank order.
     Whole,
 }

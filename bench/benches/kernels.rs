@@ -69,6 +69,9 @@ fn kernels(criterion: &mut Criterion) {
         size.fold(Op::Max, 2, |value| value);
         size.fold(Op::BitXor, 2, f64::to_bits);
         size.fold(Op::ExactSum, 2, |value| value);
+        size.fold(Op::Average, 2, |value| value as f32);
+        size.fold(Op::WideSum, 2, f16::from_f64);
+        size.fold(Op::WideSum, 2, bf16::from_f64);
         size.fold(Op::Sum, 8, |value| value);
         size.fold(Op::ExactSum, 8, |value| value);
     }

@@ -97,7 +97,10 @@ pub(crate) fn require(condition: bool, need: &'static str) -> Precondition {
 
 /// For algorithms that pass on partial results, in rank order.
 pub(crate) fn partial_results(problem: &Problem, _: usize) -> Precondition {
-    require(problem.operator != OperatorClass::Whole, "an operator with partial results, unlike an exact sum")
+    require(
+        problem.operator != OperatorClass::Whole,
+        "an operator with partial results, unlike an exact or wide sum",
+    )
 }
 
 /// For algorithms that pass on partial results, in another order.

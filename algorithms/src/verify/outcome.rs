@@ -111,7 +111,7 @@ impl<'a> Outcome<'a> {
             let detail = format!("its result holds the data of rank {other} {} times", times[other]);
             return Err(FlawKind::WrongData.on_rank(rank, detail));
         }
-        if self.job.operator == OperatorClass::Ordered && !found.is_sorted() {
+        if matches!(self.job.operator, OperatorClass::Ordered | OperatorClass::Whole) && !found.is_sorted() {
             return Err(FlawKind::Order.on_rank(rank, format_args!("its result is in the order {found:?}")));
         }
         Ok(())

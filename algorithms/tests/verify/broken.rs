@@ -212,8 +212,10 @@ fn only_like_elements_are_combined() {
 }
 
 #[test]
-fn only_ordered_operators_need_rank_order() {
-    for (operator, verdict) in [(Exact, None), (Rounding, None), (Ordered, Some(FlawKind::Order))] {
+fn only_ordered_and_whole_operators_need_rank_order() {
+    for (operator, verdict) in
+        [(Exact, None), (Rounding, None), (Ordered, Some(FlawKind::Order)), (Whole, Some(FlawKind::Order))]
+    {
         let mut job = one_step_reduce(operator);
         assert_verdict(&job, None);
         steps(&mut job, 0)[0].sources.swap(1, 2);

@@ -41,7 +41,7 @@ macro_rules! integer_extremes {
 integer_extremes!(i8, i16, i32, i64, i128, u8, u16, u32, u64, u128);
 
 /// A float format, and the one that the processor computes it in.
-trait Float: Pod {
+pub(super) trait Float: Pod {
     type Wide;
     fn widen(self) -> Self::Wide;
     /// Rounds to nearest even and replaces any NaN by the canonical one. Which payload a processor

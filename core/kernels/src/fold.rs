@@ -5,9 +5,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::kernel::{LINE, Line, Pairwise};
+use super::kernel::{LINE, Line, Pairwise, Whole};
 use super::{copy, line_copy};
-use crate::exact::kernel::Whole;
 
 /// Short enough that the loads of one tile overlap the stores of the one before.
 const TILE: usize = 1024;

@@ -18,6 +18,12 @@ const WRITE_AHEAD: usize = 8 * LINE;
 pub(super) type Pairwise =
     unsafe fn(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize);
 
+/// Combines `bytes` from offset `at` of every rank's array into `output`, for an operator without partial results.
+///
+/// The ranges are valid, at any alignment, and `output` equals or avoids each of the others. The thread
+/// has the default floating-point modes, as error-free additions require.
+pub(super) type Whole = unsafe fn(sources: &[*const u8], at: usize, output: *mut u8, bytes: usize);
+
 /// One operator on one type, whose size divides [`LINE`].
 pub(super) trait Combine {
     type Item: Pod;

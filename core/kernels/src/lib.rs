@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod copy;
+mod divide;
 mod element;
 mod exact;
 mod fold;
@@ -20,6 +21,7 @@ mod reduction_tests;
 mod strided;
 mod table;
 mod user;
+mod wide;
 
 use std::fmt;
 use std::sync::Arc;
@@ -36,6 +38,7 @@ pub use prefetch::prefetch_for_writing;
 pub use strided::{Cursor, Strided};
 pub use user::{UserOp, is_inside_operator};
 
+use divide::Dividend;
 use fabcoll_base::system::float::DefaultVectorUnit;
 use fabcoll_base::{Error, ErrorKind, Result};
 use instruction_set::InstructionSet;
@@ -51,13 +54,15 @@ pub struct Reduction {
     class: OperatorClass,
     /// Whether it is built in and computes with floating-point numbers.
     is_floating: bool,
+    /// Set if `method` only adds, and leaves the division of an average for later.
+    dividend: Option<Dividend>,
     codes: (u8, u8),
 }
 
 #[derive(Clone)]
 enum Method {
     Pairwise(kernel::Pairwise),
-    Whole(exact::kernel::Whole),
+    Whole(kernel::Whole),
     User(Arc<user::Function>),
 }
 
@@ -72,17 +77,23 @@ impl Reduction {
     fn compiled_for(set: InstructionSet, element: ElementType, op: Op) -> Result<Self> {
         let Some(method) = table::method(set, element, op) else { return Err(undefined(element, op)) };
         let class = match op {
-            Op::ExactSum => OperatorClass::Whole,
-            Op::Sum | Op::Product if element.rounds() => OperatorClass::Rounding,
+            _ if matches!(method, Method::Whole(_)) => OperatorClass::Whole,
+            Op::Sum | Op::Product | Op::Average | Op::WideSum if element.rounds() => OperatorClass::Rounding,
             _ => OperatorClass::Exact,
         };
-        use ElementType::{DoubleInt, FloatInt, TwoDouble, TwoReal};
+        use ElementType::{Complex32, Complex64, DoubleInt, F32, F64, FloatInt, TwoDouble, TwoReal};
+        let dividend = match (op, element) {
+            (Op::Average, F32 | Complex32) => Some(Dividend::F32),
+            (Op::Average, F64 | Complex64) => Some(Dividend::F64),
+            _ => None,
+        };
         let is_floating = element.rounds() || matches!(element, FloatInt | DoubleInt | TwoReal | TwoDouble);
         Ok(Self {
             method,
             element_size: element.size(),
             class,
             is_floating,
+            dividend,
             codes: (element as u8, op as u8),
         })
     }
@@ -106,6 +117,7 @@ impl Reduction {
             element_size,
             class,
             is_floating: false,
+            dividend: None,
             codes: (0, code),
         }
     }
@@ -159,6 +171,24 @@ impl Reduction {
         Ok(())
     }
 
+    /// Whether [`apply`](Self::apply) gives sums, of which the final ones must go through [`divide`](Self::divide).
+    #[inline(always)]
+    pub fn needs_division(&self) -> bool {
+        self.dividend.is_some()
+    }
+
+    /// Turns the sums of `count` contributions into averages, if the operator [needs](Self::needs_division) that.
+    ///
+    /// # Safety
+    /// `sums` is valid for `bytes`, a multiple of the element size, at any alignment.
+    pub unsafe fn divide(&self, sums: *mut u8, bytes: usize, count: usize) {
+        if let Some(dividend) = self.dividend {
+            let _modes = DefaultVectorUnit::enter();
+            // SAFETY: the caller's promise.
+            unsafe { dividend.kernel(InstructionSet::best())(sums, bytes, count) }
+        }
+    }
+
     /// Applies the operator within this process: `output = sources[0] ∘ sources[1] ∘ ...`.
     /// `streaming` writes `output` past the cache. Benchmarks of the kernels use this.
     #[doc(hidden)]
@@ -172,7 +202,11 @@ impl Reduction {
         let mut pointers = smallvec::SmallVec::<[*const u8; 8]>::new();
         sources.iter().for_each(|source| pointers.push(source.as_ptr()));
         // SAFETY: the lengths were checked, and an exclusive borrow overlaps nothing.
-        unsafe { self.apply(&pointers, &[output.as_mut_ptr()], bytes, streaming.into()) }
+        unsafe {
+            self.apply(&pointers, &[output.as_mut_ptr()], bytes, streaming.into())?;
+            self.divide(output.as_mut_ptr(), bytes, sources.len());
+        }
+        Ok(())
     }
 }
 

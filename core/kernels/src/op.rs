@@ -42,6 +42,13 @@ pub enum Op {
     /// Any NaN, or infinities of both signs, give NaN; otherwise an infinity gives itself. Only the
     /// final rounding can overflow. An exact zero is +0 unless every operand is -0.
     ExactSum,
+    /// `WideSum` of floats or complex numbers, divided by the number of ranks that contribute to it.
+    ///
+    /// For `f16` and `bf16` the division comes before the one rounding, and nothing overflows on the way.
+    Average,
+    /// Sum that adds `f16` or `bf16` in `f32`, in rank order, and rounds once; no scan can apply it to those.
+    /// On other types it is `Sum`.
+    WideSum,
 }
 
 impl Op {
@@ -60,6 +67,8 @@ impl Op {
         Self::MinLoc,
         Self::MaxLoc,
         Self::ExactSum,
+        Self::Average,
+        Self::WideSum,
     ];
 
     /// The name used in messages and reports.
@@ -78,6 +87,8 @@ impl Op {
             Self::MinLoc => "min_loc",
             Self::MaxLoc => "max_loc",
             Self::ExactSum => "exact_sum",
+            Self::Average => "average",
+            Self::WideSum => "wide_sum",
         }
     }
 }

@@ -58,6 +58,7 @@ fn integers_wrap_and_compare_with_their_sign() {
         ($($type:ty),*) => {$(
             let element = <$type>::TYPE;
             check(element, Op::Sum, <$type>::wrapping_add);
+            check(element, Op::WideSum, <$type>::wrapping_add);
             check(element, Op::Product, <$type>::wrapping_mul);
             check(element, Op::Min, <$type as Ord>::min);
             check(element, Op::Max, <$type as Ord>::max);
@@ -96,6 +97,7 @@ fn floats_give_one_nan_and_order_their_zeros() {
                 false => if a.total_cmp(&b) == order { a } else { b },
             };
             check::<$type>(element, Op::Sum, |a, b| canonical(a + b));
+            check::<$type>(element, Op::WideSum, |a, b| canonical(a + b));
             check::<$type>(element, Op::Product, |a, b| canonical(a * b));
             check(element, Op::Min, |a, b| pick(a, b, std::cmp::Ordering::Less));
             check(element, Op::Max, |a, b| pick(a, b, std::cmp::Ordering::Greater));
@@ -127,6 +129,58 @@ fn complex_numbers_add_and_multiply() {
         )*};
     }
     complex!(f32, 0x7fc0_0000; f64, 0x7ff8 << 48);
+}
+
+/// Holds every instruction set's fold of several arrays to `expected`, bit for bit.
+fn check_many<T: Element + Pod>(op: Op, expected: impl Fn(&[T]) -> T) {
+    let (size, rng) = (size_of::<T>(), &mut rng());
+    for (set, count) in InstructionSet::available().flat_map(|set| [(set, 2), (set, 3), (set, 7)]) {
+        let arrays: Vec<_> = (0..count).map(|_| awkward_bytes(rng, 4099 * size)).collect();
+        let (sources, mut results) = (Vec::from_iter(arrays.iter().map(Vec::as_slice)), vec![0; 4099 * size]);
+        Reduction::compiled_for(set, T::TYPE, op).unwrap().fold(&sources, &mut results, false).unwrap();
+        for (index, result) in results.chunks(size).enumerate() {
+            let terms: Vec<T> =
+                arrays.iter().map(|all| pod_read_unaligned(&all[index * size..][..size])).collect();
+            let shown: &[u8] = cast_slice(&terms);
+            assert_eq!(result, bytes_of(&expected(&terms)), "{op} of {} on {set:?}: {shown:x?}", T::TYPE);
+        }
+    }
+}
+
+#[test]
+fn half_floats_add_up_in_single_precision_and_round_once() {
+    macro_rules! halves {
+        ($($type:ty, $nan:expr);*) => {$(
+            let narrow = |x: f32| if x.is_nan() { <$type>::from_bits($nan) } else { <$type>::from_f32(x) };
+            let sum = |terms: &[$type]| terms.iter().map(|term| term.to_f32()).reduce(|a, b| a + b).unwrap();
+            check_many::<$type>(Op::WideSum, |terms| narrow(sum(terms)));
+            check_many::<$type>(Op::Average, |terms| match sum(terms) {
+                finite if finite.is_finite() => narrow(finite / terms.len() as f32),
+                _ => {
+                    let eighths = terms.iter().map(|term| term.to_f32() / 8.0).sum::<f32>();
+                    narrow(eighths / terms.len() as f32 * 8.0)
+                }
+            });
+        )*};
+    }
+    halves!(f16, 0x7e00; bf16, 0x7fc0);
+}
+
+#[test]
+fn averages_divide_the_sum() {
+    macro_rules! floats {
+        ($($type:ty, $nan:expr);*) => {$(
+            let average = |terms: Vec<$type>| match terms.iter().sum::<$type>() / terms.len() as $type {
+                nan if nan.is_nan() => <$type>::from_bits($nan),
+                number => number,
+            };
+            check_many::<$type>(Op::Average, |terms| average(terms.to_vec()));
+            check_many::<Complex<$type>>(Op::Average, |terms| {
+                Complex::new(average(terms.iter().map(|z| z.re).collect()), average(terms.iter().map(|z| z.im).collect()))
+            });
+        )*};
+    }
+    floats!(f32, 0x7fc0_0000; f64, 0x7ff8 << 48);
 }
 
 fn combine<T: Element + Pod>(op: Op, a: T, b: T) -> T {
@@ -180,6 +234,7 @@ fn every_shape_of_fold_matches_one_element_at_a_time() {
         builtin(ElementType::F32, Op::Sum),
         builtin(ElementType::Complex64, Op::Product),
         builtin(ElementType::F64, Op::ExactSum),
+        builtin(ElementType::F16, Op::Average),
         ordered(24),
         ordered(5000),
     ];
@@ -252,7 +307,7 @@ fn copies_are_right_at_any_alignment() {
 #[test]
 fn an_undefined_operator_names_the_defined_ones() {
     let error = Reduction::builtin(ElementType::Complex64, Op::Max).unwrap_err();
-    let message = "max is not defined for complex64: use one of sum, product, or a user-defined operator";
+    let message = "max is not defined for complex64: use one of sum, product, average, wide_sum, or a user-defined operator";
     assert_eq!((error.kind(), error.to_string().as_str()), (ErrorKind::InvalidArgument, message));
 }
 

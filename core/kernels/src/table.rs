@@ -10,7 +10,7 @@ use super::arithmetic::{Extremes, Ring};
 use super::instruction_set::InstructionSet;
 use super::kernel::{Combine, Pairwise, pairwise};
 use super::{ElementType, Loc, Method, Op};
-use crate::exact;
+use crate::{exact, wide};
 
 /// An integer read as false if zero and true otherwise.
 trait Truth: Pod + PartialEq + From<bool> {
@@ -53,9 +53,17 @@ operators! {
 
 pub(super) fn method(set: InstructionSet, element: ElementType, op: Op) -> Option<Method> {
     use ElementType::*;
+    let op = match (op, element) {
+        (Op::ExactSum, F32) => return Some(Method::Whole(exact::kernel::whole::<f32>(set))),
+        (Op::ExactSum, F64) => return Some(Method::Whole(exact::kernel::whole::<f64>(set))),
+        (Op::WideSum, F16) => return Some(Method::Whole(wide::sum::<f16>(set))),
+        (Op::WideSum, Bf16) => return Some(Method::Whole(wide::sum::<bf16>(set))),
+        (Op::Average, F16) => return Some(Method::Whole(wide::average::<f16>(set))),
+        (Op::Average, Bf16) => return Some(Method::Whole(wide::average::<bf16>(set))),
+        (Op::WideSum, _) | (Op::Average, F32 | F64 | Complex32 | Complex64) => Op::Sum,
+        _ => op,
+    };
     let kernel = match element {
-        F32 if op == Op::ExactSum => return Some(Method::Whole(exact::kernel::whole::<f32>(set))),
-        F64 if op == Op::ExactSum => return Some(Method::Whole(exact::kernel::whole::<f64>(set))),
         I8 => integer::<i8, u8>(set, op),
         I16 => integer::<i16, u16>(set, op),
         I32 => integer::<i32, u32>(set, op),

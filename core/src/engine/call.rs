@@ -133,6 +133,9 @@ impl OpenCall {
                 relay.map_or(Ok(()), |relay| self.binding.learn(&program.plan, relay, block))?;
                 tools.transport.give_back(block);
             }
+            if self.binding.divides() && self.phase + 1 == program.plan.phases.len() {
+                self.binding.divide(program, frame.segment(), &mut tools.transport)?;
+            }
             if let Some(recorder) = &mut tools.recorder {
                 recorder.end_segment(&mut self.stopwatch, self.phase, frame.segment());
             }
@@ -220,6 +223,9 @@ impl OpenCall {
         }
         if let Some(block) = frame.scratch {
             tools.transport.give_back(block);
+        }
+        if self.binding.divides() {
+            self.binding.divide(program, 0, &mut tools.transport)?;
         }
         if let Some(recorder) = &mut tools.recorder {
             recorder.end_segment(&mut self.stopwatch, 0, 0);

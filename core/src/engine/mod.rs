@@ -8,6 +8,7 @@
 //! code. What such a call runs is therefore inlined into few functions, and all else kept out.
 
 mod arguments;
+mod average;
 mod binding;
 mod call;
 mod calls;

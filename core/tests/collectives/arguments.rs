@@ -87,6 +87,13 @@ fn a_wrong_list_of_ranks() {
 fn an_operator_that_the_type_or_collective_lacks() {
     refused(|world| world.allreduce_in_place(&mut [0.0], Op::BitOr), "not defined for f64", "use one of");
     refused(|world| world.scan_in_place(&mut [0.0], Op::ExactSum), "scan", "use another operator");
+    refused(|world| world.allreduce_in_place(&mut [0], Op::Average), "not defined for i32", "use one of");
+    refused(|world| world.allreduce_in_place(&mut [true], Op::Average), "not defined for bool", "use one of");
+    refused(
+        |world| world.scan_in_place(&mut [fabcoll::f16::ONE], Op::Average),
+        "scan",
+        "use another operator",
+    );
 }
 
 #[test]

@@ -1,8 +1,9 @@
-//! Element types and operators of the program's own.
+//! Element types, layouts and operators of the program's own.
 
 use bytemuck::{Pod, Zeroable};
+use fabcoll::raw::{self, Buffer, Call, Counts, Reduction, Strided};
 use fabcoll::testing::{Ranks, run};
-use fabcoll::{Config, UserOp, call};
+use fabcoll::{Collective, Config, Element, Op, UserOp, call};
 
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C)]
@@ -71,4 +72,29 @@ fn an_operator_may_own_a_shared_buffer_and_be_dropped_in_flight() {
         Ok(request.wait()?)
     });
     assert_eq!(sums, [[4], [4]]);
+}
+
+#[test]
+fn an_average_leaves_the_holes_of_a_strided_buffer() {
+    const COUNT: usize = 1000;
+    let mut config = Config::default();
+    config.segment = Some(256);
+    Ranks::new("2+1").config(config).run(|world| {
+        let mut pairs: Vec<_> = (0..COUNT).map(|index| [(index + world.rank().pow(2)) as f32, 6.0]).collect();
+        let (average, layout) =
+            (Reduction::builtin(f32::TYPE, Op::Average)?, Strided::run(4).repeat(COUNT, 8));
+        let (start, counts) = (pairs.as_mut_ptr().cast(), Counts::Each(COUNT));
+        let call = Call {
+            collective: Collective::Allreduce,
+            root: 0,
+            element: 4,
+            reduction: Some(&average),
+            input: None,
+            output: Buffer { start, length: None, counts, layout: Some(&layout) },
+        };
+        // SAFETY: the layout lies within `pairs`.
+        unsafe { raw::run(world, &call)? };
+        assert_eq!(pairs, Vec::from_iter((0..COUNT).map(|index| [(3 * index + 5) as f32 / 3.0, 6.0])));
+        Ok(())
+    });
 }

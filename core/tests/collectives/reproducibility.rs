@@ -2,7 +2,7 @@
 
 use fabcoll::raw::{self, Selector};
 use fabcoll::testing::{Ranks, run};
-use fabcoll::{Collective, Communicator, Op, Result};
+use fabcoll::{Collective, Communicator, Op, Result, bf16, f16};
 use fabcoll_algorithms::{Algorithm, OperatorClass, Problem};
 use num_bigint::BigInt;
 
@@ -111,6 +111,77 @@ fn exact_sums_of_vectors_are_correctly_rounded_by_every_algorithm() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn an_average_is_the_same_algorithms_sum_divided() {
+    // Peers read long shared buffers where they lie, which they must have done before the division.
+    for (layout, count) in [("1", 700), ("3", 1), ("3", 30_000), ("2+3", 700)] {
+        run(layout, |world| {
+            let (input, mut shared) = (terms(0, world.rank(), count), world.alloc(count)?);
+            with_each_algorithm(world, (Collective::Allreduce, OperatorClass::Rounding), |algorithm| {
+                raw::set_selector(world, Selector { segment: Some(16 << 10), ..raw::selector(world) });
+                let mut expected = input.clone();
+                world.allreduce_in_place(&mut expected, Op::Sum)?;
+                expected.iter_mut().for_each(|sum| *sum /= world.size() as f64);
+                shared.copy_from_slice(&input);
+                world.allreduce_in_place(&mut shared, Op::Average)?;
+                assert!(bits(&shared) == bits(&expected), "{algorithm:?} of {count} on {layout}");
+                Ok(())
+            })
+        });
+    }
+}
+
+#[test]
+fn wide_sums_add_in_rank_order_with_every_algorithm() {
+    const BLOCK: usize = 300;
+    for (seed, layout) in seeds(3).zip(["5", "2+3", "0,1,0,1"].into_iter().cycle()) {
+        Ranks::new(layout).in_memory(seed).run(|world| {
+            let (rank, count) = (world.rank(), BLOCK * world.size());
+            // The terms that cancel are those of ranks 1 and 2, so that the order decides what is left of rank 0's.
+            let given = |rank: usize| terms(seed, rank + 1, count).into_iter().map(bf16::from_f64).collect();
+            let all: Vec<Vec<_>> = (0..world.size()).map(given).collect();
+            let sums = |ranks: &[usize]| -> Vec<_> {
+                let sum = |index: usize| ranks.iter().map(|rank| all[*rank][index].to_f32()).sum();
+                (0..count).map(sum).map(bf16::from_f32).collect()
+            };
+            let mut order: Vec<_> = (0..world.size()).collect();
+            let (input, expected) = (&all[rank], sums(&order));
+            order.rotate_left(1);
+            assert!(sums(&order) != expected, "these terms should show the order");
+            for collective in [Collective::Allreduce, Collective::Reduce, Collective::ReduceScatter] {
+                with_each_algorithm(world, (collective, OperatorClass::Whole), |algorithm| {
+                    let mut buffer = input.clone();
+                    let own = match collective {
+                        Collective::Allreduce => {
+                            world.allreduce_in_place(&mut buffer, Op::WideSum).map(|()| 0..count)
+                        }
+                        Collective::Reduce => world
+                            .reduce_in_place(&mut buffer, Op::WideSum, 1)
+                            .map(|()| 0..count * usize::from(rank == 1)),
+                        _ => world
+                            .reduce_scatter_in_place(&mut buffer, Op::WideSum)
+                            .map(|()| rank * BLOCK..(rank + 1) * BLOCK),
+                    }?;
+                    assert!(buffer[..own.len()] == expected[own], "{algorithm:?} on {layout}, seed {seed}");
+                    Ok(())
+                })?;
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn an_average_of_half_floats_cannot_overflow() {
+    run("2+1", |world| {
+        let (mut halves, mut brains) = ([f16::MAX; 70], [bf16::MIN; 70]);
+        world.allreduce_in_place(&mut halves, Op::Average)?;
+        world.allreduce_in_place(&mut brains, Op::Average)?;
+        assert_eq!((halves, brains), ([f16::MAX; 70], [bf16::MIN; 70]));
+        Ok(())
+    });
 }
 
 #[test]

@@ -131,6 +131,12 @@ static void operators(void) {
     double term = (double[]){1e16, 1, -1e16}[rank], sum;
     OK(fabcoll_allreduce(&term, &sum, 1, FABCOLL_DOUBLE, FABCOLL_EXACT_SUM, world));
     REQUIRE(sum == 1);
+    double mean = rank * rank;
+    OK(fabcoll_allreduce(FABCOLL_IN_PLACE, &mean, 1, FABCOLL_DOUBLE, FABCOLL_AVERAGE, world));
+    REQUIRE(mean == 5.0 / 3);
+    uint16_t bfloat = rank ? 0x3f80 : 0x4380; /* 256 + 1 + 1, of which 257 is no bfloat16 */
+    OK(fabcoll_allreduce(FABCOLL_IN_PLACE, &bfloat, 1, FABCOLL_BFLOAT16, FABCOLL_WIDE_SUM, world));
+    REQUIRE(bfloat == 0x4381);
     float x[] = {1e8f, 1}, y[] = {rank - 1, 1}, total;
     OK(fabcoll_global_dot(x, y, 2, FABCOLL_FLOAT, &total, world));
     REQUIRE(total == 3);

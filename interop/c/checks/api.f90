@@ -132,6 +132,9 @@ contains
     call fabcoll_op_free(op)
     call fabcoll_allreduce(terms(rank + 1), double, 1, FABCOLL_DOUBLE, FABCOLL_EXACT_SUM, world)
     if (nint(double) /= 1) error stop 'exact sum'
+    call fabcoll_allreduce(3d0 * rank**2, double, 1, FABCOLL_DOUBLE, FABCOLL_AVERAGE, world)
+    call fabcoll_allreduce(real(rank), single, 1, FABCOLL_FLOAT, FABCOLL_WIDE_SUM, world)
+    if (nint(double) /= 5 .or. nint(single) /= 3) error stop 'average and wide sum'
     call fabcoll_global_sum(terms, double, world)
     call fabcoll_global_dot(real(terms), [1., 2., 1.], single, world)
     if (nint(double) /= 3 .or. nint(single) /= 6) error stop 'global sum and dot'

@@ -223,6 +223,12 @@ typedef int (*fabcoll_exchange)(const void *mine, void *all, size_t bytes, void 
 // Of `float` or `double`: the exact sum, rounded once, whatever the layout.
 #define FABCOLL_EXACT_SUM 113
 
+// Of real or complex floats: `FABCOLL_WIDE_SUM` divided by the number of ranks that contribute.
+#define FABCOLL_AVERAGE 114
+
+// Adds 16-bit floats as `float`, in rank order, and rounds once. On other types it is `FABCOLL_SUM`.
+#define FABCOLL_WIDE_SUM 115
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus

@@ -80,6 +80,10 @@ pub const FABCOLL_MIN_LOC: fabcoll_op = 111;
 pub const FABCOLL_MAX_LOC: fabcoll_op = 112;
 /// Of `float` or `double`: the exact sum, rounded once, whatever the layout.
 pub const FABCOLL_EXACT_SUM: fabcoll_op = 113;
+/// Of real or complex floats: `FABCOLL_WIDE_SUM` divided by the number of ranks that contribute.
+pub const FABCOLL_AVERAGE: fabcoll_op = 114;
+/// Adds 16-bit floats as `float`, in rank order, and rounds once. On other types it is `FABCOLL_SUM`.
+pub const FABCOLL_WIDE_SUM: fabcoll_op = 115;
 
 #[inline]
 pub(crate) fn element_type(code: fabcoll_type) -> Option<ElementType> {
@@ -124,6 +128,8 @@ pub(crate) fn builtin_op(code: fabcoll_op) -> Option<Op> {
         FABCOLL_MIN_LOC => Op::MinLoc,
         FABCOLL_MAX_LOC => Op::MaxLoc,
         FABCOLL_EXACT_SUM => Op::ExactSum,
+        FABCOLL_AVERAGE => Op::Average,
+        FABCOLL_WIDE_SUM => Op::WideSum,
         _ => return None,
     })
 }

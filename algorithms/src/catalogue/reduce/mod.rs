@@ -11,6 +11,7 @@ mod tree;
 use std::iter::once;
 
 use super::Entry;
+use crate::OperatorClass;
 use crate::lane::Lane;
 use crate::plan::{Builder, Data, End};
 use crate::tree::{Flow, Tree, TreeShape};
@@ -34,7 +35,7 @@ pub(super) const ENTRIES: &[Entry] = &[
 pub(super) fn up(plan: &mut Builder, tree: &Tree, input: &Data, result: End) {
     let rank = plan.rank;
     let mut ranks: Vec<_> = once(rank).chain(tree.children.iter().copied()).collect();
-    if plan.problem.is_ordered() {
+    if plan.problem.is_ordered() || plan.problem.operator == OperatorClass::Whole {
         // Each child stands for a run of ranks that includes it.
         ranks.sort_unstable();
     }

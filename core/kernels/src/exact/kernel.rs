@@ -7,14 +7,9 @@
 use super::accumulator::SumAccumulator;
 use super::format::{Format, two_sum};
 use crate::instruction_set::{InstructionSet, compiled_for};
+use crate::kernel::Whole;
 
 const LANES: usize = 16;
-
-/// Sums `bytes` from offset `at` of each source into `output`.
-///
-/// The ranges are valid, at any alignment, and `output` equals or avoids each of the others. The thread
-/// has the default floating-point modes, as error-free additions require.
-pub(crate) type Whole = unsafe fn(sources: &[*const u8], at: usize, output: *mut u8, bytes: usize);
 
 pub(crate) fn whole<F: Format>(set: InstructionSet) -> Whole {
     compiled_for!(set, run<F: Format>(sources: &[*const u8], at: usize, output: *mut u8, bytes: usize))

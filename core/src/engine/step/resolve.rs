@@ -57,7 +57,8 @@ impl Task {
                 || sources.iter().any(|source| matches!(source, Source::Scattered(_))),
             is_final: stored.is_some_and(|position| position.is_output())
                 && step.unblocks.is_empty()
-                && !has_scattered_target,
+                && !has_scattered_target
+                && !view.binding.divides(),
             has_scattered_target,
             held: None,
             needs_reservation: true,

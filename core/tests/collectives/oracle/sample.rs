@@ -59,12 +59,14 @@ fn float_from_bits(bits: u64, op: Op) -> f32 {
         Op::ExactSum => {
             f32::from(bits as i8 % 3) * [1.0, 2_f32.powi(30), 2_f32.powi(90)][(bits >> 8) as usize % 3]
         }
+        // Partial sums are exact in `f32`, but in neither 16-bit format.
+        Op::Average | Op::WideSum => f32::from(bits as i16 % 4000),
         _ => f32::from(bits as i8 % 28),
     }
 }
 
 macro_rules! floats {
-    ($($float:ty, $from_f32:expr, $from_i128:expr;)*) => {$(
+    ($($float:ty, $wide:ty, $from_f32:expr, $from_wide:expr, $from_i128:expr;)*) => {$(
         impl Sample for $float {
             fn from_bits(bits: u64, op: Op) -> Self {
                 $from_f32(float_from_bits(bits, op))
@@ -82,6 +84,11 @@ macro_rules! floats {
             fn fold(operands: impl Iterator<Item = Self>, op: Op) -> Self {
                 match op {
                     Op::ExactSum => $from_i128(operands.map(|term| f64::from(term) as i128).sum::<i128>()),
+                    Op::Average | Op::WideSum => {
+                        let terms: Vec<_> = operands.map(<$wide>::from).collect();
+                        let count = if op == Op::Average { terms.len() } else { 1 };
+                        $from_wide(terms.iter().sum::<$wide>() / count as $wide)
+                    }
                     _ => operands.reduce(|left, right| left.combine(right, op)).unwrap(),
                 }
             }
@@ -90,10 +97,10 @@ macro_rules! floats {
 }
 
 floats! {
-    f16, f16::from_f32, |sum| f16::from_f64(sum as f64);
-    bf16, bf16::from_f32, |sum| bf16::from_f64(sum as f64);
-    f32, f32::from, |sum| sum as f32;
-    f64, f64::from, |sum| sum as f64;
+    f16, f32, f16::from_f32, f16::from_f32, |sum| f16::from_f64(sum as f64);
+    bf16, f32, bf16::from_f32, bf16::from_f32, |sum| bf16::from_f64(sum as f64);
+    f32, f32, f32::from, f32::from, |sum| sum as f32;
+    f64, f64, f64::from, f64::from, |sum| sum as f64;
 }
 
 impl Sample for Complex<f64> {
@@ -102,7 +109,14 @@ impl Sample for Complex<f64> {
     }
 
     fn combine(self, other: Self, op: Op) -> Self {
-        if op == Op::Sum { self + other } else { self * other }
+        if op == Op::Product { self * other } else { self + other }
+    }
+
+    fn fold(operands: impl Iterator<Item = Self>, op: Op) -> Self {
+        let mut count = 0.0;
+        let result =
+            operands.inspect(|_| count += 1.0).reduce(|left, right| left.combine(right, op)).unwrap();
+        if op == Op::Average { result / count } else { result }
     }
 }
 

@@ -49,11 +49,14 @@ impl<'a> Sweep<'a> {
     /// Every algorithm in the catalogue that suits this layout.
     pub fn every_algorithm(&mut self) {
         for &collective in Collective::ALL {
-            let operation = Operation::builtin::<i32>(Op::Sum, OperatorClass::Exact);
-            for algorithm in self.algorithms(collective, operation) {
-                let mut draw = self.draw(collective, operation);
-                self.force(&mut draw, algorithm);
-                self.play(draw);
+            let sum = Operation::builtin::<i32>(Op::Sum, OperatorClass::Exact);
+            let average = Operation::builtin::<f32>(Op::Average, OperatorClass::Rounding);
+            for operation in [sum].into_iter().chain(collective.reduces().then_some(average)) {
+                for algorithm in self.algorithms(collective, operation) {
+                    let mut draw = self.draw(collective, operation);
+                    self.force(&mut draw, algorithm);
+                    self.play(draw);
+                }
             }
         }
     }
