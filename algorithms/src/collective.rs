@@ -39,6 +39,16 @@ pub enum Collective {
     Scan,
     /// Rank `r` gets the combination of ranks `0..r`; rank 0's output is left alone.
     Exscan,
+    /// Every rank's block goes to each of its neighbours.
+    NeighborAllgather,
+    /// `NeighborAllgather` with blocks of any lengths.
+    NeighborAllgatherv,
+    /// Every rank sends each of its neighbours a block of its own.
+    NeighborAlltoall,
+    /// `NeighborAlltoall` with blocks of any lengths.
+    NeighborAlltoallv,
+    /// A message from one rank to another, as `send`, `recv` and `sendrecv` move it. No other rank takes part.
+    Sendrecv,
 }
 
 impl Collective {
@@ -60,7 +70,16 @@ impl Collective {
         Self::ReduceScatterv,
         Self::Scan,
         Self::Exscan,
+        Self::NeighborAllgather,
+        Self::NeighborAllgatherv,
+        Self::NeighborAlltoall,
+        Self::NeighborAlltoallv,
+        Self::Sendrecv,
     ];
+
+    /// Those that do not [follow a graph](Self::follows_graph).
+    #[doc(hidden)]
+    pub const GLOBAL: &[Collective] = Self::ALL.split_at(Self::NeighborAllgather as usize).0;
 
     /// The name used in settings, reports and messages.
     pub const fn name(self) -> &'static str {
@@ -81,6 +100,11 @@ impl Collective {
             Self::ReduceScatterv => "reduce_scatterv",
             Self::Scan => "scan",
             Self::Exscan => "exscan",
+            Self::NeighborAllgather => "neighbor_allgather",
+            Self::NeighborAllgatherv => "neighbor_allgatherv",
+            Self::NeighborAlltoall => "neighbor_alltoall",
+            Self::NeighborAlltoallv => "neighbor_alltoallv",
+            Self::Sendrecv => "sendrecv",
         }
     }
 
@@ -99,7 +123,21 @@ impl Collective {
     /// Whether a rank knows only the lengths of the blocks it sends or receives itself.
     #[doc(hidden)]
     pub const fn has_private_counts(self) -> bool {
-        matches!(self, Self::Gatherv | Self::Scatterv | Self::Alltoallv)
+        use Collective::*;
+        matches!(self, Gatherv | Scatterv | Alltoallv) || self.follows_graph() && !matches!(self, Sendrecv)
+    }
+
+    /// Whether the data moves along the edges of a graph, and not among all ranks. A message's graph has one edge.
+    #[doc(hidden)]
+    pub const fn follows_graph(self) -> bool {
+        use Collective::*;
+        self.gathers_from_neighbors() || matches!(self, NeighborAlltoall | NeighborAlltoallv | Sendrecv)
+    }
+
+    /// Whether all of a rank's neighbours are sent the same block.
+    #[doc(hidden)]
+    pub const fn gathers_from_neighbors(self) -> bool {
+        matches!(self, Self::NeighborAllgather | Self::NeighborAllgatherv)
     }
 
     /// Whether the data is a vector that an algorithm may cut as it likes, and not a block per rank.

@@ -29,6 +29,7 @@
 mod catalogue;
 mod collective;
 mod cost;
+mod graph;
 mod group;
 pub mod job;
 mod lane;
@@ -44,6 +45,7 @@ pub mod verify;
 pub use catalogue::Algorithm;
 pub use collective::{Collective, OperatorClass, UnknownCollective};
 pub use cost::{HEADER_BYTES, Model, ModelError, ProtocolLimits, WireProtocol, lower_bound};
+pub use graph::{Grid, GridError, Neighbors};
 pub use layout::{Layout, LayoutError, Place};
 pub use problem::Problem;
 pub use select::{Choice, Forced, ForcedError, SelectError, Selector};

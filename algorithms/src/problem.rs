@@ -1,6 +1,6 @@
 //! What all ranks know alike about a call.
 
-use crate::{Collective, Layout, OperatorClass};
+use crate::{Collective, Layout, Neighbors, OperatorClass};
 
 /// One call of a collective, as far as selection and planning may know it.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +31,15 @@ impl Problem<'_> {
 
     pub(crate) fn ranks(&self) -> usize {
         self.layout.ranks()
+    }
+
+    /// The edges of `rank` where no graph is given.
+    pub(crate) fn default_neighbors(&self, rank: usize) -> Neighbors {
+        match self.collective {
+            Collective::Sendrecv => Neighbors::of_message(rank, self.ranks()),
+            collective if collective.follows_graph() => Neighbors::of_ring(rank, self.ranks()),
+            _ => Neighbors::default(),
+        }
     }
 
     /// The rank that trees hang from. Only from rank 0 are subtrees in rank order.

@@ -188,7 +188,7 @@ impl Options {
 
 fn parse_collectives(text: &str) -> Result<Vec<Collective>> {
     if text.trim().eq_ignore_ascii_case("all") {
-        return Ok(Collective::ALL.to_vec());
+        return Ok(Collective::GLOBAL.to_vec());
     }
     text.split(',').map(|name| Ok(name.parse()?)).collect()
 }

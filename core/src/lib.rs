@@ -15,7 +15,7 @@ pub mod tools;
 
 pub use communicator::{Communicator, SharedBuffer};
 pub use config::{Config, ForcedAlgorithms, NodeCopy, Passphrase, Protocol};
-pub use fabcoll_algorithms::{Collective, UnknownCollective};
+pub use fabcoll_algorithms::{Collective, Grid, Neighbors, UnknownCollective};
 pub use fabcoll_base::{Error, ErrorKind, Result};
 #[doc(inline)]
 pub use fabcoll_fabric as fabric;

@@ -7,8 +7,9 @@ pub use fabcoll_algorithms::{Choice, Layout, Selector};
 
 use crate::engine::CallId;
 pub use crate::init::init_through_root;
+use crate::job::Halves;
 pub use crate::observe::note_passed;
-use crate::{Communicator, Error, Result};
+use crate::{Collective, Communicator, Error, Neighbors, Result};
 pub use fabcoll_kernels::{ElementType, Reduction, Strided};
 
 /// Makes a blocking call.
@@ -18,8 +19,27 @@ pub use fabcoll_kernels::{ElementType, Reduction, Strided};
 /// else writes the input or touches the output. Elements are valid for the reduction.
 #[inline]
 pub unsafe fn run(communicator: &Communicator, call: &Call) -> Result<()> {
-    // SAFETY: the caller's promise.
-    unsafe { communicator.job().run(communicator.group(), call) }
+    match call.collective {
+        // SAFETY: the caller's promise.
+        Collective::Sendrecv => unsafe { run_messages(communicator, call) },
+        // SAFETY: the caller's promise.
+        _ => unsafe { communicator.job().run(communicator.group(), call) },
+    }
+}
+
+#[inline(never)]
+unsafe fn run_messages(communicator: &Communicator, call: &Call) -> Result<()> {
+    let (job, group) = (communicator.job(), communicator.group());
+    match halves(communicator, call)? {
+        // SAFETY: the promise of `run`.
+        Halves::One(only) => unsafe { job.run(group, &only) },
+        // SAFETY: the promise of `run`.
+        Halves::Both { send, recv } => unsafe { job.run_both(group, &send, &recv) },
+    }
+}
+
+fn halves<'a>(communicator: &Communicator, call: &Call<'a>) -> Result<Halves<'a>> {
+    Halves::of(call, communicator.rank(), communicator.size()).map_err(|cause| communicator.reject(cause))
 }
 
 /// Checks and plans a call without starting it. This is local, and copies the call's count arrays.
@@ -31,8 +51,19 @@ pub unsafe fn run(communicator: &Communicator, call: &Call) -> Result<()> {
 /// [`run`].
 pub unsafe fn prepare(communicator: &Communicator, call: &Call, persistent: bool) -> Result<Request> {
     // SAFETY: the caller's promise, and dropping the request releases the call.
-    let id = unsafe { communicator.job().prepare(communicator.group(), call, persistent)? };
-    Ok(Request { communicator: communicator.share(), id })
+    let prepare = |call| unsafe { communicator.job().prepare(communicator.group(), call, persistent) };
+    let request = |id| Request { communicator: communicator.share(), id, send: None };
+    if call.collective != Collective::Sendrecv {
+        return prepare(call).map(request);
+    }
+    match &halves(communicator, call)? {
+        Halves::One(only) => prepare(only).map(request),
+        Halves::Both { send, recv } => {
+            let mut both = request(prepare(recv)?);
+            both.send = Some(prepare(send)?);
+            Ok(both)
+        }
+    }
 }
 
 /// A prepared call, which may be started any number of times. Dropping it waits for it.
@@ -41,28 +72,35 @@ pub unsafe fn prepare(communicator: &Communicator, call: &Call, persistent: bool
 pub struct Request {
     communicator: Communicator,
     id: CallId,
+    /// The other half of a sendrecv.
+    send: Option<CallId>,
 }
 
 impl Request {
     /// Starts the call. It is an error if it is still running.
     pub fn start(&mut self) -> Result<()> {
-        self.communicator.job().start(self.id)
+        match self.send {
+            None => self.communicator.job().start(self.id),
+            Some(send) => self.communicator.job().start_both(send, self.id),
+        }
     }
 
     /// Advances every open call, and says whether this one is not running.
     pub fn test(&mut self) -> Result<bool> {
-        self.communicator.job().test(self.id)
+        let job = self.communicator.job();
+        Ok(job.test(self.id)? && self.send.map_or(Ok(true), |send| job.test(send))?)
     }
 
     /// Advances every open call until this one is not running.
     pub fn wait(&mut self) -> Result<()> {
-        self.communicator.job().wait(self.id)
+        let job = self.communicator.job();
+        job.wait(self.id).and(self.send.map_or(Ok(()), |send| job.wait(send)))
     }
 }
 
 impl Drop for Request {
     fn drop(&mut self) {
-        self.communicator.job().release(self.id);
+        self.send.into_iter().chain([self.id]).for_each(|id| self.communicator.job().release(id));
     }
 }
 
@@ -84,6 +122,12 @@ pub fn communicator_of(
     allgather: impl FnOnce(&[u8], &mut [u8]) -> Result<(), String>,
 ) -> Result<Communicator> {
     any.of_job_ranks(members, allgather)
+}
+
+/// Gives a communicator that has none this rank's `neighbors`, and returns a second handle to it. This is local, so
+/// nothing checks that the two ends of an edge agree.
+pub fn with_neighbors(communicator: &Communicator, neighbors: Neighbors) -> Result<Communicator> {
+    communicator.connect(neighbors, None).map(|()| communicator.share())
 }
 
 /// How many more communicators this rank can have.

@@ -13,6 +13,7 @@ mod barrier;
 mod bcast;
 mod entry;
 mod gather;
+mod neighbor;
 mod reduce;
 mod reduce_scatter;
 mod scan;
@@ -24,7 +25,7 @@ use std::fmt;
 pub(crate) use entry::{Entry, Kind};
 
 use crate::plan::{Builder, Plan};
-use crate::{Collective, Problem};
+use crate::{Collective, Neighbors, Problem};
 
 /// With more, the pieces of all blocks fit a window only if they are short.
 const MOST_PEERS_AT_ONCE: usize = 128;
@@ -42,6 +43,9 @@ fn entries(collective: Collective) -> &'static [Entry] {
         Alltoall | Alltoallv => alltoall::ENTRIES,
         ReduceScatter | ReduceScatterv => reduce_scatter::ENTRIES,
         Scan | Exscan => scan::ENTRIES,
+        NeighborAllgather | NeighborAllgatherv | NeighborAlltoall | NeighborAlltoallv | Sendrecv => {
+            neighbor::ENTRIES
+        }
     }
 }
 
@@ -89,7 +93,7 @@ impl Algorithm {
 
     /// The [`Plan::blocks`] of its plans for `problem`.
     pub fn blocks(self, problem: &Problem) -> usize {
-        match problem.collective.has_vector() {
+        match problem.collective.has_vector() || problem.collective.follows_graph() {
             true => (self.entry().blocks)(problem, self.value()),
             false => problem.ranks(),
         }
@@ -97,9 +101,22 @@ impl Algorithm {
 
     /// The part of `rank` in a problem that the algorithm [supports](Self::supports).
     ///
-    /// The plan does not depend on the problem's sizes, and ranks may differ in `in_place`.
+    /// The plan does not depend on the problem's sizes, and ranks may differ in `in_place`. A neighbour collective
+    /// is planned for a periodic chain of the ranks, and a message from the first rank to the last.
     pub fn plan(self, problem: &Problem, rank: usize, in_place: bool) -> Plan {
-        let mut builder = Builder::new(*problem, rank, in_place, self.blocks(problem));
+        self.plan_on_graph(problem, rank, in_place, &problem.default_neighbors(rank))
+    }
+
+    /// The same for a rank with these `neighbors`.
+    pub fn plan_on_graph(
+        self,
+        problem: &Problem,
+        rank: usize,
+        in_place: bool,
+        neighbors: &Neighbors,
+    ) -> Plan {
+        let in_place = in_place && !problem.collective.follows_graph();
+        let mut builder = Builder::new(*problem, rank, neighbors, in_place, self.blocks(problem));
         let steps =
             |algorithm: Self| move |plan: &mut Builder| (algorithm.entry().build)(plan, algorithm.value());
         match self.for_long_blocks(problem) {

@@ -6,10 +6,14 @@ use crate::{Collective, Problem};
 /// A lower bound, in seconds, on any algorithm's time for `problem` under `model`.
 ///
 /// It is the longest of three times: that of the rounds which join one rank to all others, the busiest link's,
-/// and the busiest rank's. Blocks are taken to be equal.
+/// and the busiest rank's. Blocks are taken to be equal. On a graph, it is the time of one block along one edge.
 pub fn lower_bound(problem: &Problem, model: &Model) -> f64 {
     if problem.ranks() <= 1 {
         return 0.0;
+    }
+    if problem.collective.follows_graph() {
+        let copying = problem.largest_block as f64 / model.copy_bandwidth;
+        return if problem.layout.nodes() > 1 { on_link(problem, model) } else { model.hand_off + copying };
     }
     rounds(problem, model).max(on_link(problem, model)).max(on_rank(problem, model))
 }
@@ -67,6 +71,9 @@ fn on_link(problem: &Problem, model: &Model) -> f64 {
         Allgather | Allgatherv | ReduceScatter | ReduceScatterv => outside(layout.by_node.smallest),
         Gather | Gatherv | Scatter | Scatterv => outside(layout.ranks_on(layout.node_of(problem.root)).len()),
         Alltoall | Alltoallv => outside(layout.by_node.largest) * layout.by_node.largest as f64,
+        NeighborAllgather | NeighborAllgatherv | NeighborAlltoall | NeighborAlltoallv | Sendrecv => {
+            problem.largest_block as f64
+        }
     };
     model.latency + (carried - model.link_burst).max(0.0) / model.link_bandwidth
 }

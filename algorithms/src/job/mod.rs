@@ -5,12 +5,14 @@ mod sizes;
 mod stages;
 mod wiring;
 
+use std::ops::Range;
+
 pub use flaw::{Flaw, FlawKind};
 pub use sizes::Sizes;
 pub(crate) use wiring::{Node, Wiring};
 
 use crate::plan::{Geometry, Plan};
-use crate::{Collective, OperatorClass};
+use crate::{Collective, Neighbors, OperatorClass};
 
 /// One call of a collective, on every rank.
 #[derive(Clone, Debug)]
@@ -34,6 +36,8 @@ pub struct Part {
     pub geometry: Geometry,
     /// Whether the rank has a single buffer.
     pub in_place: bool,
+    /// Its edges, if the collective follows a graph.
+    pub neighbors: Neighbors,
 }
 
 /// Which blocks one of a rank's buffers has, from fewest to most.
@@ -43,6 +47,8 @@ pub(crate) enum Blocks {
     /// The block with the rank's own number.
     Own,
     PerRank,
+    PerSource,
+    PerDestination,
     Vector,
 }
 
@@ -67,6 +73,8 @@ impl Role {
             Scatter | Scatterv => (at_root(Blocks::PerRank), Blocks::Own),
             ReduceScatter | ReduceScatterv => (Blocks::PerRank, Blocks::Own),
             Alltoall | Alltoallv => (Blocks::PerRank, Blocks::PerRank),
+            NeighborAllgather | NeighborAllgatherv => (Blocks::Own, Blocks::PerSource),
+            NeighborAlltoall | NeighborAlltoallv | Sendrecv => (Blocks::PerDestination, Blocks::PerSource),
         };
         Role { gives, gets }
     }
@@ -80,6 +88,18 @@ impl Role {
 impl Job {
     pub(crate) fn role(&self, rank: usize) -> Role {
         Role::new(self.collective, rank == self.root)
+    }
+
+    /// The numbers of `blocks` at `rank`, where a vector has so many.
+    pub(crate) fn block_numbers(&self, rank: usize, blocks: Blocks, in_vector: usize) -> Range<usize> {
+        match blocks {
+            Blocks::None => 0..0,
+            Blocks::Own => rank..rank + 1,
+            Blocks::PerRank => 0..self.parts.len(),
+            Blocks::PerSource => 0..self.parts[rank].neighbors.sources().len(),
+            Blocks::PerDestination => 0..self.parts[rank].neighbors.destinations().len(),
+            Blocks::Vector => 0..in_vector,
+        }
     }
 
     /// Whether what `rank` gives lies in its output.

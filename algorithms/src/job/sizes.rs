@@ -2,7 +2,7 @@
 
 use super::{Blocks, Job, Part, Role};
 use crate::plan::{Geometry, Plan, Shape, Stage};
-use crate::{Algorithm, Collective, OperatorClass, Problem};
+use crate::{Algorithm, Collective, Neighbors, OperatorClass, Problem};
 
 /// The lengths in one call, in bytes.
 #[derive(Clone, Debug)]
@@ -16,14 +16,43 @@ pub enum Sizes {
 }
 
 impl Sizes {
+    fn geometry(
+        &self,
+        (input, output): (Blocks, Blocks),
+        rank: usize,
+        neighbors: &Neighbors,
+        plan: &Plan,
+        (element, segment): (usize, usize),
+    ) -> Geometry {
+        Geometry {
+            input: self.shape(input, rank, neighbors, true),
+            output: self.shape(output, rank, neighbors, false),
+            blocks: plan.blocks,
+            element,
+            piece: Geometry::piece_for(segment, element),
+            stage: Stage::default(),
+        }
+    }
+
     /// The shape of `blocks` at `rank`, packed back to back.
-    fn shape(&self, blocks: Blocks, rank: usize, is_input: bool) -> Shape {
+    fn shape(&self, blocks: Blocks, rank: usize, neighbors: &Neighbors, is_input: bool) -> Shape {
+        let of_edges = |ranks: &[Option<usize>], length: &dyn Fn(usize) -> usize| {
+            packed(ranks.iter().map(|peer| peer.map_or(0, length)))
+        };
         match (self, blocks) {
             (_, Blocks::None) => Shape::Single(0),
             (Self::Uniform(bytes), Blocks::Vector) => Shape::Vector(*bytes),
             (Self::Uniform(bytes), Blocks::Own) => Shape::Single(*bytes),
-            (Self::Uniform(bytes), Blocks::PerRank) => Shape::Equal(*bytes),
+            (Self::Uniform(bytes), _) => Shape::Equal(*bytes),
             (Self::PerRank(all), Blocks::Own) => Shape::Single(all[rank]),
+            (Self::PerRank(all), Blocks::PerSource) => of_edges(neighbors.sources(), &|from| all[from]),
+            (Self::PerRank(all), Blocks::PerDestination) => {
+                of_edges(neighbors.destinations(), &|_| all[rank])
+            }
+            (Self::PerPair(all), Blocks::PerSource) => of_edges(neighbors.sources(), &|from| all[from][rank]),
+            (Self::PerPair(all), Blocks::PerDestination) => {
+                of_edges(neighbors.destinations(), &|to| all[rank][to])
+            }
             (Self::PerRank(all), _) => packed(all.iter().copied()),
             (Self::PerPair(all), _) if is_input => packed(all[rank].iter().copied()),
             (Self::PerPair(all), _) => packed(all.iter().map(|from| from[rank])),
@@ -48,9 +77,31 @@ impl Job {
         segment: usize,
         in_place: impl Fn(usize) -> bool,
     ) -> Job {
+        if problem.collective.follows_graph() {
+            let graph = (0..problem.ranks()).map(|rank| problem.default_neighbors(rank));
+            return Job::on_graph(problem, algorithm, graph, sizes, segment);
+        }
         let plan = |rank| (algorithm.plan(problem, rank, in_place(rank)), in_place(rank));
         let call = (problem.collective, problem.root, problem.operator);
         Job::bind(call, (0..problem.ranks()).map(plan), sizes, problem.element, segment)
+    }
+
+    /// The plans of `algorithm` for a collective that follows `graph`, which has each rank's edges.
+    pub fn on_graph(
+        problem: &Problem,
+        algorithm: Algorithm,
+        graph: impl IntoIterator<Item = Neighbors>,
+        sizes: &Sizes,
+        segment: usize,
+    ) -> Job {
+        let Problem { collective, root, operator, element, .. } = *problem;
+        let part = |(rank, neighbors): (usize, Neighbors)| {
+            let plan = algorithm.plan_on_graph(problem, rank, false, &neighbors);
+            let buffers = Role::new(collective, false).buffers(false);
+            let geometry = sizes.geometry(buffers, rank, &neighbors, &plan, (element, segment));
+            Part { geometry, plan, in_place: false, neighbors }
+        };
+        Job { collective, root, operator, parts: graph.into_iter().enumerate().map(part).collect() }
     }
 
     /// About how many spans and transfers all ranks' plans hold, judged from a few of them.
@@ -79,14 +130,12 @@ impl Job {
         element: usize,
         segment: usize,
     ) -> Job {
-        let piece = Geometry::piece_for(segment, element);
         let part = |(rank, (plan, in_place)): (usize, (Plan, bool))| {
             let single_buffer = in_place || collective == Collective::Bcast;
-            let (input, output) = Role::new(collective, rank == root).buffers(single_buffer);
-            let (input, output) = (sizes.shape(input, rank, true), sizes.shape(output, rank, false));
-            let geometry =
-                Geometry { input, output, blocks: plan.blocks, element, piece, stage: Stage::default() };
-            Part { geometry, plan, in_place }
+            let (buffers, neighbors) =
+                (Role::new(collective, rank == root).buffers(single_buffer), Neighbors::default());
+            let geometry = sizes.geometry(buffers, rank, &neighbors, &plan, (element, segment));
+            Part { geometry, plan, in_place, neighbors }
         };
         Job { collective, root, operator, parts: plans.into_iter().enumerate().map(part).collect() }
     }

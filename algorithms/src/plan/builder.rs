@@ -5,7 +5,7 @@ use std::mem::take;
 
 use super::hazards::Hazards;
 use super::{Buffer, Data, Operand, Phase, Plan, Portion, Relay, Scratch, Span, Step, Transfer};
-use crate::{Collective, Problem};
+use crate::{Collective, Neighbors, Problem};
 
 /// A source or destination, as algorithms name it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +27,7 @@ impl From<&Data> for End {
 pub(crate) struct Builder<'a> {
     pub problem: Problem<'a>,
     pub rank: usize,
+    pub neighbors: &'a Neighbors,
     in_place: bool,
     plan: Plan,
     steps: Vec<Step>,
@@ -37,10 +38,17 @@ pub(crate) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(problem: Problem<'a>, rank: usize, in_place: bool, blocks: usize) -> Self {
+    pub fn new(
+        problem: Problem<'a>,
+        rank: usize,
+        neighbors: &'a Neighbors,
+        in_place: bool,
+        blocks: usize,
+    ) -> Self {
         Self {
             problem,
             rank,
+            neighbors,
             in_place,
             plan: Plan { blocks, scratch: Vec::new(), phases: Vec::new(), relay: None },
             steps: Vec::new(),
@@ -62,7 +70,8 @@ impl<'a> Builder<'a> {
             return Data::new(Relay::BUFFER, 0..relay.given.count as usize);
         }
         let buffer = if self.in_place { Buffer::Output } else { Buffer::Input };
-        self.blocks_of(buffer, matches!(self.problem.collective, Allgather | Allgatherv | Gather | Gatherv))
+        let single = matches!(self.problem.collective, Allgather | Allgatherv | Gather | Gatherv);
+        self.blocks_of(buffer, single || self.problem.collective.gathers_from_neighbors())
     }
 
     /// The caller's output.
@@ -76,7 +85,13 @@ impl<'a> Builder<'a> {
     }
 
     fn blocks_of(&self, buffer: Buffer, single: bool) -> Data {
-        Data::new(buffer, if single { self.rank..self.rank + 1 } else { 0..self.plan.blocks })
+        let blocks = match buffer {
+            _ if single => self.rank..self.rank + 1,
+            _ if !self.problem.collective.follows_graph() => 0..self.plan.blocks,
+            Buffer::Input => 0..self.neighbors.destinations().len(),
+            _ => 0..self.neighbors.sources().len(),
+        };
+        Data::new(buffer, blocks)
     }
 
     /// Fresh scratch whose blocks are as long as those of `like`.

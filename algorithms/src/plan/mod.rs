@@ -14,9 +14,12 @@
 //! | allgather(v), gather(v) | block `rank` alone | one block per rank; for gather(v) only at the root |
 //! | scatter(v), reduce_scatter(v) | one block per rank; for scatter(v) only at the root | block `rank` alone |
 //! | alltoall(v) | one block per destination | one block per source |
+//! | neighbor_allgather(v) | block `rank` alone | one block per source in the graph |
+//! | neighbor_alltoall(v), sendrecv | one block per destination in the graph | one block per source in the graph |
 //!
 //! An in-place plan has a single buffer, which it calls [`Buffer::Output`]. It has the blocks of the
-//! larger of the two buffers above; in-place reduce_scatter(v) leaves its result in block `rank`.
+//! larger of the two buffers above; in-place reduce_scatter(v) leaves its result in block `rank`. No plan on a graph
+//! is in place.
 
 mod builder;
 mod data;
@@ -36,7 +39,7 @@ pub use relay::{LengthMismatch, Portion, Relay, Stage};
 /// One rank's steps in one collective.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
-    /// How many blocks a vector is cut into, or the rank count where each rank has a block.
+    /// How many blocks a vector is cut into, or the rank count where each rank has a block. On a graph it is 1.
     pub blocks: usize,
     /// The temporary buffers. Each segment of each phase gets fresh ones.
     pub scratch: Vec<Scratch>,

@@ -43,6 +43,7 @@ impl<'a> Pipeline<'a> {
         let blocks = algorithm.blocks(problem);
         let (longest, total) = match problem.collective {
             collective if collective.has_vector() => (problem.bytes.div_ceil(blocks), problem.bytes),
+            collective if collective.follows_graph() => (problem.largest_block, problem.largest_block),
             _ => (problem.largest_block, problem.bytes),
         };
         Self { selector, algorithm, problem, blocks, longest, total: total as f64 }

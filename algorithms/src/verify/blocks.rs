@@ -11,7 +11,11 @@ pub(super) fn check(job: &Job, rank: usize) -> Result<(), Flaw> {
     let part = &job.parts[rank];
     let (input, output) = job.role(rank).buffers(job.has_single_buffer(rank));
     let buffers = Buffers { job, rank, input, output };
-    let expected = if input.max(output) == Blocks::Vector { part.geometry.blocks } else { job.parts.len() };
+    let expected = match input.max(output) {
+        Blocks::Vector => part.geometry.blocks,
+        _ if job.collective.follows_graph() => 1,
+        _ => job.parts.len(),
+    };
     if part.plan.blocks != expected.max(1) {
         let detail = format!("the plan has {} blocks instead of {expected}", part.plan.blocks);
         return Err(FlawKind::Malformed.on_rank(rank, detail));
@@ -40,7 +44,8 @@ impl Buffers<'_> {
         if let Some(span) = spans(&step.sources).chain(spans(&step.destinations)).find(|s| !self.has(s)) {
             return Err((FlawKind::MissingBlock, format!("the rank lacks {span:?}")));
         }
-        match spans(&step.destinations).find(|span| self.is_read_only(span.buffer)) {
+        match spans(&step.destinations).find(|span| self.is_read_only(span.buffer) || self.lacks_source(span))
+        {
             Some(span) => Err((FlawKind::ReadOnly, format!("{span:?} may only be read"))),
             None => Ok(()),
         }
@@ -62,11 +67,7 @@ impl Buffers<'_> {
                 return 0..plan.scratch.get(index as usize).map_or(0, count);
             }
         };
-        match blocks {
-            Blocks::None => 0..0,
-            Blocks::Own => self.rank..self.rank + 1,
-            Blocks::PerRank | Blocks::Vector => 0..plan.blocks,
-        }
+        self.job.block_numbers(self.rank, blocks, plan.blocks)
     }
 
     fn can_size(&self, scratch: &Scratch) -> bool {
@@ -75,6 +76,13 @@ impl Buffers<'_> {
             Buffer::Input => self.input == Blocks::Own || self.has(&scratch.like),
             Buffer::Output => self.output == Blocks::Own || self.has(&scratch.like),
         }
+    }
+
+    /// Whether `span` has a block of the output that lies at the edge of a grid.
+    fn lacks_source(&self, span: &Span) -> bool {
+        let sources = self.job.parts[self.rank].neighbors.sources().iter();
+        span.buffer == Buffer::Output
+            && sources.skip(span.first as usize).take(span.count as usize).any(Option::is_none)
     }
 
     /// Besides the input, that is an output in which the call has nothing to change.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::label::{Label, Labels};
 use super::memory::{Memory, Run, Value};
@@ -41,7 +41,10 @@ impl<'a> Outcome<'a> {
         let shape = if self.job.has_single_buffer(rank) { &geometry.output } else { &geometry.input };
         let label = Label::raw(if self.job.collective.reduces() { rank } else { 0 });
         let mut memory = Memory::default();
-        let identity = |block| self.identity(block, (rank, block));
+        let identity = |block| match self.job.role(rank).gives {
+            Blocks::PerDestination => Some(self.edge(rank, block)),
+            _ => Some(self.identity(block, (rank, block))),
+        };
         for Region { bytes, origin } in self.regions(rank, shape, self.job.role(rank).gives, identity) {
             memory.write(bytes.start, Run { label, origin, bytes: bytes.len() });
         }
@@ -88,7 +91,12 @@ impl<'a> Outcome<'a> {
         };
         let (shape, blocks) = (&self.job.parts[rank].geometry.output, self.job.role(rank).gets);
         let mut result = Value::default();
-        for region in self.regions(rank, shape, blocks, |block| self.identity(block, (block, rank))) {
+        let arrivals = self.arrivals_at(rank)?;
+        let identity = |block| match blocks {
+            Blocks::PerSource => arrivals[block],
+            _ => Some(self.identity(block, (block, rank))),
+        };
+        for region in self.regions(rank, shape, blocks, identity) {
             let mut value = Value::default();
             output.read(region.bytes.clone(), &mut value).map_err(|at| flaw(at, "is never written"))?;
             let mut offset = 0;
@@ -123,28 +131,42 @@ impl<'a> Outcome<'a> {
         if per_pair { from * self.job.parts.len() + to } else { block }
     }
 
-    /// Where `blocks` lie in a buffer of `shape`. None is empty, and neighbours are merged.
+    /// Numbers the edges of a graph: by the rank that sends, and the block that it sends.
+    fn edge(&self, from: usize, block: usize) -> usize {
+        if self.job.collective.gathers_from_neighbors() { from } else { block * self.job.parts.len() + from }
+    }
+
+    /// For each of the sources of `rank`, the edge that ends there.
+    fn arrivals_at(&self, rank: usize) -> Result<Vec<Option<usize>>, Flaw> {
+        let neighbors = &self.job.parts[rank].neighbors;
+        let (mut edges, mut left_of) = (vec![None; neighbors.sources().len()], FxHashMap::default());
+        for (block, from) in neighbors.incoming() {
+            let sent = || self.job.parts[from].neighbors.outgoing().filter(|(_, to)| *to == rank);
+            let lacking =
+                || FlawKind::Malformed.on_rank(rank, format_args!("rank {from} lacks an edge to it"));
+            let (sent, _) = left_of.entry(from).or_insert_with(sent).next().ok_or_else(lacking)?;
+            edges[block] = Some(self.edge(from, sent));
+        }
+        Ok(edges)
+    }
+
+    /// Where `blocks` lie in a buffer of `shape`. None is empty or lacks an identity, and adjacent ones are merged.
     fn regions(
         &self,
         rank: usize,
         shape: &Shape,
         blocks: Blocks,
-        identity: impl Fn(usize) -> usize,
+        identity: impl Fn(usize) -> Option<usize>,
     ) -> Vec<Region> {
-        let numbers = match blocks {
-            Blocks::None => 0..0,
-            Blocks::Vector => 0..1,
-            Blocks::Own => rank..rank + 1,
-            Blocks::PerRank => 0..self.job.parts.len(),
-        };
         let mut regions: Vec<Region> = Vec::new();
-        for block in numbers {
+        for block in self.job.block_numbers(rank, blocks, 1) {
+            let Some(identity) = identity(block) else { continue };
             let bytes = match shape {
                 Shape::Vector(bytes) | Shape::Single(bytes) => 0..*bytes,
                 Shape::Equal(bytes) => block * bytes..(block + 1) * bytes,
                 Shape::Ragged(blocks) => blocks[block].clone(),
             };
-            let origin = identity(block) * self.stride;
+            let origin = identity * self.stride;
             match regions.last_mut() {
                 Some(last) if last.bytes.end == bytes.start && last.origin + last.bytes.len() == origin => {
                     last.bytes.end = bytes.end;

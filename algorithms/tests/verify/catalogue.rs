@@ -148,7 +148,7 @@ impl Survey {
         let mut ragged = || (0..ranks).map(|_| ELEMENT * self.below(most + 1)).collect::<Vec<_>>();
         match problem.collective {
             Barrier => Sizes::Uniform(0),
-            Allgatherv | Gatherv | Scatterv | ReduceScatterv => Sizes::PerRank(ragged()),
+            Allgatherv | Gatherv | Scatterv | ReduceScatterv | NeighborAllgatherv => Sizes::PerRank(ragged()),
             Alltoallv => {
                 let any: Vec<_> = (0..ranks).map(|_| ragged()).collect();
                 let length = |from: usize, to: usize| {
@@ -158,6 +158,7 @@ impl Survey {
                     (0..ranks).map(|from| (0..ranks).map(|to| length(from, to)).collect()).collect(),
                 )
             }
+            NeighborAlltoallv => Sizes::PerRank(ragged()),
             collective if collective.has_vector() => {
                 let full = algorithm.blocks(problem) * SEGMENT / ELEMENT;
                 Sizes::Uniform(ELEMENT * (full + 1 + self.below(2 * full)))

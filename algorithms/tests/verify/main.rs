@@ -6,4 +6,5 @@ mod catalogue;
 mod costs;
 mod full_clusters;
 mod geometry;
+mod graphs;
 mod simulator;

@@ -28,7 +28,11 @@ impl<'a> Question<'a> {
                 "{size} B is not a whole number of {element} B elements; change --size or --element"
             ));
         }
-        let bytes = size.saturating_mul(if collective.has_vector() { 1 } else { layout.ranks() });
+        let bytes = size.saturating_mul(if collective.has_vector() || collective.follows_graph() {
+            1
+        } else {
+            layout.ranks()
+        });
         if bytes > MOST_BYTES {
             return Err("a buffer of this call would exceed 1 PiB; give a smaller --size".into());
         }

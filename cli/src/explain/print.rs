@@ -37,6 +37,10 @@ pub fn table(question: &Question, parameters: &str, prediction: &Prediction) -> 
 fn describe(problem: &Problem) -> String {
     let size = match problem.collective {
         Collective::Barrier => String::new(),
+        Collective::Sendrecv => format!(" of {}", Bytes(problem.bytes as u64)),
+        collective if collective.follows_graph() => {
+            format!(" of {} an edge on a periodic chain", Bytes(problem.bytes as u64))
+        }
         collective if collective.has_vector() => format!(" of {}", Bytes(problem.bytes as u64)),
         _ => format!(" of {} a block", Bytes(problem.largest_block as u64)),
     };

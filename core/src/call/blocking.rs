@@ -15,7 +15,7 @@ macro_rules! shorthands {
     )*};
 }
 
-/// The blocking collectives. The [`call`](crate::call) module describes each.
+/// The blocking calls. The [`call`](crate::call) module describes each.
 impl Communicator {
     /// Runs [`call::barrier`](crate::call::barrier).
     #[inline]
@@ -53,5 +53,12 @@ impl Communicator {
         scan_in_place(buffer: &mut [T], op: impl Operator<T>);
         exscan(input: &[T], output: &mut [T], op: impl Operator<T>);
         exscan_in_place(buffer: &mut [T], op: impl Operator<T>);
+        neighbor_allgather(input: &[T], output: &mut [T]);
+        neighbor_allgatherv<'c>(input: &[T], output: &mut [T], blocks: impl Into<Blocks<'c>>);
+        neighbor_alltoall(input: &[T], output: &mut [T]);
+        neighbor_alltoallv<'c>(input: &[T], output: &mut [T], sent: impl Into<Blocks<'c>>, received: impl Into<Blocks<'c>>);
+        send(input: &[T], to: impl Into<Option<usize>>);
+        recv(output: &mut [T], from: impl Into<Option<usize>>);
+        sendrecv(input: &[T], to: impl Into<Option<usize>>, output: &mut [T], from: impl Into<Option<usize>>);
     }
 }

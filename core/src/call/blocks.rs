@@ -2,7 +2,7 @@
 
 use crate::raw::Counts;
 
-/// Where each rank's block lies in a buffer, in elements.
+/// Where each rank's or neighbour's block lies in a buffer, in elements.
 ///
 /// A reference to a slice, array or vector of counts converts to blocks that lie back to back.
 #[derive(Clone, Copy, Debug)]

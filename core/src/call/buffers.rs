@@ -36,7 +36,7 @@ pub trait Input: Stable<Self::Item> {
 /// ```
 pub trait Output: Input {}
 
-/// All the buffers of a call: `(input, output)`, one [`Output`], or `()`.
+/// All the buffers of a call: `(input, output)`, one [`Output`], `(input,)` or `()`.
 pub trait Buffers: Locate<Self::Item> {
     /// The type of the elements.
     type Item: Plain;
@@ -124,6 +124,17 @@ impl<O: Output> Locate<O::Item> for O {
     #[inline]
     fn memory(&mut self) -> Memory<O::Item> {
         Memory { input: None, output: self.elements() }
+    }
+}
+
+impl<I: Input> Buffers for (I,) {
+    type Item = I::Item;
+}
+
+impl<I: Input> Locate<I::Item> for (I,) {
+    #[inline]
+    fn memory(&mut self) -> Memory<I::Item> {
+        Memory { input: Some(self.0.elements()), output: from_mut::<[I::Item]>(&mut []) }
     }
 }
 

@@ -21,13 +21,15 @@
 //! ```
 //!
 //! All ranks of a communicator make the same calls in the same order. Each may choose for itself how to
-//! make a call, and whether in place. Counts follow from the buffers' lengths, which are checked.
+//! make a call, and whether in place. Messages concern their two ends alone. Counts follow from the buffers' lengths, which are checked.
 
 mod blocking;
 mod blocks;
 mod buffers;
 mod collectives;
 mod memory;
+mod messages;
+mod neighbors;
 mod persistent;
 mod prepared;
 mod request;
@@ -38,6 +40,8 @@ use std::fmt;
 pub use blocks::Blocks;
 pub use buffers::{Buffers, Input, Output, Plain};
 pub use collectives::*;
+pub use messages::{recv, send, sendrecv};
+pub use neighbors::{neighbor_allgather, neighbor_allgatherv, neighbor_alltoall, neighbor_alltoallv};
 pub use persistent::{Persistent, Running};
 pub use request::{Failed, Request};
 pub use scope::{Scope, ScopedRequest};
@@ -46,7 +50,7 @@ use crate::{Collective, Communicator, Result, raw};
 use fabcoll_kernels::{Operator, Reduction};
 use memory::Memory;
 
-/// A collective with its arguments. `B` is its buffers: `(input, output)`, one buffer, or `()`.
+/// A collective with its arguments. `B` is its buffers: `(input, output)`, one buffer, `(input,)` or `()`.
 ///
 /// `'c` borrows the counts of uneven blocks, and only until the call is made.
 #[must_use = "a call does nothing until a communicator runs or starts it"]
@@ -59,6 +63,8 @@ pub struct Call<'c, B> {
 struct Arguments<'c> {
     collective: Collective,
     root: usize,
+    /// Where a message goes, and where one comes from.
+    peers: [Option<usize>; 2],
     /// An error waits here until there is a communicator whose other ranks can be told.
     reduction: Option<Result<Reduction>>,
     input_blocks: Option<Blocks<'c>>,
@@ -68,8 +74,14 @@ struct Arguments<'c> {
 impl<'c, B: Buffers> Call<'c, B> {
     #[inline]
     fn new(collective: Collective, buffers: B) -> Self {
-        let arguments =
-            Arguments { collective, root: 0, reduction: None, input_blocks: None, output_blocks: None };
+        let arguments = Arguments {
+            collective,
+            root: 0,
+            peers: [None; 2],
+            reduction: None,
+            input_blocks: None,
+            output_blocks: None,
+        };
         Self { arguments, buffers }
     }
 
@@ -108,22 +120,29 @@ impl Arguments<'_> {
             Some(Err(error)) => return Err(raw::reject(communicator, error)),
         };
         let in_place = memory.input.is_none();
-        let each = self.count(communicator, memory.input.map(|input| input.len()), memory.output.len())?;
+        let (input_length, output_length) = (memory.input.map(|input| input.len()), memory.output.len());
+        let [sent, received] = match self.collective {
+            Collective::Sendrecv => messages::counts(self.peers, [input_length.unwrap_or(0), output_length]),
+            graph if graph.follows_graph() => {
+                neighbors::counts(communicator, graph, [input_length.unwrap_or(0), output_length])?
+            }
+            _ => [raw::Counts::Each(self.count(communicator, input_length, output_length)?); 2],
+        };
         let holds_own_block_only = in_place && self.collective.has_root() && communicator.rank() != self.root;
         let output_blocks = if holds_own_block_only { None } else { self.output_blocks };
-        let buffer = |slice: *mut [T], blocks: Option<_>| raw::Buffer {
+        let buffer = |slice: *mut [T], blocks: Option<_>, otherwise| raw::Buffer {
             layout: None,
             start: slice.cast(),
             length: Some(slice.len()),
-            counts: blocks.map_or(raw::Counts::Each(each), Blocks::counts),
+            counts: blocks.map_or(otherwise, Blocks::counts),
         };
         Ok(raw::Call {
             collective: self.collective,
             root: self.root,
             element: size_of::<T>(),
             reduction,
-            input: memory.input.map(|input| buffer(input, self.input_blocks)),
-            output: buffer(memory.output, output_blocks),
+            input: memory.input.map(|input| buffer(input, self.input_blocks, sent)),
+            output: buffer(memory.output, output_blocks, received),
         })
     }
 

@@ -71,6 +71,13 @@ impl<I: Output, O: Output<Item = I::Item>> Persistent<(I, O)> {
     }
 }
 
+impl<I: Output> Persistent<(I,)> {
+    /// The elements that a send sends.
+    pub fn input(&mut self) -> &mut [I::Item] {
+        self.0.input()
+    }
+}
+
 /// One run of a [`Persistent`] call.
 ///
 /// If it is dropped, the next use of the call or its buffers waits for the run, and the next start

@@ -94,6 +94,15 @@ impl<I: Output, O: Output<Item = I::Item>> Prepared<(I, O)> {
     }
 }
 
+impl<I: Output> Prepared<(I,)> {
+    /// The same for a send.
+    pub(super) fn input(&mut self) -> &mut [<I as Input>::Item] {
+        self.flight.settle();
+        // SAFETY: as above.
+        self.flight.memory.input.map_or(&mut [], |input| unsafe { &mut *input })
+    }
+}
+
 /// The engine's side of the call.
 struct Flight<T: Plain> {
     request: raw::Request,

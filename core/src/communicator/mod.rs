@@ -3,9 +3,10 @@
 mod exact;
 mod shared_buffer;
 mod split;
+mod topology;
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 pub use shared_buffer::SharedBuffer;
 
@@ -29,6 +30,7 @@ struct Membership {
     group: GroupId,
     rank: usize,
     size: usize,
+    topology: OnceLock<topology::Topology>,
     has_left: bool,
 }
 
@@ -42,7 +44,7 @@ impl Communicator {
         let established = engine.groups.get(group);
         let (rank, size) = (established.rank, established.members.len());
         drop(engine);
-        Self(Arc::new(Membership { job, group, rank, size, has_left: false }))
+        Self(Arc::new(Membership { job, group, rank, size, topology: OnceLock::new(), has_left: false }))
     }
 
     /// This rank's number, from 0.

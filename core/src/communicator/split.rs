@@ -27,9 +27,11 @@ impl Communicator {
         self.form(ours, self.size(), |ours, all| self.allgather(&[ours], all))
     }
 
-    /// Makes a communicator of the same ranks, whose calls are independent of this one's.
+    /// Makes a communicator of the same ranks and neighbours, whose calls are independent of this one's.
     pub fn dup(&self) -> Result<Communicator> {
-        self.split_all(0)
+        let copy = self.split_all(0)?;
+        self.neighbors().map_or(Ok(()), |neighbors| copy.connect(neighbors.clone(), self.grid().cloned()))?;
+        Ok(copy)
     }
 
     /// Makes one communicator of each node's ranks.
@@ -79,7 +81,7 @@ impl Communicator {
         }
     }
 
-    fn split_all(&self, color: usize) -> Result<Communicator> {
+    pub(super) fn split_all(&self, color: usize) -> Result<Communicator> {
         self.split(Some(color), 0)?.ok_or_else(not_a_member)
     }
 

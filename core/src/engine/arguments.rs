@@ -3,8 +3,8 @@
 use std::hash::Hasher;
 use std::ops::Range;
 
-use fabcoll_algorithms::plan::Shape;
-use fabcoll_algorithms::{OperatorClass, Problem};
+use fabcoll_algorithms::plan::{Geometry, Shape};
+use fabcoll_algorithms::{Neighbors, OperatorClass, Problem};
 use fabcoll_transport::{Signature, StridedBuffer};
 
 use super::binding::{Binding, CallBuffer};
@@ -34,29 +34,58 @@ fn forms(collective: Collective, is_root: bool) -> (Form, Form) {
         Bcast => (Absent, Vector),
         Reduce => (Vector, at_root(Vector)),
         Allreduce | Scan | Exscan => (Vector, Vector),
-        Allgather => (OwnBlock, EqualBlocks),
-        Allgatherv => (OwnBlock, RaggedBlocks),
+        Allgather | NeighborAllgather => (OwnBlock, EqualBlocks),
+        Allgatherv | NeighborAllgatherv => (OwnBlock, RaggedBlocks),
         Gather => (OwnBlock, at_root(EqualBlocks)),
         Gatherv => (OwnBlock, at_root(RaggedBlocks)),
         Scatter => (at_root(EqualBlocks), OwnBlock),
         Scatterv => (at_root(RaggedBlocks), OwnBlock),
         ReduceScatter => (EqualBlocks, OwnBlock),
         ReduceScatterv => (RaggedBlocks, OwnBlock),
-        Alltoall => (EqualBlocks, EqualBlocks),
-        Alltoallv => (RaggedBlocks, RaggedBlocks),
+        Alltoall | NeighborAlltoall | Sendrecv => (EqualBlocks, EqualBlocks),
+        Alltoallv | NeighborAlltoallv => (RaggedBlocks, RaggedBlocks),
         _ => (Absent, Absent),
     }
 }
 
-/// Checks calls for one rank of a group.
+/// Whose blocks a buffer has.
+#[derive(Clone, Copy)]
+enum Owners<'a> {
+    Ranks(usize),
+    Neighbors(&'a [Option<usize>]),
+}
+
+impl Owners<'_> {
+    #[inline]
+    fn count(self) -> usize {
+        match self {
+            Self::Ranks(ranks) => ranks,
+            Self::Neighbors(neighbors) => neighbors.len(),
+        }
+    }
+
+    fn lacks(self, block: usize) -> bool {
+        matches!(self, Self::Neighbors(neighbors) if neighbors[block].is_none())
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Ranks(_) => "ranks",
+            Self::Neighbors(_) => "neighbours",
+        }
+    }
+}
+
+/// Checks calls for one rank of a queue.
 pub(super) struct Checker<'a> {
     pub rank: usize,
     pub size: usize,
+    pub neighbors: Option<&'a Neighbors>,
     /// Lists of blocks from earlier calls, so that a repeated call allocates nothing.
     pub spare: &'a mut Vec<Vec<Range<usize>>>,
 }
 
-impl Checker<'_> {
+impl<'a> Checker<'a> {
     /// Fills in `binding`'s shapes, lengths and signature, and returns the key of the call's plan.
     pub fn bind(&mut self, call: &Call, binding: &mut Binding) -> Result<Key> {
         let collective = call.collective;
@@ -71,6 +100,11 @@ impl Checker<'_> {
             return Err(invalid(format_args!("it needs an operator on elements of {} bytes", call.element)));
         }
 
+        let graph = collective.follows_graph().then(|| self.graph_for(call)).transpose()?;
+        let (destinations, sources) = match graph {
+            Some(graph) => (Owners::Neighbors(graph.destinations()), Owners::Neighbors(graph.sources())),
+            None => (Owners::Ranks(self.size), Owners::Ranks(self.size)),
+        };
         let (input_form, output_form) = forms(collective, self.rank == root);
         let in_place = call.input.is_none() && input_form != Form::Absent && output_form != Form::Absent;
         let (input_form, output_form) = match (in_place, output_form) {
@@ -80,32 +114,38 @@ impl Checker<'_> {
         };
         let input = call.input.as_ref().unwrap_or(&call.output);
         let geometry = &mut binding.geometry;
-        binding.input = self.measure("input", input, input_form, call.element, &mut geometry.input)?;
+        binding.input =
+            self.measure("input", input, (input_form, destinations), call.element, &mut geometry.input)?;
         binding.output =
-            self.measure("output", &call.output, output_form, call.element, &mut geometry.output)?;
+            self.measure("output", &call.output, (output_form, sources), call.element, &mut geometry.output)?;
         let is_only_read = match collective {
             Collective::Bcast => self.rank == root,
             Collective::Scatter | Collective::Scatterv => in_place,
             _ => false,
         };
         binding.output.is_written = !is_only_read;
-        if input_form != Form::Absent && output_form != Form::Absent {
-            self.compare(binding, call.element)?;
+        let compare = |blocks| compare(&binding.geometry, blocks, call.element);
+        if let Some(graph) = graph {
+            graph.loops(self.rank).try_for_each(compare)?;
+        } else if input_form != Form::Absent && output_form != Form::Absent {
+            compare((self.rank, self.rank))?;
         }
         if output_form == Form::RaggedBlocks && !is_only_read {
-            self.check_apart(&binding.geometry.output)?;
+            self.check_apart(&binding.geometry.output, sources)?;
         }
         let scatters = matches!(collective, Collective::ReduceScatter | Collective::ReduceScatterv);
         binding.moves_to_start = (in_place && scatters)
-            .then(|| self.own_block(&binding.geometry.output))
+            .then(|| block(&binding.geometry.output, self.rank))
             .filter(|block| !block.is_empty());
 
-        let uses_input =
-            output_form == Form::Absent || output_form == Form::OwnBlock && input_form != Form::Absent;
+        let uses_input = output_form == Form::Absent
+            || output_form == Form::OwnBlock && input_form != Form::Absent
+            || call.sends_message();
         let larger = if uses_input { &binding.geometry.input } else { &binding.geometry.output };
         let (bytes, largest_block, digest) = match larger {
             _ if collective.has_private_counts() => (0, 0, 0),
             Shape::Vector(bytes) => (*bytes, *bytes, 0),
+            Shape::Equal(bytes) if collective == Collective::Sendrecv => (*bytes, *bytes, 0),
             Shape::Single(block) | Shape::Equal(block) => {
                 (block.saturating_mul(self.size).min(MOST_BYTES), *block, 0)
             }
@@ -126,13 +166,22 @@ impl Checker<'_> {
         })
     }
 
+    fn graph_for(&self, call: &Call) -> Result<&'a Neighbors> {
+        if call.input.is_none() {
+            return Err(invalid(format_args!("it has no in-place form; give it an input")));
+        }
+        self.neighbors.ok_or_else(|| {
+            invalid(format_args!("the communicator has no neighbours; make one with a graph or a grid"))
+        })
+    }
+
     /// Works out one buffer's shape, and checks the buffer against it.
     #[inline]
     fn measure(
         &mut self,
         name: &str,
         buffer: &Buffer,
-        form: Form,
+        (form, owners): (Form, Owners),
         element: usize,
         shape: &mut Shape,
     ) -> Result<CallBuffer> {
@@ -147,21 +196,24 @@ impl Checker<'_> {
             }
             (Form::RaggedBlocks, Counts::Ragged { counts, displacements }) => {
                 let mut blocks = self.spare.pop().unwrap_or_default();
-                let end = self.lay_out(name, counts, displacements, element, &mut blocks)?;
+                let end = lay_out(name, owners, counts, displacements, element, &mut blocks)?;
                 *shape = Shape::Ragged(blocks);
                 (end, displacements.is_none())
             }
             (Form::RaggedBlocks, _) => {
-                return Err(invalid(format_args!("the {name} needs a count per rank")));
+                return Err(invalid(format_args!(
+                    "the {name} needs a count for each of the {}",
+                    owners.name()
+                )));
             }
             (_, Counts::Ragged { .. }) => {
                 return Err(invalid(format_args!("the {name} needs a single count")));
             }
-            (Form::EqualBlocks, Counts::Each(count)) => {
+            (Form::EqualBlocks, Counts::Each(count) | Counts::Message { count, .. }) => {
                 *shape = Shape::Equal(in_bytes(count));
-                (count.saturating_mul(self.size), true)
+                (count.saturating_mul(owners.count()), true)
             }
-            (_, Counts::Each(count)) => {
+            (_, Counts::Each(count) | Counts::Message { count, .. }) => {
                 *shape = if form == Form::Vector {
                     Shape::Vector(in_bytes(count))
                 } else {
@@ -185,59 +237,8 @@ impl Checker<'_> {
         Ok(CallBuffer { bytes, ..CallBuffer::NONE })
     }
 
-    /// Lists ragged blocks in bytes, and returns the element at which the last one ends.
-    fn lay_out(
-        &self,
-        name: &str,
-        counts: &[usize],
-        displacements: Option<&[usize]>,
-        element: usize,
-        blocks: &mut Vec<Range<usize>>,
-    ) -> Result<usize> {
-        for (what, list) in [("counts", Some(counts)), ("displacements", displacements)] {
-            if let Some(found) = list.map(<[usize]>::len).filter(|found| *found != self.size) {
-                let size = self.size;
-                return Err(invalid(format_args!(
-                    "the {name} has {found} {what}; give one for each of {size} ranks"
-                )));
-            }
-        }
-        blocks.clear();
-        let mut furthest = 0;
-        for (rank, &count) in counts.iter().enumerate() {
-            // The displacement of an empty block means nothing, and may be anything.
-            let start = displacements.filter(|_| count > 0).map_or(furthest, |all| all[rank]);
-            let end = start.saturating_add(count);
-            blocks.push(start.saturating_mul(element)..end.saturating_mul(element));
-            furthest = furthest.max(end);
-        }
-        Ok(furthest)
-    }
-
-    #[inline]
-    fn own_block(&self, shape: &Shape) -> Range<usize> {
-        match shape {
-            Shape::Vector(bytes) | Shape::Single(bytes) => 0..*bytes,
-            Shape::Equal(bytes) => self.rank * bytes..(self.rank + 1) * bytes,
-            Shape::Ragged(blocks) => blocks[self.rank].clone(),
-        }
-    }
-
-    /// Checks the input and the output against each other.
-    #[inline]
-    fn compare(&self, Binding { geometry, .. }: &Binding, element: usize) -> Result<()> {
-        let (ours, wanted) = (self.own_block(&geometry.input).len(), self.own_block(&geometry.output).len());
-        if ours != wanted {
-            let (ours, wanted) = (ours / element, wanted / element);
-            return Err(invalid(format_args!(
-                "this rank's part has length {ours} in the input and {wanted} in the output; make them equal"
-            )));
-        }
-        Ok(())
-    }
-
     /// Checks that no two of the output's blocks share a byte.
-    fn check_apart(&mut self, shape: &Shape) -> Result<()> {
+    fn check_apart(&mut self, shape: &Shape, owners: Owners) -> Result<()> {
         let Shape::Ragged(blocks) = shape else { return Ok(()) };
         if blocks.is_sorted_by(|a, b| a.end <= b.start) {
             return Ok(());
@@ -249,12 +250,65 @@ impl Checker<'_> {
         let clash = sorted.windows(2).find(|pair| pair[0].end > pair[1].start).map(|pair| pair[1].start);
         self.spare.push(sorted);
         let Some(byte) = clash else { return Ok(()) };
-        let ranks: Vec<_> = (0..self.size).filter(|rank| blocks[*rank].contains(&byte)).collect();
+        let ranks: Vec<_> = (0..blocks.len()).filter(|rank| blocks[*rank].contains(&byte)).collect();
         Err(invalid(format_args!(
-            "the output's blocks for ranks {} and {} overlap; choose displacements that keep them apart",
-            ranks[0], ranks[1]
+            "the output's blocks for {} {} and {} overlap; choose displacements that keep them apart",
+            owners.name(),
+            ranks[0],
+            ranks[1]
         )))
     }
+}
+
+/// Lists ragged blocks in bytes, and returns the element at which the last one ends.
+fn lay_out(
+    name: &str,
+    owners: Owners,
+    counts: &[usize],
+    displacements: Option<&[usize]>,
+    element: usize,
+    blocks: &mut Vec<Range<usize>>,
+) -> Result<usize> {
+    for (what, list) in [("counts", Some(counts)), ("displacements", displacements)] {
+        if let Some(found) = list.map(<[usize]>::len).filter(|found| *found != owners.count()) {
+            let (wanted, owners) = (owners.count(), owners.name());
+            return Err(invalid(format_args!(
+                "the {name} has {found} {what}; give one for each of {wanted} {owners}"
+            )));
+        }
+    }
+    blocks.clear();
+    let mut furthest = 0;
+    for (block, &count) in counts.iter().enumerate() {
+        // The displacement of a block that is empty, or has no neighbour, means nothing and may be anything.
+        let used = if owners.lacks(block) { 0 } else { count };
+        let start = displacements.filter(|_| used > 0).map_or(furthest, |all| all[block]);
+        blocks.push(start.saturating_mul(element)..start.saturating_add(used).saturating_mul(element));
+        furthest = furthest.max(start.saturating_add(if displacements.is_some() { used } else { count }));
+    }
+    Ok(furthest)
+}
+
+#[inline]
+fn block(shape: &Shape, number: usize) -> Range<usize> {
+    match shape {
+        Shape::Vector(bytes) | Shape::Single(bytes) => 0..*bytes,
+        Shape::Equal(bytes) => number * bytes..(number + 1) * bytes,
+        Shape::Ragged(blocks) => blocks[number].clone(),
+    }
+}
+
+/// Checks a block of the input against the block of this rank's own output that it goes to.
+#[inline]
+fn compare(geometry: &Geometry, (from, to): (usize, usize), element: usize) -> Result<()> {
+    let (ours, wanted) = (block(&geometry.input, from).len(), block(&geometry.output, to).len());
+    if ours != wanted {
+        let (ours, wanted) = (ours / element, wanted / element);
+        return Err(invalid(format_args!(
+            "this rank's part has length {ours} in the input and {wanted} in the output; make them equal"
+        )));
+    }
+    Ok(())
 }
 
 /// Gives a binding that fits the call its buffers and its operator.
@@ -283,7 +337,9 @@ pub(super) unsafe fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
     // Ragged buffers may interleave without sharing a byte.
     let is_dense = |shape: &Shape| !matches!(shape, Shape::Ragged(_));
     if meet && is_dense(&geometry.input) && is_dense(&geometry.output) {
-        return Err(invalid(format_args!("the input and the output overlap; use the in-place form")));
+        let remedy =
+            if call.collective.follows_graph() { "keep them apart" } else { "use the in-place form" };
+        return Err(invalid(format_args!("the input and the output overlap; {remedy}")));
     }
     if let Some(reduction) = call.reduction.filter(|_| call.collective.reduces()) {
         binding.reduction = Some(reduction.clone());

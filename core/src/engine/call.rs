@@ -11,7 +11,7 @@ use super::binding::Binding;
 use super::calls::{CallId, StepId};
 use super::fingerprint::Fingerprint;
 use super::frame::Frame;
-use super::group::GroupId;
+use super::group::{GroupId, QueueId};
 use super::plan_cache::Program;
 use super::stall::Watch;
 use super::step::{Attempt, Runner, Series, Stepper};
@@ -24,6 +24,7 @@ const LARGE_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub(super) struct OpenCall {
     pub group: GroupId,
+    pub queue: QueueId,
     pub fingerprint: Fingerprint,
     pub binding: Binding,
     pub program: Option<Arc<Program>>,
@@ -39,7 +40,7 @@ pub(super) struct OpenCall {
     pub watch: Option<Watch>,
     pub stopwatch: Stopwatch,
     /// Whether it is short enough to be an express call, and how many steps it has then completed.
-    is_short: bool,
+    pub is_short: bool,
     pub steps_done: usize,
     is_runnable: bool,
     phase: usize,

@@ -14,6 +14,10 @@ use fabcoll_kernels::{Reduction, Strided};
 /// | allgatherv, gatherv | `Each(own block)` | `Ragged` |
 /// | scatterv, reduce_scatterv | `Ragged` | `Each(own block)` |
 /// | alltoallv | `Ragged` | `Ragged` |
+/// | neighbor_allgather, neighbor_alltoall | `Each(block)` | `Each(block)` |
+/// | neighbor_allgatherv | `Each(own block)` | `Ragged`, a count per source |
+/// | neighbor_alltoallv | `Ragged`, a count per destination | `Ragged`, a count per source |
+/// | sendrecv | `Message` if it sends | `Message` if it receives |
 ///
 /// A buffer that only the root has is ignored elsewhere.
 #[derive(Clone, Copy)]
@@ -61,10 +65,28 @@ pub enum Counts<'a> {
         /// Where each block starts. Without them the blocks lie back to back.
         displacements: Option<&'a [usize]>,
     },
+    /// One block, to or from one rank.
+    Message {
+        /// Its length.
+        count: usize,
+        /// The rank at the other end.
+        peer: usize,
+    },
+}
+
+impl Call<'_> {
+    pub(super) fn sends_message(&self) -> bool {
+        self.input.is_some_and(|input| input.peer().is_some())
+    }
 }
 
 impl Buffer<'_> {
     /// Stands for a buffer that the call does not use.
     pub const NONE: Self =
         Self { start: std::ptr::null_mut(), length: Some(0), counts: Counts::Each(0), layout: None };
+
+    /// The other end of its message, if it is one.
+    pub(crate) fn peer(&self) -> Option<usize> {
+        if let Counts::Message { peer, .. } = self.counts { Some(peer) } else { None }
+    }
 }

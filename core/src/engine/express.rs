@@ -16,6 +16,11 @@ impl Engine {
         self.express.is_some()
     }
 
+    /// Whether a call would run that way if it were alone.
+    pub fn is_short(&self, id: CallId) -> bool {
+        self.calls[id].is_short
+    }
+
     /// Takes the express call as far as it can go, and says whether it got further. It looks for each packet up to
     /// `tries` times.
     #[inline(always)]
@@ -55,7 +60,7 @@ impl Engine {
     fn enlist(&mut self, id: CallId) {
         let call = &mut self.calls[id];
         call.leave_express(self.active.len());
-        let running = &mut self.groups.get(call.group).running;
+        let running = &mut self.groups.queue(call.queue).running;
         running.push(call.binding.sequence, id);
         running.admit();
         self.active.push(id);

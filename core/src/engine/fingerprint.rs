@@ -32,7 +32,10 @@ impl Outline {
             group_low,
             group_high,
         ];
-        let count = |buffer: &Buffer| if let Counts::Each(count) = buffer.counts { count as u64 } else { 0 };
+        let count = |buffer: &Buffer| match buffer.counts {
+            Counts::Each(count) | Counts::Message { count, .. } => count as u64,
+            Counts::Ragged { .. } => 0,
+        };
         Self([
             u64::from_ne_bytes(small),
             count(&call.output),
@@ -80,6 +83,7 @@ fn form(buffer: &Buffer) -> u8 {
     let counts = match buffer.counts {
         Counts::Each(_) => 0,
         Counts::Ragged { displacements, .. } => 1 + u8::from(displacements.is_some()),
+        Counts::Message { .. } => 3,
     };
     counts << 2 | u8::from(buffer.layout.is_some()) << 1 | u8::from(buffer.length.is_some())
 }

@@ -1,18 +1,16 @@
 //! The engine's side of a communicator.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fabcoll_algorithms::Layout;
-use fabcoll_transport::{CALL_WINDOW, Member, Signature};
+use fabcoll_algorithms::{Layout, Neighbors, Place};
+use fabcoll_transport::{Member, Signature};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::calls::CallId;
-use super::plan_cache::{CacheId, PlanCache, PlanCaches};
+use super::plan_cache::{PlanCache, PlanCaches};
+use super::queue::{Queue, Route, Standing};
 use crate::{Error, ErrorKind, Result};
 
-/// How many calls back a rank can tell a stalled peer what it called.
-pub(super) const HISTORY: usize = 256;
 /// Ids are reused at once. A new group's calls are numbered from this far above all that its members have
 /// made, so that nothing meant for an id's earlier holder can pass for its own.
 const SEQUENCE_GAP: u64 = 1 << 20;
@@ -28,86 +26,23 @@ pub(crate) fn later(a: u64, b: u64) -> u64 {
 /// Each rank picks its own id for a group, so making one needs no agreement, even among threads.
 pub(crate) type GroupId = u16;
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct QueueId(u32);
+
 pub(crate) struct Group {
     pub members: Arc<[Member]>,
     pub rank: usize,
-    plans: CacheId,
     /// Differs between any two groups that have had the same id.
     pub(super) first_sequence: u64,
-    next_sequence: u64,
-    history: Vec<Signature>,
-    pub(super) running: Running,
-}
-
-/// A group's running calls with their sequence numbers, oldest first.
-///
-/// Only those within [`CALL_WINDOW`] of the oldest are admitted, and the others wait their turn. All ranks start
-/// the calls in one order, so none waits for a later one.
-#[derive(Default)]
-pub(super) struct Running {
-    calls: VecDeque<(u64, CallId)>,
-    admitted: usize,
-}
-
-impl Running {
-    #[inline]
-    pub fn push(&mut self, sequence: u64, id: CallId) {
-        self.calls.push_back((sequence, id));
-    }
-
-    /// The next call that may begin.
-    #[inline]
-    pub fn admit(&mut self) -> Option<CallId> {
-        let &(sequence, id) = self.calls.get(self.admitted)?;
-        let is_within = sequence.wrapping_sub(self.calls[0].0) < CALL_WINDOW;
-        self.admitted += usize::from(is_within);
-        is_within.then_some(id)
-    }
-
-    /// For an admitted call that has ended.
-    #[inline]
-    pub fn remove(&mut self, id: CallId) {
-        self.admitted -= 1;
-        if self.oldest() == Some(id) {
-            self.calls.pop_front();
-        } else if let Some(index) = self.calls.iter().position(|(_, other)| *other == id) {
-            self.calls.remove(index);
-        }
-        if self.calls.is_empty() && self.calls.capacity() > 4 * CALL_WINDOW as usize {
-            self.calls.shrink_to(4 * CALL_WINDOW as usize);
-        }
-    }
-
-    #[inline]
-    pub fn oldest(&self) -> Option<CallId> {
-        self.calls.front().map(|(_, id)| *id)
-    }
-
-    pub fn admitted(&self) -> impl Iterator<Item = CallId> {
-        self.calls.iter().take(self.admitted).map(|(_, id)| *id)
-    }
-
-    /// The call whose sequence number has these low bits.
-    fn find(&self, sequence: u32) -> Option<CallId> {
-        let age =
-            |sequence: u32| self.calls.front().map_or(0, |(oldest, _)| sequence.wrapping_sub(*oldest as u32));
-        let index = self.calls.binary_search_by_key(&age(sequence), |(other, _)| age(*other as u32)).ok()?;
-        Some(self.calls[index].1)
-    }
-}
-
-/// What a rank knows of one of a group's calls.
-pub(super) enum Standing {
-    NotMade,
-    Running(CallId),
-    Ended(Signature),
-    /// Made long ago, or the group has been freed.
-    Forgotten,
+    pub(super) collectives: QueueId,
+    /// Each is made for its first message.
+    messages: FxHashMap<Route, QueueId>,
 }
 
 pub(crate) struct Groups {
     /// `None` while the members are still exchanging ids.
     groups: Slab<Option<Group>>,
+    queues: Slab<Queue>,
     plans: PlanCaches,
     highest_sequence: u64,
 }
@@ -115,7 +50,7 @@ pub(crate) struct Groups {
 impl Default for Groups {
     fn default() -> Self {
         let highest_sequence = FIRST_SEQUENCE.wrapping_sub(SEQUENCE_GAP);
-        Self { groups: Slab::new(), plans: PlanCaches::default(), highest_sequence }
+        Self { groups: Slab::new(), queues: Slab::new(), plans: PlanCaches::default(), highest_sequence }
     }
 }
 
@@ -132,21 +67,25 @@ impl Groups {
     pub fn establish(&mut self, members: Arc<[Member]>, rank: usize, layout: Layout, first_sequence: u64) {
         self.highest_sequence = later(self.highest_sequence, first_sequence);
         let id = members[rank].group as usize;
-        let (plans, history) = (self.plans.join(layout, rank), Vec::new());
-        self.groups[id] = Some(Group {
-            members,
-            rank,
-            plans,
-            first_sequence,
-            next_sequence: first_sequence,
-            history,
-            running: Running::default(),
-        });
+        let plans = self.plans.join(Arc::new(layout), rank, None);
+        let queue = Queue::new(Route::Collectives, members.clone(), rank, plans, first_sequence);
+        let collectives = QueueId(self.queues.insert(queue) as u32);
+        self.groups[id] =
+            Some(Group { members, rank, first_sequence, collectives, messages: FxHashMap::default() });
+    }
+
+    /// Gives a group the edges that its neighbour collectives follow.
+    pub fn connect(&mut self, id: GroupId, neighbors: Neighbors) {
+        let queue = self.get(id).collectives;
+        let (layout, &mut Queue { rank, plans, .. }) = (self.plans(queue).layout.clone(), self.queue(queue));
+        self.queue(queue).plans = self.plans.join(layout, rank, Some(neighbors));
+        self.plans.leave(plans);
     }
 
     pub fn release(&mut self, id: GroupId) {
-        if let Some(group) = self.groups.remove(id as usize) {
-            self.plans.leave(group.plans);
+        let Some(group) = self.groups.remove(id as usize) else { return };
+        for QueueId(index) in group.messages.into_values().chain([group.collectives]) {
+            self.plans.leave(self.queues.remove(index as usize).plans);
         }
     }
 
@@ -165,11 +104,42 @@ impl Groups {
     }
 
     pub fn layout(&mut self, id: GroupId) -> &Layout {
-        &self.plans(id).layout
+        let queue = self.get(id).collectives;
+        &self.plans(queue).layout
     }
 
-    pub(super) fn plans(&mut self, id: GroupId) -> &mut PlanCache {
-        let cache = self.get(id).plans;
+    #[inline]
+    pub(super) fn queue(&mut self, id: QueueId) -> &mut Queue {
+        &mut self.queues[id.0 as usize]
+    }
+
+    /// The queue of the messages between this rank and `peer`, a rank of the group.
+    pub(super) fn messages(&mut self, id: GroupId, peer: usize, is_sender: bool) -> QueueId {
+        let group = self.get(id);
+        let (ours, theirs, first_sequence) =
+            (group.members[group.rank], group.members[peer], group.first_sequence);
+        let route = if is_sender { Route::To(theirs.job_rank) } else { Route::From(theirs.job_rank) };
+        if let Some(queue) = group.messages.get(&route) {
+            return *queue;
+        }
+        let (members, rank): (Arc<[Member]>, _) = match is_sender {
+            _ if peer == group.rank => ([ours].into(), 0),
+            true => ([ours, theirs].into(), 0),
+            false => ([theirs, ours].into(), 1),
+        };
+        // All pairs on one node share their plans, and so do all others.
+        let places = [0, u32::from(theirs.on_node.is_none())].map(|node| Place { node, numa: 0 });
+        let (layout, edge) =
+            (Layout::new(&places[..members.len()]), Neighbors::of_message(rank, members.len()));
+        let plans = self.plans.join(Arc::new(layout), rank, Some(edge));
+        let queue =
+            QueueId(self.queues.insert(Queue::new(route, members, rank, plans, first_sequence)) as u32);
+        self.get(id).messages.insert(route, queue);
+        queue
+    }
+
+    pub(super) fn plans(&mut self, id: QueueId) -> &mut PlanCache {
+        let cache = self.queue(id).plans;
         self.plans.get(cache)
     }
 
@@ -179,44 +149,20 @@ impl Groups {
 
     /// Gives a call that is starting its sequence number.
     #[inline]
-    pub(super) fn number(&mut self, id: GroupId, signature: Signature) -> u64 {
-        let group = self.get(id);
-        let sequence = group.next_sequence;
-        group.next_sequence = sequence.wrapping_add(1);
-        match group.history.get_mut(sequence.wrapping_sub(group.first_sequence) as usize % HISTORY) {
-            Some(oldest) => *oldest = signature,
-            None => {
-                group.history.reserve_exact(HISTORY - group.history.len());
-                group.history.push(signature);
-            }
-        }
+    pub(super) fn number(&mut self, id: QueueId, signature: Signature) -> u64 {
+        let sequence = self.queue(id).number(signature);
         self.highest_sequence = later(self.highest_sequence, sequence);
         sequence
     }
 
-    /// A call's number as the user would count it, from 1.
-    pub(super) fn ordinal(&mut self, id: GroupId, sequence: u64) -> u64 {
-        sequence.wrapping_sub(self.get(id).first_sequence).wrapping_add(1)
-    }
-
     /// `sequence` has the low bits of the call's number.
-    pub(super) fn standing(&self, id: GroupId, sequence: u32) -> Standing {
-        let group = match self.groups.get(id as usize) {
-            Some(Some(group)) => group,
-            Some(None) => return Standing::NotMade,
+    pub(super) fn standing(&self, id: GroupId, route: Route, sequence: u32) -> Standing {
+        let queue = match self.groups.get(id as usize) {
+            Some(Some(group)) if route == Route::Collectives => Some(&group.collectives),
+            Some(Some(group)) => group.messages.get(&route),
+            Some(None) => None,
             None => return Standing::Forgotten,
         };
-        let age = (group.next_sequence as u32).wrapping_sub(sequence) as i32;
-        if let Some(call) = group.running.find(sequence) {
-            Standing::Running(call)
-        } else if age <= 0 {
-            Standing::NotMade
-        } else if age as usize <= group.history.len() {
-            Standing::Ended(
-                group.history[sequence.wrapping_sub(group.first_sequence as u32) as usize % HISTORY],
-            )
-        } else {
-            Standing::Forgotten
-        }
+        queue.map_or(Standing::NotMade, |queue| self.queues[queue.0 as usize].standing(sequence))
     }
 }

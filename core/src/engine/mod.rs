@@ -21,6 +21,7 @@ mod life;
 mod observed;
 mod plan_cache;
 mod prepare;
+mod queue;
 mod stall;
 mod step;
 
@@ -36,6 +37,7 @@ use self::call::Turn;
 pub(crate) use self::calls::CallId;
 use self::calls::{Calls, StepId};
 pub use self::description::{Buffer, Call, Counts};
+use self::group::QueueId;
 pub(crate) use self::group::{GroupId, Groups, later};
 use self::life::Life;
 pub(crate) use self::prepare::Prepared;
@@ -45,7 +47,7 @@ use crate::observe::Recorder;
 
 /// How often, in calls, a rank looks for messages that no call will ever claim. That is soon enough
 /// to remember the call that they were meant for, and so to say what differed.
-const AUDIT_INTERVAL: u64 = group::HISTORY as u64 / 2;
+const AUDIT_INTERVAL: u64 = queue::HISTORY as u64 / 2;
 
 pub(crate) struct Engine {
     /// In the job.
@@ -54,9 +56,9 @@ pub(crate) struct Engine {
     pub selector: Arc<Selector>,
     tools: Tools,
     calls: Calls,
-    /// The call that is running alone, outside the lists below and its communicator's.
+    /// The call that is running alone, outside the lists below and its queue's.
     express: Option<CallId>,
-    /// The running calls that their communicators' windows have admitted.
+    /// The running calls that their queues' windows have admitted.
     active: Vec<CallId>,
     /// Those that have something to do, oldest first.
     runnable: VecDeque<CallId>,
@@ -108,7 +110,7 @@ impl Engine {
     pub fn start(&mut self, id: CallId, tries: u32) -> Result<()> {
         let is_alone = self.is_idle();
         let call = &mut self.calls[id];
-        let sequence = self.groups.number(call.group, call.binding.signature);
+        let sequence = self.groups.number(call.queue, call.binding.signature);
         (call.binding.sequence, call.has_failed, call.is_running) = (sequence, false, !call.is_empty);
         if let Some(recorder) = &mut self.tools.recorder {
             call.record_start(recorder);
@@ -127,16 +129,16 @@ impl Engine {
         self.leave_express();
         let call = &self.calls[id];
         if call.is_running {
-            let group = call.group;
-            self.groups.get(group).running.push(call.binding.sequence, id);
-            self.admit(group);
+            let queue = call.queue;
+            self.groups.queue(queue).running.push(call.binding.sequence, id);
+            self.admit(queue);
         }
         if is_audit_due { self.audit() } else { Ok(()) }
     }
 
     #[inline(always)]
-    fn admit(&mut self, group: GroupId) {
-        let running = &mut self.groups.get(group).running;
+    fn admit(&mut self, queue: QueueId) {
+        let running = &mut self.groups.queue(queue).running;
         while let Some(id) = running.admit() {
             self.calls[id].begin(&mut self.tools.transport, self.active.len());
             self.active.push(id);
@@ -204,14 +206,14 @@ impl Engine {
     #[inline(always)]
     fn finish(&mut self, id: CallId) -> Result<()> {
         let call = &mut self.calls[id];
-        let (group, place) = (call.group, call.place);
+        let (queue, place) = (call.queue, call.place);
         let ended = call.end(&mut self.tools);
         self.active.swap_remove(place);
         if let Some(&moved) = self.active.get(place) {
             self.calls[moved].place = place;
         }
-        self.groups.get(group).running.remove(id);
-        self.admit(group);
+        self.groups.queue(queue).running.remove(id);
+        self.admit(queue);
         self.motion.count(true);
         ended
     }
@@ -249,7 +251,6 @@ impl Engine {
     #[cold]
     fn describe(&mut self, id: CallId) -> String {
         let call = &self.calls[id];
-        let ordinal = self.groups.ordinal(call.group, call.binding.sequence);
-        format!("{} (call {ordinal} on its communicator)", call.binding.signature.name())
+        self.groups.queue(call.queue).describe(call.binding.sequence, call.binding.signature)
     }
 }

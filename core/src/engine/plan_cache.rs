@@ -1,18 +1,21 @@
 //! Keeps recent plans, so that a repeated call neither selects nor plans.
 //!
-//! A plan depends on a communicator only through its layout and this rank's place in it. Programs make
-//! many communicators that agree in both, so those share one cache.
+//! A plan depends on a communicator only through its layout, this rank's place in it and its neighbours. Programs
+//! make many communicators that agree in those, so those share one cache.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fabcoll_algorithms::plan::{Geometry, Plan, Step};
-use fabcoll_algorithms::{Choice, Collective, Layout, OperatorClass, Problem, SelectError, Selector};
+use fabcoll_algorithms::{
+    Choice, Collective, Layout, Neighbors, OperatorClass, Problem, SelectError, Selector,
+};
 use fabcoll_base::system::descriptors;
 use fabcoll_base::system::float::with_default_environment;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::group::QueueId;
 use crate::{Error, ErrorKind, Result};
 
 /// A cache is emptied when it would hold more plans or more steps than this for each of its users.
@@ -46,6 +49,7 @@ pub(crate) struct Program {
     pub window: usize,
     pub uses_network: bool,
     pub has_private_counts: bool,
+    pub is_message: bool,
     /// The order of the steps in an express call. Empty if the plan has none.
     pub serial_order: Vec<u8>,
 }
@@ -55,13 +59,17 @@ pub(crate) struct Order {
     key: Key,
     layout: Arc<Layout>,
     rank: usize,
+    neighbors: Option<Arc<Neighbors>>,
+    /// The queue whose cache lacks the plan.
+    pub(super) queue: QueueId,
     pub(super) selector: Arc<Selector>,
 }
 
 pub(super) struct PlanCache {
     pub layout: Arc<Layout>,
     rank: usize,
-    /// How many communicators it serves.
+    pub neighbors: Option<Arc<Neighbors>>,
+    /// How many queues it serves.
     users: usize,
     programs: FxHashMap<Key, Arc<Program>>,
     steps: usize,
@@ -78,13 +86,16 @@ pub(super) struct PlanCaches {
 pub(super) struct CacheId(usize);
 
 impl PlanCaches {
-    /// The cache for a new communicator.
-    pub fn join(&mut self, layout: Layout, rank: usize) -> CacheId {
-        let alike = self.caches.iter().find(|(_, cache)| cache.rank == rank && *cache.layout == layout);
+    /// The cache for a new queue.
+    pub fn join(&mut self, layout: Arc<Layout>, rank: usize, neighbors: Option<Neighbors>) -> CacheId {
+        let neighbors = neighbors.map(Arc::new);
+        let alike = (self.caches.iter())
+            .find(|(_, cache)| cache.rank == rank && cache.neighbors == neighbors && cache.layout == layout);
         let id = CacheId(alike.map(|(index, _)| index).unwrap_or_else(|| {
             self.caches.insert(PlanCache {
-                layout: Arc::new(layout),
+                layout,
                 rank,
+                neighbors,
                 users: 0,
                 programs: FxHashMap::default(),
                 steps: 0,
@@ -117,9 +128,15 @@ impl PlanCaches {
 
 impl PlanCache {
     /// The program for `key`, or else the order for one.
-    pub fn program(&self, key: Key, selector: &Arc<Selector>) -> Result<Arc<Program>, Order> {
-        let order =
-            || Order { key, layout: self.layout.clone(), rank: self.rank, selector: selector.clone() };
+    pub fn program(&self, key: Key, queue: QueueId, selector: &Arc<Selector>) -> Result<Arc<Program>, Order> {
+        let order = || Order {
+            key,
+            layout: self.layout.clone(),
+            rank: self.rank,
+            neighbors: self.neighbors.clone(),
+            queue,
+            selector: selector.clone(),
+        };
         self.programs.get(&key).cloned().ok_or_else(order)
     }
 
@@ -157,16 +174,20 @@ impl Order {
             SelectError::Unsuitable { .. } => Error::new(ErrorKind::Config, cause),
             _ => Error::new(ErrorKind::InvalidArgument, cause),
         })?;
-        let plan = choice.algorithm.plan(&problem, self.rank, in_place);
+        let neighbors = self.neighbors.clone().filter(|_| collective.follows_graph()).unwrap_or_default();
+        let plan = choice.algorithm.plan_on_graph(&problem, self.rank, in_place, &neighbors);
+        // Selection allows for two neighbours. More of them fill the pipeline by themselves, and the memory too.
+        let edges = neighbors.sources().len().max(neighbors.destinations().len()).max(2);
         let operands = steps_of(&plan).flat_map(|step| step.operands());
         let uses_network = operands
             .filter_map(|operand| operand.transfer())
             .any(|transfer| self.layout.node_of(transfer.peer as usize) != self.layout.node_of(self.rank));
         Ok(Program {
             piece: Geometry::piece_for(choice.segment.min(LONGEST_PIECE / plan.blocks.max(1)), element),
-            window: choice.window.max(1),
+            window: (2 * choice.window / edges).max(2).min(choice.window).max(1),
             uses_network,
             has_private_counts: collective.has_private_counts(),
+            is_message: collective == Collective::Sendrecv,
             serial_order: if let [only] = &plan.phases[..] {
                 only.serial_order().unwrap_or_default()
             } else {
@@ -189,12 +210,12 @@ mod tests {
     #[test]
     fn only_the_latest_unused_caches_are_kept() {
         let mut caches = PlanCaches::default();
-        let layout = |ranks: usize| ranks.to_string().parse().unwrap();
-        let revived = caches.join(layout(1), 0);
+        let layout = |ranks: usize| Arc::new(ranks.to_string().parse().unwrap());
+        let revived = caches.join(layout(1), 0, None);
         caches.leave(revived);
-        assert!(caches.join(layout(1), 0) == revived);
+        assert!(caches.join(layout(1), 0, None) == revived);
         for ranks in 2..20 {
-            let id = caches.join(layout(ranks), 0);
+            let id = caches.join(layout(ranks), 0, None);
             caches.leave(id);
         }
         let mut kept: Vec<_> = caches.caches.iter().map(|(_, cache)| cache.layout.ranks()).collect();

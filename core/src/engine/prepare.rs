@@ -63,17 +63,28 @@ impl Engine {
         bound.map_err(|error| error.within(arguments.collective))
     }
 
-    fn bind(&mut self, id: CallId, group_id: GroupId, arguments: &Call) -> Result<Prepared> {
-        let (call, group) = (&mut self.calls[id], self.groups.get(group_id));
-        let mut checker =
-            Checker { rank: group.rank, size: group.members.len(), spare: &mut self.spare_blocks };
+    fn bind(&mut self, id: CallId, group: GroupId, arguments: &Call) -> Result<Prepared> {
+        let call = &mut self.calls[id];
+        (call.group, call.queue) = match arguments.collective {
+            Collective::Sendrecv => {
+                (group, self.groups.messages(group, arguments.root, arguments.sends_message()))
+            }
+            _ => (group, self.groups.get(group).collectives),
+        };
+        let queue = self.groups.queue(call.queue);
+        (call.binding.members, call.binding.rank) = (queue.members.clone(), queue.rank);
+        let plans = self.groups.plans(call.queue);
+        let mut checker = Checker {
+            rank: call.binding.rank,
+            size: call.binding.members.len(),
+            neighbors: plans.neighbors.as_deref(),
+            spare: &mut self.spare_blocks,
+        };
         let key = checker.bind(arguments, &mut call.binding)?;
-        call.group = group_id;
-        call.is_empty =
-            key.bytes == 0 && key.collective != Collective::Barrier && !key.collective.has_private_counts();
+        let is_signal = matches!(key.collective, Collective::Barrier | Collective::Sendrecv);
+        call.is_empty = key.bytes == 0 && !is_signal && !key.collective.has_private_counts();
         if !call.is_empty {
-            (call.binding.members, call.binding.rank) = (group.members.clone(), group.rank);
-            match self.groups.plans(group_id).program(key, &self.selector) {
+            match plans.program(key, call.queue, &self.selector) {
                 Ok(program) => call.binding.fit(call.program.insert(program), key.element),
                 Err(order) => return Ok(Prepared::Unplanned(Box::new(order))),
             }
@@ -84,11 +95,11 @@ impl Engine {
         Ok(Prepared::Ready(id))
     }
 
-    /// Takes in the plan that `prepare` ordered for a group.
-    pub fn learn(&mut self, group: GroupId, order: &Order, program: Program) {
+    /// Takes in the plan that `prepare` ordered.
+    pub fn learn(&mut self, order: &Order, program: Program) {
         self.tools.transport.counters().plans_built += 1;
         if Arc::ptr_eq(&order.selector, &self.selector) {
-            self.groups.plans(group).insert(order, program);
+            self.groups.plans(order.queue).insert(order, program);
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod close;
 mod lock;
+mod messages;
 mod process;
 mod record;
 mod stalls;
@@ -22,6 +23,7 @@ use fabcoll_base::system::float::with_default_environment;
 use fabcoll_transport::Member;
 
 use lock::{EngineGuard, EngineLock};
+pub(crate) use messages::Halves;
 use process::Process;
 pub(crate) use start::{Interconnect, start};
 use watchdog::Watchdog;
@@ -60,7 +62,7 @@ impl Job {
         self.shielded(|| {
             // SAFETY: the caller's promise, and the call is released before this returns.
             let (mut engine, id) = unsafe { self.enter_with(group, call, false)? };
-            let started = engine.start(id, if self.is_crowded { 1 } else { wait::SPINS });
+            let started = engine.start(id, self.tries());
             self.settle(&mut engine, started);
             let mut engine = self.wait_in(engine, id);
             let outcome = engine.outcome(id);
@@ -99,29 +101,42 @@ impl Job {
                     let built =
                         order.build().map_err(|error| self.reject(group, error.within(call.collective)))?;
                     engine = self.enter()?;
-                    engine.learn(group, &order, built);
+                    engine.learn(&order, built);
                 }
                 Err(error) => return Err(self.refuse(&mut engine, group, error)),
             }
         }
     }
 
+    /// How often a blocking call looks for a packet before it begins to wait.
+    #[inline(always)]
+    fn tries(&self) -> u32 {
+        if self.is_crowded { 1 } else { wait::SPINS }
+    }
+
     pub fn start(&self, id: CallId) -> Result<()> {
+        self.start_all(|_| [id])
+    }
+
+    /// Starts some calls, in the order that `ids` gives.
+    #[inline(always)]
+    fn start_all<const N: usize>(&self, ids: impl FnOnce(&Engine) -> [CallId; N]) -> Result<()> {
         self.shielded(|| {
             let mut engine = self.enter()?;
-            if engine.is_running(id) {
+            let ids = ids(&engine);
+            if ids.iter().any(|id| engine.is_running(*id)) {
                 return Err(Error::new(
                     ErrorKind::InvalidArgument,
                     "the call is still running; wait for it first",
                 ));
             }
-            let started = engine.start(id, 0);
+            let started = ids.iter().try_for_each(|id| engine.start(*id, 0));
             self.settle(&mut engine, started);
             if !engine.has_express_call() {
                 self.drive(&mut engine, Driver::Program);
             }
             self.watchdog.mind(&mut engine);
-            engine.outcome(id)
+            ids.iter().try_for_each(|id| engine.outcome(*id))
         })
     }
 

@@ -5,6 +5,8 @@ mod communicators;
 mod elements;
 mod huge;
 mod in_flight;
+mod messages;
+mod neighbors;
 mod oracle;
 mod reproducibility;
 mod results;

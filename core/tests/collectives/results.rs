@@ -23,7 +23,7 @@ fn survey(world: &Communicator, seed: u64) -> Result<()> {
     let mut sweep = Sweep::new(world, seed);
     sweep.every_root();
     sweep.random_cases(60);
-    sweep.large_case(Rng::with_seed(seed).choice(Collective::ALL).copied().unwrap(), SEVERAL_MIB);
+    sweep.large_case(Rng::with_seed(seed).choice(Collective::GLOBAL).copied().unwrap(), SEVERAL_MIB);
     Ok(())
 }
 
@@ -89,7 +89,7 @@ fn every_collective_on_several_mib() {
     for seed in seeds(1) {
         Ranks::new("2+1").run(|world| {
             let mut sweep = Sweep::new(world, seed);
-            Collective::ALL.iter().for_each(|&collective| sweep.large_case(collective, SEVERAL_MIB));
+            Collective::GLOBAL.iter().for_each(|&collective| sweep.large_case(collective, SEVERAL_MIB));
             Ok(())
         });
     }
@@ -142,7 +142,9 @@ fn several_reordering_rails() {
         Ranks::new("1+1+2").in_memory(seed).rails(2 + seed as usize % 3).run(|world| {
             let mut sweep = Sweep::new(world, seed);
             sweep.random_cases(20);
-            Collective::ALL.iter().for_each(|&collective| sweep.large_case(collective, 20_000 << (seed % 6)));
+            Collective::GLOBAL
+                .iter()
+                .for_each(|&collective| sweep.large_case(collective, 20_000 << (seed % 6)));
             Ok(())
         });
     }

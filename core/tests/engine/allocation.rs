@@ -68,6 +68,13 @@ fn repeat_each_collective(world: &Communicator, count: usize) -> Result<()> {
     assert_settles(world, "reduce_scatter", || world.reduce_scatter(&all, &mut one, Op::Max))?;
     assert_settles(world, "scan", || world.scan(&own, &mut one, Op::Sum))?;
 
+    let (ring, edges, mut halo) = (world.with_grid(&[0], &[true])?, own.repeat(2), own.repeat(2));
+    assert_settles(world, "neighbor_alltoallv", || {
+        ring.neighbor_alltoallv(&edges, &mut halo, &[count; 2], &[count; 2])
+    })?;
+    let &[below, above] = ring.neighbors().unwrap().sources() else { unreachable!() };
+    assert_settles(world, "sendrecv", || world.sendrecv(&own, above, &mut one, below))?;
+
     let mut persistent = world.persistent(call::allreduce(own, one, Op::Sum))?;
     assert_settles(world, "a persistent call", || persistent.run())?;
     let mut shared = world.alloc::<f32>(count)?;

@@ -75,7 +75,7 @@ fn every_algorithm_gives_the_dense_result_and_leaves_the_holes() {
     for layout in ["3", "2+2"] {
         ranks_with(layout, |config| config.segment = Some(4 << 10)).in_memory(1).run(|world| {
             let (layout, operator) = (&raw::layout(world), OperatorClass::Exact);
-            let problems: Vec<_> = (Collective::ALL.iter())
+            let problems: Vec<_> = (Collective::GLOBAL.iter())
                 .map(|&collective| Problem {
                     collective,
                     layout,

@@ -91,6 +91,26 @@ fn a_short_allreduce_posts_one_send_and_awaits_no_completion() {
 }
 
 #[test]
+fn a_persistent_halo_exchange_posts_one_write_a_neighbour_and_registers_nothing() {
+    let mut config = Config::default();
+    config.protocol = Protocol::Write;
+    for ranks in pairs(&[VERBS, "efa"], config) {
+        ranks.run(|world| {
+            let ring = world.with_grid(&[2], &[true])?;
+            for bytes in [KIB, 16 * KIB, 256 * KIB, MIB] {
+                let mut halo =
+                    ring.persistent(call::neighbor_alltoall(vec![1_u8; 2 * bytes], vec![0; 2 * bytes]))?;
+                let cost = usual_cost(world, 5, || halo.run())?;
+                println!("{bytes} B a neighbour: {cost:?}");
+                assert_eq!((cost.writes, cost.registrations), (2, 0), "{bytes} B");
+                assert!(halo.output().iter().all(|byte| *byte == 1));
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn a_persistent_broadcast_posts_a_write_and_a_notice_a_segment_and_registers_nothing() {
     const BYTES: usize = 8 * MIB;
     let mut config = Config::default();

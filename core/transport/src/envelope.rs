@@ -11,6 +11,9 @@ const _: () = assert!(cfg!(target_endian = "little"), "headers travel as they li
 /// few bits of a sequence number tell the calls in flight apart.
 pub const CALL_WINDOW: u64 = 64;
 
+/// The [channel](Key::channel) of a message. Its sequence number counts the messages from one rank to the other.
+pub const MESSAGE_CHANNEL: u32 = u32::MAX;
+
 /// One rank of a communicator.
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
@@ -44,6 +47,17 @@ pub struct Label {
     pub key: Key,
     /// What it is checked by.
     pub signature: Signature,
+}
+
+/// A packet that no transfer has claimed.
+#[derive(Clone, Copy, Debug)]
+pub struct Unclaimed {
+    /// The job rank that it came from.
+    pub peer: u32,
+    /// What it is about.
+    pub label: Label,
+    /// Whether it comes from the transfer's receiver.
+    pub is_reply: bool,
 }
 
 /// What a rank knows of one segment of one transfer, whichever end it is.

@@ -64,12 +64,16 @@ impl Signature {
         if self == theirs {
             return None;
         }
+        let advice = match self.collective() {
+            Some(Collective::Sendrecv) => {
+                "a message must have the same length at both ends, which take them in order"
+            }
+            _ => "all ranks must make the same calls in the same order",
+        };
         let (ours, theirs) = (self.describe(), theirs.describe());
         let ((field, ours), (_, theirs)) = ours.into_iter().zip(theirs).find(|(a, b)| a != b)?;
-        let message = format!(
-            "ranks differ in {field}: rank {rank} has {ours} and rank {peer} has {theirs}; \
-             all ranks must make the same calls in the same order"
-        );
+        let message =
+            format!("ranks differ in {field}: rank {rank} has {ours} and rank {peer} has {theirs}; {advice}");
         Some(Error::new(ErrorKind::Mismatch, message).blaming(peer))
     }
 

@@ -4,7 +4,7 @@ use fabcoll_base::Result;
 
 use crate::context::{Awaited, Context, Traffic};
 use crate::counters::Counters;
-use crate::envelope::{Envelope, Label, Member, Waker};
+use crate::envelope::{Envelope, Member, Unclaimed, Waker};
 use crate::memory::{Arena, Memory, StagingId};
 use crate::network::Network;
 use crate::node::{INLINE_BYTES, Node, Sharing};
@@ -246,9 +246,10 @@ impl Transport {
         self.node.sweep(&mut self.context)
     }
 
-    /// The sender, in the job, and the label of each packet that no transfer has claimed.
-    pub fn unclaimed(&self) -> impl Iterator<Item = (u32, Label)> {
-        self.node.unclaimed().chain(self.network.iter().flat_map(|network| network.unclaimed()))
+    /// The packets that no transfer has claimed.
+    pub fn unclaimed(&self) -> impl Iterator<Item = Unclaimed> {
+        let on_node = self.node.unclaimed().map(|(peer, label)| Unclaimed { peer, label, is_reply: false });
+        on_node.chain(self.network.iter().flat_map(|network| network.unclaimed()))
     }
 
     /// All that waits for a peer.

@@ -89,6 +89,7 @@ pub unsafe extern "C" fn fabcoll_fortran_submit(
 fn extent(buffer: &Buffer, blocks: usize) -> usize {
     match buffer.counts {
         Counts::Each(count) => count.saturating_mul(blocks),
+        Counts::Message { count, .. } => count,
         Counts::Ragged { counts, displacements: None } => {
             counts.iter().copied().fold(0, usize::saturating_add)
         }

@@ -1,10 +1,10 @@
 //! Looks for packets that no call will claim. That is how ranks that only sent learn of a disagreement.
 
 use fabcoll_base::{Error, ErrorKind, Result};
-use fabcoll_transport::Label;
+use fabcoll_transport::{Label, MESSAGE_CHANNEL, Unclaimed};
 
 use crate::engine::Engine;
-use crate::engine::group::Standing;
+use crate::engine::queue::{Route, Standing};
 
 impl Engine {
     #[cold]
@@ -12,9 +12,15 @@ impl Engine {
         if self.life.is_closing() {
             self.tools.transport.sweep()?;
         }
-        for (peer, Label { key, signature }) in self.tools.transport.unclaimed() {
+        for Unclaimed { peer, label: Label { key, signature }, is_reply } in self.tools.transport.unclaimed()
+        {
+            let route = match key.channel {
+                MESSAGE_CHANNEL if is_reply => Route::To(peer),
+                MESSAGE_CHANNEL => Route::From(peer),
+                _ => Route::Collectives,
+            };
             let (rank, peer) = (self.rank, peer as usize);
-            let (ours, is_running) = match self.groups.standing(key.group, key.sequence) {
+            let (ours, is_running) = match self.groups.standing(key.group, route, key.sequence) {
                 Standing::NotMade if !self.life.is_closing() => continue,
                 Standing::Running(id) => (Some(self.calls[id].binding.signature), true),
                 Standing::Ended(ours) => (Some(ours), false),

@@ -1,6 +1,6 @@
 //! Finds out why a call is not getting further.
 //!
-//! Messages expose most disagreements, but not those between ranks that all wait to receive. So a communicator's
+//! Messages expose most disagreements, but not those between ranks that all wait to receive. So a queue's
 //! oldest call, once it has stalled, asks the peers that it waits for what they have called. A peer that is
 //! stalled in the same call passes on whom it has found missing, so no rank has to ask everyone.
 //!
@@ -20,7 +20,7 @@ use self::watch::Due;
 pub(crate) use self::watch::Patience;
 pub(super) use self::watch::Watch;
 use super::calls::StepId;
-use super::group::Standing;
+use super::queue::{Route, Standing};
 use super::{CallId, Engine};
 
 const QUESTIONS_PER_ROUND: usize = 16;
@@ -70,6 +70,23 @@ struct Question {
     group: u16,
     /// How much the asker had received from the rank that it asks.
     received: u32,
+    /// What the asker does in the call.
+    part: u32,
+}
+
+const IN_COLLECTIVE: u32 = 0;
+const SENDS: u32 = 1;
+const RECEIVES: u32 = 2;
+
+impl Question {
+    /// The call's queue at the asker or at the rank that it asks. `peer` is the other of the two.
+    fn route(&self, is_asker: bool, peer: u32) -> Route {
+        match self.part {
+            IN_COLLECTIVE => Route::Collectives,
+            part if (part == SENDS) == is_asker => Route::To(peer),
+            _ => Route::From(peer),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -94,13 +111,13 @@ const FORGOTTEN: u32 = 3;
 const CLOSED: u32 = 4;
 
 impl Engine {
-    /// Looks at each communicator's oldest call, and says what to do about those that have stalled.
+    /// Looks at each queue's oldest call, and says what to do about those that have stalled.
     pub fn watch(&mut self, now: Instant, patience: Patience) -> Result<Vec<Stall>> {
         self.leave_express();
         let (mut stalls, moved_at) = (Vec::new(), self.motion.latest(now));
         for place in 0..self.active.len() {
             let id = self.active[place];
-            let running = &self.groups.get(self.calls[id].group).running;
+            let running = &self.groups.queue(self.calls[id].queue).running;
             if running.oldest() != Some(id) {
                 continue;
             }
@@ -149,10 +166,15 @@ impl Engine {
             call.binding.members.iter().filter(|member| awaited.contains_key(&(member.job_rank as usize)));
         let skipped = watch.rounds * QUESTIONS_PER_ROUND % awaited.len().max(1);
         let asked = Vec::from_iter(peers.cycle().skip(skipped).take(awaited.len().min(QUESTIONS_PER_ROUND)));
+        let part = match self.groups.queue(call.queue).route {
+            Route::Collectives => IN_COLLECTIVE,
+            Route::To(_) => SENDS,
+            Route::From(_) => RECEIVES,
+        };
         for peer in &asked {
             let (sequence, received) =
                 (call.binding.sequence as u32, self.tools.transport.traffic(**peer).received);
-            let question = Question { sequence, asker_group: call.group, group: peer.group, received };
+            let question = Question { sequence, asker_group: call.group, group: peer.group, received, part };
             stalls.push(Stall::Ask {
                 rank: peer.job_rank as usize,
                 question: bytemuck::bytes_of(&question).to_vec(),
@@ -172,11 +194,11 @@ impl Engine {
         if answer.sent != question.received {
             self.tools.transport.doubt_delivery();
         }
-        match self.groups.standing(question.group, question.sequence) {
+        match self.groups.standing(question.group, question.route(false, asker.job_rank), question.sequence) {
             Standing::Running(id) => {
                 (answer.verdict, answer.signature) = (RUNNING, self.calls[id].binding.signature);
                 // A call that waits its turn is held up by what holds up the oldest.
-                let oldest = &self.calls[self.groups.get(question.group).running.oldest()?];
+                let oldest = &self.calls[self.groups.queue(self.calls[id].queue).running.oldest()?];
                 let watch = oldest.watch.as_ref().filter(|watch| watch.mark.0 == oldest.binding.sequence);
                 let moved_at =
                     watch.iter().map(|watch| watch.moved_at).fold(self.motion.latest(now), Instant::max);
@@ -200,8 +222,9 @@ impl Engine {
     pub fn hear(&mut self, peer: usize, answer: &[u8]) -> Result<()> {
         self.leave_express();
         let Ok(answer) = bytemuck::try_pod_read_unaligned::<Answer>(answer) else { return Ok(()) };
+        let route = answer.question.route(true, peer as u32);
         let Standing::Running(id) =
-            self.groups.standing(answer.question.asker_group, answer.question.sequence)
+            self.groups.standing(answer.question.asker_group, route, answer.question.sequence)
         else {
             return Ok(());
         };

@@ -25,7 +25,7 @@ pub(super) struct Due {
     pub timeout: bool,
 }
 
-/// One stretch in which no call of a communicator has advanced.
+/// One stretch in which no call of a queue has advanced.
 pub(in crate::engine) struct Watch {
     /// Tells the stretch from others.
     pub(super) mark: (u64, u64),

@@ -1,7 +1,7 @@
 //! Works out, ahead of a step's run, all that does not depend on timing or on where the buffers are.
 
 use fabcoll_algorithms::plan::{Operand, Step, Transfer};
-use fabcoll_transport::{Envelope, Key, Label, ReceiveId};
+use fabcoll_transport::{Envelope, Key, Label, MESSAGE_CHANNEL, ReceiveId};
 
 use super::series::Alike;
 use super::{Source, Stage, Task};
@@ -80,7 +80,7 @@ fn label(step: &Step, transfer: Transfer, view: View, program: &Program) -> Labe
         sequence: 0,
         group: members[*rank].group,
         segment: view.segment as u16,
-        channel: transfer.channel,
+        channel: if program.is_message { MESSAGE_CHANNEL } else { transfer.channel },
     };
     Label { key, signature }
 }

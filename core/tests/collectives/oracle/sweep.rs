@@ -48,7 +48,7 @@ impl<'a> Sweep<'a> {
 
     /// Every algorithm in the catalogue that suits this layout.
     pub fn every_algorithm(&mut self) {
-        for &collective in Collective::ALL {
+        for &collective in Collective::GLOBAL {
             let sum = Operation::builtin::<i32>(Op::Sum, OperatorClass::Exact);
             let average = Operation::builtin::<f32>(Op::Average, OperatorClass::Rounding);
             for operation in [sum].into_iter().chain(collective.reduces().then_some(average)) {
@@ -64,7 +64,7 @@ impl<'a> Sweep<'a> {
     /// Every root of every collective, in place and not, with the algorithm that the library chooses.
     pub fn every_root(&mut self) {
         let ranks = self.communicator.size();
-        for &collective in Collective::ALL {
+        for &collective in Collective::GLOBAL {
             for root in 0..if collective.has_root() { ranks } else { 1 } {
                 for in_place in [0, u64::MAX] {
                     let operation = Operation::pick(collective, &mut self.common);
@@ -132,7 +132,7 @@ impl<'a> Sweep<'a> {
     fn draw_any(&mut self) -> Draw {
         // These have the most algorithms.
         let favourites = [Collective::Allreduce, Collective::Reduce, Collective::Bcast];
-        let collectives = if self.common.u8(..3) == 0 { &favourites } else { Collective::ALL };
+        let collectives = if self.common.u8(..3) == 0 { &favourites } else { Collective::GLOBAL };
         let collective = self.common.choice(collectives).copied().unwrap();
         let operation = Operation::pick(collective, &mut self.common);
         let mut draw = self.draw(collective, operation);

@@ -29,10 +29,11 @@ pub(super) const LONGEST: usize = (1 << LENGTH_BITS) - 1;
 const _: () = assert!(2 + GROUP_BITS + SEQUENCE_BITS + CHANNEL_BITS + LENGTH_BITS == TAG_BITS);
 const _: () = assert!(2 * CALL_WINDOW <= 1 << SEQUENCE_BITS);
 
-/// It looks at both ends' ids for the communicator, so that both come to the same answer.
+/// It looks at both ends' ids for the communicator, so that both come to the same answer. The highest channel
+/// of a tag is that of messages.
 pub(super) fn fits_a_tag(envelope: &Envelope) -> bool {
     let Key { group, channel, .. } = envelope.label.key;
-    (group | envelope.peer.group) >> GROUP_BITS == 0 && channel >> CHANNEL_BITS == 0
+    (group | envelope.peer.group) >> GROUP_BITS == 0 && channel.wrapping_add(1) >> CHANNEL_BITS == 0
 }
 
 /// `key` is the receiver's.

@@ -50,7 +50,7 @@ use self::slots::SLOTS_FOR_LONGEST;
 pub use self::wire::Wire;
 use self::wire::{Abilities, Event, Writes};
 use crate::context::{Awaited, Traffic};
-use crate::envelope::{Envelope, Label};
+use crate::envelope::{Envelope, Label, Unclaimed};
 use crate::matching::Matcher;
 use crate::span::CACHE_LINE;
 
@@ -193,10 +193,15 @@ impl Network {
         std::mem::take(&mut self.has_unconfirmed) || self.unattended > 0
     }
 
-    pub(crate) fn unclaimed(&self) -> impl Iterator<Item = (u32, Label)> {
-        let arrivals = self.arrivals.unexpected.iter().map(|(from, arrival)| (from, arrival.signature));
-        let replies = self.replies.unexpected.iter().map(|(from, reply)| (from, reply.signature));
-        arrivals.chain(replies).map(|(from, signature)| (from.peer, Label { key: from.key, signature }))
+    pub(crate) fn unclaimed(&self) -> impl Iterator<Item = Unclaimed> {
+        let arrivals =
+            self.arrivals.unexpected.iter().map(|(from, arrival)| (from, arrival.signature, false));
+        let replies = self.replies.unexpected.iter().map(|(from, reply)| (from, reply.signature, true));
+        arrivals.chain(replies).map(|(from, signature, is_reply)| Unclaimed {
+            peer: from.peer,
+            label: Label { key: from.key, signature },
+            is_reply,
+        })
     }
 
     pub(crate) fn awaited(&self) -> impl Iterator<Item = Awaited> {
