@@ -91,22 +91,28 @@ fn a_short_allreduce_posts_one_send_and_awaits_no_completion() {
 }
 
 #[test]
-fn a_persistent_halo_exchange_posts_one_write_a_neighbour_and_registers_nothing() {
-    let mut config = Config::default();
-    config.protocol = Protocol::Write;
-    for ranks in pairs(&[VERBS, "efa"], config) {
-        ranks.run(|world| {
-            let ring = world.with_grid(&[2], &[true])?;
-            for bytes in [KIB, 16 * KIB, 256 * KIB, MIB] {
-                let mut halo =
-                    ring.persistent(call::neighbor_alltoall(vec![1_u8; 2 * bytes], vec![0; 2 * bytes]))?;
-                let cost = usual_cost(world, 5, || halo.run())?;
-                println!("{bytes} B a neighbour: {cost:?}");
-                assert_eq!((cost.writes, cost.registrations), (2, 0), "{bytes} B");
-                assert!(halo.output().iter().all(|byte| *byte == 1));
-            }
-            Ok(())
-        });
+fn a_persistent_halo_exchange_posts_one_write_a_neighbour_and_segment_and_registers_nothing() {
+    for (segment, sizes) in
+        [(None, [KIB, 16 * KIB, 128 * KIB, MIB]), (Some(4 * MIB), [KIB, 300_000, MIB, 4 * MIB])]
+    {
+        let mut config = Config::default();
+        (config.protocol, config.segment) = (Protocol::Write, segment);
+        for ranks in pairs(&[VERBS, "efa"], config) {
+            ranks.run(|world| {
+                let ring = world.with_grid(&[2], &[true])?;
+                for bytes in sizes {
+                    let (edges, halo) = (vec![1_u8; 2 * bytes], vec![0; 2 * bytes]);
+                    let mut exchange = ring.persistent(call::neighbor_alltoall(edges, halo))?;
+                    let segments = bytes.div_ceil(raw::last_choice(world).unwrap().segment) as u64;
+                    let cost = usual_cost(world, 5, || exchange.run())?;
+                    println!("{bytes} B a neighbour in {segments} segments: {cost:?}");
+                    assert!(segments == 1 || segment.is_none() && bytes > 128 * KIB);
+                    assert_eq!((cost.writes, cost.registrations), (2 * segments, 0), "{bytes} B");
+                    assert!(exchange.output().iter().all(|byte| *byte == 1));
+                }
+                Ok(())
+            });
+        }
     }
 }
 
