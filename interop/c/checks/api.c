@@ -99,6 +99,71 @@ static void reducing(void) {
     GOT(rank ? 10 * (rank - 1) : in_place - 1, -1);
 }
 
+/* Rank 0 sends to rank 1 twice and to rank 2 once, and rank 2 to itself. */
+static void on_a_graph(void) {
+    const int *sources = (int[][2]){{0}, {0, 0}, {2, 0}}[rank], *destinations = (int[][3]){{1, 2, 1}, {0}, {2}}[rank];
+    int ins = rank ? 2 : 0, outs = (int[]){3, 0, 1}[rank], from[2], to[3];
+    fabcoll_comm *graph;
+    OK(fabcoll_comm_with_graph(world, ins ? sources : NULL, ins, outs ? destinations : NULL, outs, &graph));
+    REQUIRE(fabcoll_comm_source_count(graph) == ins && fabcoll_comm_destination_count(graph) == outs);
+    OK(fabcoll_comm_neighbors(graph, from, 2, to, 3));
+    REQUIRE(!memcmp(from, sources, ins * sizeof(int)) && !memcmp(to, destinations, outs * sizeof(int)));
+    REQUIRE(fabcoll_comm_dimensions(graph) == 0);
+    REFUSED(fabcoll_comm_grid(graph, to, NULL, 3), "has no grid");
+
+    reset();
+    CALL(neighbor_allgather, send, rank ? recv : NULL, 2, INT, graph);
+    if (rank) GOT(20 * (rank - 1), 20 * (rank - 1) + 1, 0, 1, -1);
+    reset();
+    CALL(neighbor_alltoall, send, recv, 1, INT, graph);
+    GOT((int[]){-1, 0, 20}[rank], (int[]){-1, 2, 1}[rank], -1);
+    reset();
+    const size_t *lengths = (size_t[][2]){{0}, {2, 2}, {1, 2}}[rank];
+    CALL(neighbor_allgatherv, send, counts[rank], recv, ins ? lengths : NULL, starts, INT, graph);
+    if (rank) GOT(0, 1, -1, 20 * (rank - 1), rank == 1 ? 1 : -1, -1);
+    reset();
+    CALL(neighbor_alltoallv, send, outs ? ones : NULL, reversed, recv, ones, NULL, INT, graph);
+    GOT((int[]){-1, 2, 22}[rank], (int[]){-1, 0, 1}[rank], -1);
+    OK(fabcoll_comm_free(&graph));
+}
+
+/* A column of three ranks, each of which is its own neighbour across. */
+static void on_a_grid(void) {
+    int above = rank < 2 ? rank + 1 : FABCOLL_NO_RANK;
+    int wanted[] = {rank ? rank - 1 : FABCOLL_NO_RANK, above, rank, rank};
+    int dims[2], periodic[2], place[2], from[4], to[4];
+    fabcoll_comm *grid;
+    OK(fabcoll_comm_with_grid(world, (int[]){0, 1}, (int[]){0, 7}, 2, &grid));
+    OK(fabcoll_comm_grid(grid, dims, periodic, 2));
+    REQUIRE(fabcoll_comm_dimensions(grid) == 2 && dims[0] == 3 && dims[1] == 1 && !periodic[0] && periodic[1]);
+    OK(fabcoll_comm_coordinates(grid, 2 - rank, place, 2));
+    REQUIRE(place[0] == 2 - rank && place[1] == 0);
+    OK(fabcoll_comm_neighbors(grid, from, 4, to, 4));
+    REQUIRE(!memcmp(from, wanted, sizeof wanted) && !memcmp(to, wanted, sizeof wanted));
+    REFUSED(fabcoll_comm_neighbors(grid, from, 4, to, 3), "`destinations` has room for 3 entries; give it 4");
+    REFUSED(fabcoll_comm_grid(grid, dims, periodic, 1), "give each 2");
+    REFUSED(fabcoll_comm_coordinates(grid, 0, NULL, 2), "`coordinates` is NULL");
+    REFUSED(fabcoll_comm_coordinates(grid, 3, place, 2), "rank 3 is out of range");
+
+    reset();
+    CALL(neighbor_alltoall, send, recv, 1, INT, grid);
+    GOT(rank ? 10 * rank - 9 : -1, rank < 2 ? 10 * above : -1, 10 * rank + 3, 10 * rank + 2, -1);
+    OK(fabcoll_comm_free(&grid));
+}
+
+static void messages(void) {
+    reset();
+    CALL(send, send, 2, INT, rank == 0 ? 2 : FABCOLL_NO_RANK, world);
+    CALL(recv, rank == 2 ? recv : NULL, 2, INT, rank == 2 ? 0 : FABCOLL_NO_RANK, world);
+    if (rank == 2) GOT(0, 1, -1);
+    reset();
+    CALL(sendrecv, send, rank + 1, rank < 2 ? rank + 1 : FABCOLL_NO_RANK, recv, rank, rank ? rank - 1 : FABCOLL_NO_RANK,
+         INT, world);
+    GOT(rank ? 10 * (rank - 1) : -1, rank == 2 ? 11 : -1, -1);
+    CALL(sendrecv, send + 1, 2, rank, recv, 2, rank, INT, world);
+    GOT(10 * rank + 1, 10 * rank + 2, -1);
+}
+
 typedef struct {
     char letters[5];
 } Word;
@@ -181,6 +246,25 @@ static void harmless_mistakes(void) {
     OK(fabcoll_free(memory));
     REFUSED(fabcoll_free(memory), "not live memory");
     OK(fabcoll_wait(&(fabcoll_request *){NULL}));
+    REQUIRE(fabcoll_comm_source_count(world) == 0 && fabcoll_comm_dimensions(NULL) == 0);
+    REFUSED(fabcoll_comm_neighbors(world, NULL, 0, NULL, 0), "has no neighbours");
+
+    /* No other rank waits for a communicator of one. */
+    fabcoll_comm *alone;
+    OK(fabcoll_comm_split(world, rank, 0, &alone));
+    REFUSED(fabcoll_comm_with_grid(alone, (int[]){-1}, NULL, 1, &comm), "-1 in `dims` is negative");
+    REFUSED(fabcoll_comm_with_grid(alone, (int[]){2}, NULL, 1, &comm), "cannot hold exactly 1");
+    REFUSED(fabcoll_comm_with_graph(alone, NULL, 1, NULL, 0, &comm), "`sources` is NULL");
+    REFUSED(fabcoll_neighbor_alltoallv(send, NULL, NULL, recv, NULL, NULL, INT, alone), "has no neighbours");
+    REFUSED(fabcoll_recv(recv, 1, INT, -2, alone), "FABCOLL_NO_RANK");
+    REFUSED(fabcoll_sendrecv(FABCOLL_IN_PLACE, 1, 0, recv, 1, 0, INT, alone), "cannot be FABCOLL_IN_PLACE");
+    REFUSED(fabcoll_submit(&(fabcoll_call){.collective = 20}, alone, FABCOLL_BLOCKING, NULL),
+            "not a fabcoll_collective");
+    OK(fabcoll_comm_with_grid(alone, (int[]){1}, NULL, 1, &comm));
+    REFUSED(fabcoll_neighbor_alltoall(FABCOLL_IN_PLACE, recv, 1, INT, comm), "give it two buffers");
+    REFUSED(fabcoll_neighbor_allgatherv(send, 1, recv, NULL, NULL, INT, comm), "`counts` is NULL");
+    OK(fabcoll_comm_free(&comm));
+    OK(fabcoll_comm_free(&alone));
 }
 
 /* Rank 1 makes a call whose refusal mentions `words`. The others must fail too, not wait. */
@@ -198,6 +282,7 @@ static void fatal_mistake(const char *words) {
         IF("overlap", fabcoll_allreduce(recv, recv + 1, 2, INT, FABCOLL_SUM, world));
         IF("new communicator", fabcoll_comm_dup(world, NULL));
         IF("negative", fabcoll_global_sum(send, -1, FABCOLL_FLOAT, recv, world));
+        IF("rank 3 is out of range", fabcoll_send(send, 1, INT, 3, world));
         IF("no input file", fabcoll_fail(world, "no input file"));
     }
     fabcoll_finalize(&world);
@@ -211,8 +296,10 @@ int main(int argc, char **argv) {
     rank = fabcoll_comm_rank(world);
     REQUIRE(fabcoll_comm_size(world) == 3 && fabcoll_version()[0]);
     if (argc > 1) return fatal_mistake(argv[1]), 0;
-    for (mode = FABCOLL_BLOCKING; mode <= FABCOLL_PERSISTENT; mode++)
+    for (mode = FABCOLL_BLOCKING; mode <= FABCOLL_PERSISTENT; mode++) {
         for (in_place = 0; in_place < 2; in_place++) gathering(), scattering(), reducing();
+        on_a_graph(), on_a_grid(), messages();
+    }
     operators();
     communicators();
     harmless_mistakes();

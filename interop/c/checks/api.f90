@@ -35,6 +35,8 @@ program api
   call collectives()
   call requests()
   call communicators()
+  call neighbors()
+  call messages()
   call operators()
   call mistakes()
   call strided_section()
@@ -119,6 +121,54 @@ contains
       if (fabcoll_comm_rank(comm(i)) /= 2 - rank) error stop 'communicators'
       call fabcoll_comm_free(comm(i))
     end do
+  end subroutine
+
+  subroutine neighbors()
+    type(fabcoll_comm) :: ring, chain
+    type(fabcoll_request) :: request
+    integer :: next, previous, sources(3), destinations(2), dims(1), place(1), stat
+    logical :: periodic(1)
+    next = mod(rank + 1, 3)
+    previous = mod(rank + 2, 3)
+    call fabcoll_comm_with_graph(world, [previous], [next], ring)
+    if (fabcoll_comm_source_count(ring) /= 1 .or. fabcoll_comm_destination_count(ring) /= 1) error stop 'degrees'
+    call fabcoll_comm_neighbors(ring, sources, destinations)
+    if (any(sources /= [previous, FABCOLL_NO_RANK, FABCOLL_NO_RANK]) .or. destinations(1) /= next) error stop 'ring'
+    call fabcoll_neighbor_allgather(send, recv, 2, I4, ring)
+    call got('neighbor_allgather', [10*previous, 10*previous + 1, -1], .true.)
+    call fabcoll_neighbor_allgatherv(send, rank + 1, recv, [previous + 1], [1], I4, ring, request=request)
+    call fabcoll_wait(request)
+    call got('neighbor_allgatherv', [-1, (10*previous + i, i=0, previous), -1], .true.)
+    call fabcoll_comm_free(ring)
+
+    call fabcoll_comm_with_grid(world, [0], [.false.], chain)
+    call fabcoll_comm_grid(chain, dims, periodic)
+    call fabcoll_comm_coordinates(chain, next, place)
+    if (fabcoll_comm_dimensions(chain) /= 1 .or. dims(1) /= 3 .or. periodic(1) .or. place(1) /= next) error stop 'grid'
+    call fabcoll_comm_neighbors(chain, sources(:1), destinations, stat)
+    call refused(stat, '`sources` has room for 1 entries; give it 2')
+    call fabcoll_neighbor_alltoall(send, recv, 1, I4, chain)
+    call got('neighbor_alltoall', [merge(10*rank - 9, -1, rank > 0), merge(10*next, -1, rank < 2), -1], .true.)
+    call fabcoll_neighbor_alltoallv(send, [1, 2], [5, 0], recv, [2, 1], [1, 0], I4, chain, persistent=request)
+    do i = 1, 2
+      call fabcoll_start(request)
+      call fabcoll_wait(request)
+      call got('neighbor_alltoallv', [merge(10*next + 5, -1, rank < 2), merge(10*previous + [0, 1], -1, rank > 0)], &
+               .true.)
+    end do
+    call fabcoll_request_free(request)
+    call fabcoll_comm_free(chain)
+  end subroutine
+
+  subroutine messages()
+    type(fabcoll_request) :: request
+    call fabcoll_recv(recv, 2, I4, mod(rank + 1, 3), world, request=request)
+    call fabcoll_send(send, 2, I4, mod(rank + 2, 3), world)
+    call fabcoll_wait(request)
+    call got('send and recv', [10*mod(rank + 1, 3) + [0, 1], -1], .true.)
+    call fabcoll_sendrecv(send(2), 1, merge(rank + 1, FABCOLL_NO_RANK, rank < 2), recv, 1, &
+                          merge(rank - 1, FABCOLL_NO_RANK, rank > 0), I4, world)
+    call got('sendrecv', [merge(10*rank - 9, -1, rank > 0), -1], .true.)
   end subroutine
 
   subroutine operators()

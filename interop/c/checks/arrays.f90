@@ -28,6 +28,7 @@ program arrays
   if (name == '') then
     call sizes()
     call types()
+    call neighbors()
     call fitting()
     call fabcoll_finalize(world)
   else
@@ -35,6 +36,30 @@ program arrays
   end if
 
 contains
+
+  !> The rank is its own neighbour twice, and has none twice.
+  subroutine neighbors()
+    type(fabcoll_comm) :: plate
+    call fabcoll_comm_with_grid(world, [1, 1], [.true.], plate, stat)
+    call refused('dims and periodic differ in size')
+    call fabcoll_comm_with_grid(world, [1, 1], [.true., .false.], plate)
+    call fabcoll_neighbor_alltoall(x(:7), y, 2, F8, plate, stat=stat)
+    call refused('`send` has 56 bytes, but the call needs 8 elements')
+    call fabcoll_neighbor_allgather(x(:2), y(:7), 2, F8, plate, stat=stat)
+    call refused('`recv` has 56 bytes, but the call needs 8 elements')
+    call fabcoll_neighbor_allgatherv(x, 1, y, [1, 1, 1], [0, 1, 2, 3], F8, plate, stat=stat)
+    call refused('counts has size 3; give an entry for each source, so 4')
+    call fabcoll_neighbor_alltoallv(x, [1, 1, 1, 1], [0, 8, 0, 0], y, [1, 1, 1, 1], [0, 1, 2, 3], F8, plate, stat=stat)
+    call refused('`send` has 64 bytes, but the call needs 9 elements')
+    call fabcoll_sendrecv(x, 8, 0, y(:7), 8, 0, F8, plate, stat=stat)
+    call refused('`recv` has 56 bytes, but the call needs 8 elements')
+    ! What has no peer may be anything.
+    call fabcoll_neighbor_alltoallv(x, [1, 1, 9, 9], [0, 7, 9, 9], y, [1, 1, 9, 9], [0, 1, 9, 9], F8, plate)
+    call fabcoll_sendrecv(x(::2), 9, FABCOLL_NO_RANK, y, -1, FABCOLL_NO_RANK, F8, plate)
+    if (any(nint(y) /= [1, 1, 0, 0, 0, 0, 0, 0])) error stop 'blocks without a peer'
+    y = 0
+    call fabcoll_comm_free(plate)
+  end subroutine
 
   subroutine refused(cause)
     character(len=*), intent(in) :: cause

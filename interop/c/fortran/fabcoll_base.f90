@@ -23,6 +23,7 @@ module fabcoll_base
     FABCOLL_BIT_OR = 106, FABCOLL_BIT_XOR = 107, FABCOLL_LOGICAL_AND = 108, FABCOLL_LOGICAL_OR = 109, &
     FABCOLL_LOGICAL_XOR = 110, FABCOLL_MIN_LOC = 111, FABCOLL_MAX_LOC = 112, FABCOLL_EXACT_SUM = 113, &
     FABCOLL_AVERAGE = 114, FABCOLL_WIDE_SUM = 115
+  integer, parameter, public :: FABCOLL_NO_RANK = -1
 
   type, public :: fabcoll_comm
     type(c_ptr) :: handle = c_null_ptr

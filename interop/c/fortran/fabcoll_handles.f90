@@ -7,7 +7,9 @@ module fabcoll_handles
   public :: fabcoll_init, fabcoll_init_from_mpi, fabcoll_finalize, fabcoll_comm_split, &
     fabcoll_comm_split_by_node, fabcoll_comm_dup, fabcoll_comm_from_ranks, fabcoll_comm_free, &
     fabcoll_start, fabcoll_test, fabcoll_wait, fabcoll_request_free, fabcoll_combine, fabcoll_op_create, &
-    fabcoll_op_free, fabcoll_alloc, fabcoll_free
+    fabcoll_op_free, fabcoll_alloc, fabcoll_free, fabcoll_comm_with_graph, fabcoll_comm_with_grid, &
+    fabcoll_comm_source_count, fabcoll_comm_destination_count, fabcoll_comm_dimensions, &
+    fabcoll_comm_neighbors, fabcoll_comm_grid, fabcoll_comm_coordinates
 
   abstract interface
     !> Sets each of the `count` elements at `right` to the one at `left` combined with it.
@@ -17,6 +19,10 @@ module fabcoll_handles
       integer(c_size_t), value :: count
     end subroutine
     integer(c_int) function uses_handle(handle) bind(c)
+      import
+      type(c_ptr), value :: handle
+    end function
+    pure integer(c_int) function counts_in_handle(handle) bind(c)
       import
       type(c_ptr), value :: handle
     end function
@@ -40,6 +46,9 @@ module fabcoll_handles
   procedure(uses_handle), bind(c, name='fabcoll_free') :: c_free
   procedure(derives_handle), bind(c, name='fabcoll_comm_dup') :: c_dup
   procedure(derives_handle), bind(c, name='fabcoll_comm_split_by_node') :: c_split_by_node
+  procedure(counts_in_handle), bind(c, name='fabcoll_comm_source_count') :: c_source_count
+  procedure(counts_in_handle), bind(c, name='fabcoll_comm_destination_count') :: c_destination_count
+  procedure(counts_in_handle), bind(c, name='fabcoll_comm_dimensions') :: c_dimensions
 
   interface
     integer(c_int) function c_from_mpi(mpi_comm, world) bind(c, name='fabcoll_init_from_mpi_fortran')
@@ -59,6 +68,42 @@ module fabcoll_handles
       integer(c_int), intent(in) :: ranks(*)
       integer(c_size_t), value :: count
       type(c_ptr), intent(out) :: part
+    end function
+    integer(c_int) function c_with_graph(comm, sources, source_count, destinations, destination_count, graph) &
+        bind(c, name='fabcoll_comm_with_graph')
+      import
+      type(c_ptr), value :: comm
+      integer(c_int), intent(in) :: sources(*), destinations(*)
+      integer(c_size_t), value :: source_count, destination_count
+      type(c_ptr), intent(out) :: graph
+    end function
+    integer(c_int) function c_with_grid(comm, dims, periodic, dimensions, grid) &
+        bind(c, name='fabcoll_comm_with_grid')
+      import
+      type(c_ptr), value :: comm
+      integer(c_int), intent(in) :: dims(*), periodic(*)
+      integer(c_size_t), value :: dimensions
+      type(c_ptr), intent(out) :: grid
+    end function
+    integer(c_int) function c_neighbors(comm, sources, source_room, destinations, destination_room) &
+        bind(c, name='fabcoll_comm_neighbors')
+      import
+      type(c_ptr), value :: comm
+      integer(c_int), intent(inout) :: sources(*), destinations(*)
+      integer(c_size_t), value :: source_room, destination_room
+    end function
+    integer(c_int) function c_grid(comm, dims, periodic, room) bind(c, name='fabcoll_comm_grid')
+      import
+      type(c_ptr), value :: comm
+      integer(c_int), intent(inout) :: dims(*), periodic(*)
+      integer(c_size_t), value :: room
+    end function
+    integer(c_int) function c_coordinates(comm, rank, coordinates, room) bind(c, name='fabcoll_comm_coordinates')
+      import
+      type(c_ptr), value :: comm
+      integer(c_int), value :: rank
+      integer(c_int), intent(inout) :: coordinates(*)
+      integer(c_size_t), value :: room
     end function
     integer(c_int) function c_test(request, done) bind(c, name='fabcoll_test')
       import
@@ -136,6 +181,88 @@ contains
     type(fabcoll_comm), intent(out) :: part
     integer, intent(out), optional :: stat
     call conclude(c_from_ranks(comm%handle, int(ranks, c_int), size(ranks, kind=c_size_t), part%handle), stat)
+  end subroutine
+
+  subroutine fabcoll_comm_with_graph(comm, sources, destinations, graph, stat)
+    type(fabcoll_comm), intent(in) :: comm
+    integer, intent(in) :: sources(:), destinations(:)
+    type(fabcoll_comm), intent(out) :: graph
+    integer, intent(out), optional :: stat
+    call conclude(c_with_graph(comm%handle, int(sources, c_int), size(sources, kind=c_size_t), &
+                               int(destinations, c_int), size(destinations, kind=c_size_t), graph%handle), stat)
+  end subroutine
+
+  subroutine fabcoll_comm_with_grid(comm, dims, periodic, grid, stat)
+    type(fabcoll_comm), intent(in) :: comm
+    integer, intent(in) :: dims(:)
+    logical, intent(in) :: periodic(:)
+    type(fabcoll_comm), intent(out) :: grid
+    integer, intent(out), optional :: stat
+    if (size(periodic) /= size(dims)) then
+      call fabcoll_fail(comm, 'dims and periodic differ in size; give each an entry for each dimension', stat)
+    else
+      call conclude(c_with_grid(comm%handle, int(dims, c_int), merge(1_c_int, 0_c_int, periodic), &
+                                size(dims, kind=c_size_t), grid%handle), stat)
+    end if
+  end subroutine
+
+  pure integer function fabcoll_comm_source_count(comm)
+    type(fabcoll_comm), intent(in) :: comm
+    fabcoll_comm_source_count = c_source_count(comm%handle)
+  end function
+
+  pure integer function fabcoll_comm_destination_count(comm)
+    type(fabcoll_comm), intent(in) :: comm
+    fabcoll_comm_destination_count = c_destination_count(comm%handle)
+  end function
+
+  pure integer function fabcoll_comm_dimensions(comm)
+    type(fabcoll_comm), intent(in) :: comm
+    fabcoll_comm_dimensions = c_dimensions(comm%handle)
+  end function
+
+  !> Entries beyond the last neighbour become FABCOLL_NO_RANK.
+  subroutine fabcoll_comm_neighbors(comm, sources, destinations, stat)
+    type(fabcoll_comm), intent(in) :: comm
+    integer, intent(out) :: sources(:), destinations(:)
+    integer, intent(out), optional :: stat
+    integer(c_int) :: from(size(sources)), to(size(destinations))
+    from = FABCOLL_NO_RANK
+    to = FABCOLL_NO_RANK
+    call conclude(c_neighbors(comm%handle, from, size(from, kind=c_size_t), to, size(to, kind=c_size_t)), stat)
+    sources = from
+    destinations = to
+  end subroutine
+
+  !> Entries beyond the last dimension become 1 and false.
+  subroutine fabcoll_comm_grid(comm, dims, periodic, stat)
+    type(fabcoll_comm), intent(in) :: comm
+    integer, intent(out) :: dims(:)
+    logical, intent(out), optional :: periodic(:)
+    integer, intent(out), optional :: stat
+    integer(c_int) :: lengths(size(dims)), flags(size(dims))
+    integer :: room
+    room = size(dims)
+    if (present(periodic)) room = min(room, size(periodic))
+    lengths = 1
+    flags = 0
+    call conclude(c_grid(comm%handle, lengths, flags, int(room, c_size_t)), stat)
+    dims = lengths
+    if (.not. present(periodic)) return
+    periodic = .false.
+    periodic(:room) = flags(:room) /= 0
+  end subroutine
+
+  !> Entries beyond the last dimension become 0.
+  subroutine fabcoll_comm_coordinates(comm, rank, coordinates, stat)
+    type(fabcoll_comm), intent(in) :: comm
+    integer, intent(in) :: rank
+    integer, intent(out) :: coordinates(:)
+    integer, intent(out), optional :: stat
+    integer(c_int) :: place(size(coordinates))
+    place = 0
+    call conclude(c_coordinates(comm%handle, int(rank, c_int), place, size(place, kind=c_size_t)), stat)
+    coordinates = place
   end subroutine
 
   subroutine fabcoll_comm_free(comm, stat)

@@ -4,7 +4,7 @@
 // FABCOLL_SUCCESS or an error code, which fabcoll_last_error() explains. Pointers must be valid for
 // what the counts describe. Different threads may use different communicators at once.
 //
-// Each collective X has three forms with the same arguments:
+// Each collective or message X has three forms with the same arguments:
 //   fabcoll_X       returns when the call is complete;
 //   fabcoll_iX      starts it, and gives a request to test or wait for;
 //   fabcoll_X_init  prepares it, and gives a request to start any number of times.
@@ -24,6 +24,9 @@
 // Makes a communicator with the ranks of an MPI_Comm; see fabcoll_init_from_mpi_handle.
 #define fabcoll_init_from_mpi(mpi_comm, world) fabcoll_init_from_mpi_handle((size_t)(mpi_comm), world)
 
+// The neighbour beyond the edge of a grid. As the peer of a message, it leaves that message out.
+#define FABCOLL_NO_RANK -1
+
 // An ordered group of ranks.
 typedef struct fabcoll_comm fabcoll_comm;
 
@@ -34,7 +37,8 @@ typedef struct fabcoll_request fabcoll_request;
 typedef int fabcoll_status;
 
 // For `fabcoll_submit`, from 0: barrier, bcast, reduce, allreduce, allgather, allgatherv, gather,
-// gatherv, scatter, scatterv, alltoall, alltoallv, reduce_scatter, reduce_scatterv, scan, exscan.
+// gatherv, scatter, scatterv, alltoall, alltoallv, reduce_scatter, reduce_scatterv, scan, exscan,
+// neighbor_allgather, neighbor_allgatherv, neighbor_alltoall, neighbor_alltoallv.
 typedef int fabcoll_collective;
 
 // The type of a buffer's elements.
@@ -49,7 +53,7 @@ typedef struct fabcoll_buffer {
   void *data;
   // The elements of the vector, or of each block.
   size_t count;
-  // In place of `count`, where the collective takes a count per rank.
+  // In place of `count`, where the collective takes a count per rank or neighbour.
   const size_t *counts;
   // Where those blocks start; NULL if they lie back to back.
   const size_t *displacements;
@@ -622,6 +626,179 @@ fabcoll_status fabcoll_exscan_init(const void *send,
                                    struct fabcoll_comm *comm,
                                    struct fabcoll_request **request);
 
+// Sends `count` elements to each of this rank's destinations, and gets a block of as many from each source.
+// In all neighbour collectives, the blocks of `FABCOLL_NO_RANK` keep their place and are left alone.
+fabcoll_status fabcoll_neighbor_allgather(const void *send,
+                                          void *recv,
+                                          size_t count,
+                                          fabcoll_type datatype,
+                                          struct fabcoll_comm *comm);
+
+fabcoll_status fabcoll_ineighbor_allgather(const void *send,
+                                           void *recv,
+                                           size_t count,
+                                           fabcoll_type datatype,
+                                           struct fabcoll_comm *comm,
+                                           struct fabcoll_request **request);
+
+fabcoll_status fabcoll_neighbor_allgather_init(const void *send,
+                                               void *recv,
+                                               size_t count,
+                                               fabcoll_type datatype,
+                                               struct fabcoll_comm *comm,
+                                               struct fabcoll_request **request);
+
+// A neighbor_allgather of blocks of any lengths. The lists have an entry for each source.
+fabcoll_status fabcoll_neighbor_allgatherv(const void *send,
+                                           size_t send_count,
+                                           void *recv,
+                                           const size_t *counts,
+                                           const size_t *displacements,
+                                           fabcoll_type datatype,
+                                           struct fabcoll_comm *comm);
+
+fabcoll_status fabcoll_ineighbor_allgatherv(const void *send,
+                                            size_t send_count,
+                                            void *recv,
+                                            const size_t *counts,
+                                            const size_t *displacements,
+                                            fabcoll_type datatype,
+                                            struct fabcoll_comm *comm,
+                                            struct fabcoll_request **request);
+
+fabcoll_status fabcoll_neighbor_allgatherv_init(const void *send,
+                                                size_t send_count,
+                                                void *recv,
+                                                const size_t *counts,
+                                                const size_t *displacements,
+                                                fabcoll_type datatype,
+                                                struct fabcoll_comm *comm,
+                                                struct fabcoll_request **request);
+
+// A halo exchange: sends each destination its own block of `count` elements, and gets one from each source.
+fabcoll_status fabcoll_neighbor_alltoall(const void *send,
+                                         void *recv,
+                                         size_t count,
+                                         fabcoll_type datatype,
+                                         struct fabcoll_comm *comm);
+
+fabcoll_status fabcoll_ineighbor_alltoall(const void *send,
+                                          void *recv,
+                                          size_t count,
+                                          fabcoll_type datatype,
+                                          struct fabcoll_comm *comm,
+                                          struct fabcoll_request **request);
+
+fabcoll_status fabcoll_neighbor_alltoall_init(const void *send,
+                                              void *recv,
+                                              size_t count,
+                                              fabcoll_type datatype,
+                                              struct fabcoll_comm *comm,
+                                              struct fabcoll_request **request);
+
+// A neighbor_alltoall of blocks of any lengths. The lists have an entry for each destination or source.
+fabcoll_status fabcoll_neighbor_alltoallv(const void *send,
+                                          const size_t *send_counts,
+                                          const size_t *send_displacements,
+                                          void *recv,
+                                          const size_t *recv_counts,
+                                          const size_t *recv_displacements,
+                                          fabcoll_type datatype,
+                                          struct fabcoll_comm *comm);
+
+fabcoll_status fabcoll_ineighbor_alltoallv(const void *send,
+                                           const size_t *send_counts,
+                                           const size_t *send_displacements,
+                                           void *recv,
+                                           const size_t *recv_counts,
+                                           const size_t *recv_displacements,
+                                           fabcoll_type datatype,
+                                           struct fabcoll_comm *comm,
+                                           struct fabcoll_request **request);
+
+fabcoll_status fabcoll_neighbor_alltoallv_init(const void *send,
+                                               const size_t *send_counts,
+                                               const size_t *send_displacements,
+                                               void *recv,
+                                               const size_t *recv_counts,
+                                               const size_t *recv_displacements,
+                                               fabcoll_type datatype,
+                                               struct fabcoll_comm *comm,
+                                               struct fabcoll_request **request);
+
+// Sends `count` elements to `destination`, whose recv must have as many bytes. Messages between two ranks
+// arrive in the order in which they were started. A send may not end until its recv has started.
+fabcoll_status fabcoll_send(const void *send,
+                            size_t count,
+                            fabcoll_type datatype,
+                            int destination,
+                            struct fabcoll_comm *comm);
+
+fabcoll_status fabcoll_isend(const void *send,
+                             size_t count,
+                             fabcoll_type datatype,
+                             int destination,
+                             struct fabcoll_comm *comm,
+                             struct fabcoll_request **request);
+
+fabcoll_status fabcoll_send_init(const void *send,
+                                 size_t count,
+                                 fabcoll_type datatype,
+                                 int destination,
+                                 struct fabcoll_comm *comm,
+                                 struct fabcoll_request **request);
+
+// Receives the next message of `source`, which has exactly `count` elements.
+fabcoll_status fabcoll_recv(void *recv,
+                            size_t count,
+                            fabcoll_type datatype,
+                            int source,
+                            struct fabcoll_comm *comm);
+
+fabcoll_status fabcoll_irecv(void *recv,
+                             size_t count,
+                             fabcoll_type datatype,
+                             int source,
+                             struct fabcoll_comm *comm,
+                             struct fabcoll_request **request);
+
+fabcoll_status fabcoll_recv_init(void *recv,
+                                 size_t count,
+                                 fabcoll_type datatype,
+                                 int source,
+                                 struct fabcoll_comm *comm,
+                                 struct fabcoll_request **request);
+
+// A send and a recv at once. A rank can send to itself only here, where it is also the source.
+fabcoll_status fabcoll_sendrecv(const void *send,
+                                size_t send_count,
+                                int destination,
+                                void *recv,
+                                size_t recv_count,
+                                int source,
+                                fabcoll_type datatype,
+                                struct fabcoll_comm *comm);
+
+fabcoll_status fabcoll_isendrecv(const void *send,
+                                 size_t send_count,
+                                 int destination,
+                                 void *recv,
+                                 size_t recv_count,
+                                 int source,
+                                 fabcoll_type datatype,
+                                 struct fabcoll_comm *comm,
+                                 struct fabcoll_request **request);
+
+fabcoll_status fabcoll_sendrecv_init(const void *send,
+                                     size_t send_count,
+                                     int destination,
+                                     void *recv,
+                                     size_t recv_count,
+                                     int source,
+                                     fabcoll_type datatype,
+                                     struct fabcoll_comm *comm,
+                                     struct fabcoll_request **request);
+
 // This process's rank, from 0; or -1 if `comm` is NULL.
 int fabcoll_comm_rank(const struct fabcoll_comm *comm);
 
@@ -726,6 +903,49 @@ const char *fabcoll_last_error(void);
 
 // The library's version, such as "0.1.0".
 const char *fabcoll_version(void);
+
+// Makes a communicator of the same ranks, in which this one receives from `sources` and sends to
+// `destinations`. Both ends must list an edge; repeated ones pair up in order. Collective.
+fabcoll_status fabcoll_comm_with_graph(struct fabcoll_comm *comm,
+                                       const int *sources,
+                                       size_t source_count,
+                                       const int *destinations,
+                                       size_t destination_count,
+                                       struct fabcoll_comm **graph);
+
+// Makes a communicator of the same ranks on a grid, with `dims[i]` of them along dimension `i`; lengths
+// of 0 are chosen. The last coordinate changes fastest, as in MPI. If `periodic` is NULL, no dimension
+// is. For each dimension in turn, a rank's neighbours are the one below and the one above. Collective.
+fabcoll_status fabcoll_comm_with_grid(struct fabcoll_comm *comm,
+                                      const int *dims,
+                                      const int *periodic,
+                                      size_t dimensions,
+                                      struct fabcoll_comm **grid);
+
+// How many blocks this rank receives in a neighbour collective; or 0 if `comm` has no graph or grid.
+int fabcoll_comm_source_count(const struct fabcoll_comm *comm);
+
+// To how many neighbours it sends; or 0. Both counts include each `FABCOLL_NO_RANK` of a grid.
+int fabcoll_comm_destination_count(const struct fabcoll_comm *comm);
+
+// The dimensions of the grid; or 0 if `comm` has none.
+int fabcoll_comm_dimensions(const struct fabcoll_comm *comm);
+
+// Lists this rank's neighbours in the order of their blocks, in arrays with room for so many entries.
+fabcoll_status fabcoll_comm_neighbors(const struct fabcoll_comm *comm,
+                                      int *sources,
+                                      size_t source_room,
+                                      int *destinations,
+                                      size_t destination_room);
+
+// Gives the grid's lengths and, unless `periodic` is NULL, its flags, in arrays of `room` entries.
+fabcoll_status fabcoll_comm_grid(const struct fabcoll_comm *comm, int *dims, int *periodic, size_t room);
+
+// Says where `rank` lies along each dimension of the grid, from 0, in an array of `room` entries.
+fabcoll_status fabcoll_comm_coordinates(const struct fabcoll_comm *comm,
+                                        int rank,
+                                        int *coordinates,
+                                        size_t room);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -5,10 +5,10 @@
 use std::ffi::c_int;
 
 use fabcoll::Collective::*;
-use fabcoll::Op;
 use fabcoll::raw::{Buffer, Call, Counts, ElementType};
+use fabcoll::{Communicator, Neighbors, Op};
 
-use crate::call::{fabcoll_call, fabcoll_mode, submit};
+use crate::call::{Peers, fabcoll_call, fabcoll_mode, submit};
 use crate::communicator::fabcoll_comm;
 use crate::request::fabcoll_request;
 use crate::status::fabcoll_status;
@@ -64,29 +64,62 @@ pub unsafe extern "C" fn fabcoll_fortran_submit(
     mode: fabcoll_mode,
     request: *mut *mut fabcoll_request,
 ) -> fabcoll_status {
-    let check = |call: &Call, ranks| {
-        let name = |plain| if call.collective == Bcast { "buffer" } else { plain };
-        let (send, recv) = ((name("send"), send), (name("recv"), recv));
-        let splits = matches!(call.collective, Scatter | ReduceScatter | Alltoall);
-        let joins =
-            matches!(call.collective, Allgather | Gather | Alltoall) || splits && call.input.is_none();
-        // The one buffer of a scatter in place is its output here.
-        let output = if arguments.recv.is_in_place() { send } else { recv };
-        let sides = [call.input.map(|input| (send, input, splits)), Some((output, call.output, joins))];
-        sides.into_iter().flatten().try_for_each(|((name, array), buffer, has_a_block_per_rank)| {
-            let elements = extent(&buffer, if has_a_block_per_rank { ranks } else { 1 });
-            if elements > 0 && call.reduction.is_some() {
-                array.check_type(name, arguments)?;
-            }
-            array.check_size(name, elements, call.element)
-        })
-    };
     // SAFETY: the caller's promises are those of `fabcoll_submit`.
-    unsafe { submit(arguments, comm, mode, request, check) }
+    unsafe {
+        submit(arguments, None, comm, mode, request, |call, comm| check(arguments, [send, recv], call, comm))
+    }
+}
+
+/// The same for a sendrecv.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fabcoll_fortran_sendrecv(
+    arguments: &fabcoll_call,
+    send: &Array,
+    recv: &Array,
+    &[destination, source]: &[c_int; 2],
+    comm: *mut fabcoll_comm,
+    mode: fabcoll_mode,
+    request: *mut *mut fabcoll_request,
+) -> fabcoll_status {
+    let peers = Some(Peers { destination, source });
+    // SAFETY: the caller's promises are those of `fabcoll_sendrecv`.
+    unsafe {
+        submit(arguments, peers, comm, mode, request, |call, comm| check(arguments, [send, recv], call, comm))
+    }
+}
+
+fn check(
+    arguments: &fabcoll_call,
+    [send, recv]: [&Array; 2],
+    call: &Call,
+    comm: &Communicator,
+) -> Result<(), String> {
+    let name = |plain| if call.collective == Bcast { "buffer" } else { plain };
+    let (send, recv) = ((name("send"), send), (name("recv"), recv));
+    let splits = matches!(call.collective, Scatter | ReduceScatter | Alltoall | NeighborAlltoall);
+    let joins =
+        matches!(call.collective, Allgather | Gather | Alltoall | NeighborAllgather | NeighborAlltoall)
+            || splits && call.input.is_none();
+    // The one buffer of a scatter in place is its output here.
+    let output = if arguments.recv.is_in_place() { send } else { recv };
+    let graph = comm.neighbors().filter(|_| call.collective.follows_graph());
+    let sides = [
+        call.input.map(|input| (send, input, splits, graph.map(Neighbors::destinations))),
+        Some((output, call.output, joins, graph.map(Neighbors::sources))),
+    ];
+    sides.into_iter().flatten().try_for_each(|((name, array), buffer, has_a_block_per_peer, neighbors)| {
+        let peers =
+            if call.collective.follows_graph() { neighbors.map_or(0, <[_]>::len) } else { comm.size() };
+        let elements = extent(&buffer, if has_a_block_per_peer { peers } else { 1 }, neighbors);
+        if elements > 0 && call.reduction.is_some() {
+            array.check_type(name, arguments)?;
+        }
+        array.check_size(name, elements, call.element)
+    })
 }
 
 /// The element before which the buffer's last block ends.
-fn extent(buffer: &Buffer, blocks: usize) -> usize {
+fn extent(buffer: &Buffer, blocks: usize, neighbors: Option<&[Option<usize>]>) -> usize {
     match buffer.counts {
         Counts::Each(count) => count.saturating_mul(blocks),
         Counts::Message { count, .. } => count,
@@ -94,8 +127,11 @@ fn extent(buffer: &Buffer, blocks: usize) -> usize {
             counts.iter().copied().fold(0, usize::saturating_add)
         }
         Counts::Ragged { counts, displacements: Some(starts) } => {
-            let used = counts.iter().zip(starts).filter(|(count, _)| **count > 0);
-            used.map(|(count, start)| count.saturating_add(*start)).max().unwrap_or(0)
+            let is_used =
+                |block: &usize| counts[*block] > 0 && neighbors.is_none_or(|all| all[*block].is_some());
+            let ends =
+                (0..counts.len()).filter(is_used).map(|block| counts[block].saturating_add(starts[block]));
+            ends.max().unwrap_or(0)
         }
     }
 }

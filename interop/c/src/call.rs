@@ -4,12 +4,14 @@ use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
 
 use fabcoll::Collective::{self, *};
+use fabcoll::Communicator;
 use fabcoll::raw::{self, Buffer, Call, Counts, Reduction};
 
 use crate::communicator::{communicator, fabcoll_comm};
 use crate::operators::user_op;
 use crate::request::fabcoll_request;
 use crate::status::{array, fabcoll_status, guard, is_null};
+use crate::topology::FABCOLL_NO_RANK;
 use crate::types::{FABCOLL_USER_TYPE, builtin_op, element_type, fabcoll_op, fabcoll_type};
 
 /// How `fabcoll_submit` makes its call.
@@ -22,7 +24,8 @@ pub const FABCOLL_NONBLOCKING: fabcoll_mode = 1;
 pub const FABCOLL_PERSISTENT: fabcoll_mode = 2;
 
 /// For `fabcoll_submit`, from 0: barrier, bcast, reduce, allreduce, allgather, allgatherv, gather,
-/// gatherv, scatter, scatterv, alltoall, alltoallv, reduce_scatter, reduce_scatterv, scan, exscan.
+/// gatherv, scatter, scatterv, alltoall, alltoallv, reduce_scatter, reduce_scatterv, scan, exscan,
+/// neighbor_allgather, neighbor_allgatherv, neighbor_alltoall, neighbor_alltoallv.
 pub type fabcoll_collective = c_int;
 
 /// A buffer of a `fabcoll_call`.
@@ -33,7 +36,7 @@ pub struct fabcoll_buffer {
     pub data: *mut c_void,
     /// The elements of the vector, or of each block.
     pub count: usize,
-    /// In place of `count`, where the collective takes a count per rank.
+    /// In place of `count`, where the collective takes a count per rank or neighbour.
     pub counts: *const usize,
     /// Where those blocks start; NULL if they lie back to back.
     pub displacements: *const usize,
@@ -66,17 +69,36 @@ pub unsafe extern "C" fn fabcoll_submit(
     request: *mut *mut fabcoll_request,
 ) -> fabcoll_status {
     // SAFETY: the caller's promises.
-    unsafe { submit(call, comm, mode, request, |_, _| Ok(())) }
+    unsafe { submit(call, None, comm, mode, request, |_, _| Ok(())) }
 }
 
-/// Makes the call, unless `check` refuses it. That is also given the number of ranks.
-#[inline(always)]
-pub(crate) unsafe fn submit(
-    call: *const fabcoll_call,
+/// The ranks at the other ends of a sendrecv, for which a `fabcoll_call` has no room.
+#[derive(Clone, Copy)]
+pub(crate) struct Peers {
+    pub destination: c_int,
+    pub source: c_int,
+}
+
+/// `fabcoll_submit` for a sendrecv.
+pub(crate) unsafe fn submit_message(
+    (call, peers): &(fabcoll_call, Peers),
     comm: *mut fabcoll_comm,
     mode: fabcoll_mode,
     request: *mut *mut fabcoll_request,
-    check: impl FnOnce(&Call, usize) -> Result<(), String>,
+) -> fabcoll_status {
+    // SAFETY: the caller's promises.
+    unsafe { submit(call, Some(*peers), comm, mode, request, |_, _| Ok(())) }
+}
+
+/// Makes the call, unless `check` refuses it.
+#[inline(always)]
+pub(crate) unsafe fn submit(
+    call: *const fabcoll_call,
+    peers: Option<Peers>,
+    comm: *mut fabcoll_comm,
+    mode: fabcoll_mode,
+    request: *mut *mut fabcoll_request,
+    check: impl FnOnce(&Call, &Communicator) -> Result<(), String>,
 ) -> fabcoll_status {
     // SAFETY: the caller's pointers are null or valid, and its buffers are held as the header asks.
     guard(|| unsafe {
@@ -86,8 +108,8 @@ pub(crate) unsafe fn submit(
         let reject = |message| raw::reject(comm, message);
         let arguments = call.as_ref().ok_or_else(|| reject(is_null("call")))?;
         let mut reduction = None;
-        let call = arguments.translate(comm.rank(), comm.size(), &mut reduction).map_err(reject)?;
-        check(&call, comm.size()).map_err(reject)?;
+        let call = arguments.translate(peers, comm, &mut reduction).map_err(reject)?;
+        check(&call, comm).map_err(reject)?;
         match (mode, request) {
             (FABCOLL_BLOCKING, _) => raw::run(comm, &call)?,
             (FABCOLL_NONBLOCKING | FABCOLL_PERSISTENT, Some(request)) => {
@@ -124,21 +146,27 @@ impl fabcoll_call {
     #[inline(always)]
     unsafe fn translate<'a>(
         &self,
-        rank: usize,
-        ranks: usize,
+        peers: Option<Peers>,
+        comm: &Communicator,
         reduction: &'a mut Option<Reduction>,
     ) -> Result<Call<'a>, String> {
         let collective = *(Collective::ALL.get(self.collective as usize))
+            .filter(|collective| **collective != Sendrecv || peers.is_some())
             .ok_or_else(|| format!("{} is not a fabcoll_collective", self.collective))?;
         let root = usize::try_from(if collective.has_root() { self.root } else { 0 })
-            .map_err(|_| format!("root {} is negative: ranks go from 0 to {}", self.root, ranks - 1))?;
+            .map_err(|_| format!("root {} is negative: ranks go from 0 to {}", self.root, comm.size() - 1))?;
         let element = match collective {
             Barrier => 1,
             _ if collective.reduces() => self.bind_operator(reduction)?,
             _ => self.element_type()?.size(),
         };
-        // SAFETY: the caller's lists have an entry per rank.
-        let (input, output) = unsafe { self.buffers(collective, rank, ranks) }?;
+        let (input, output) = match peers {
+            Some(peers) => (Some(self.send.message(peers.destination)?), self.recv.message(peers.source)?),
+            // SAFETY: the caller's lists have an entry per rank or neighbour.
+            None if collective.follows_graph() => unsafe { self.buffers_for_neighbors(collective, comm) }?,
+            // SAFETY: as above.
+            None => unsafe { self.buffers(collective, comm.rank(), comm.size()) }?,
+        };
         Ok(Call { collective, root, element, reduction: reduction.as_ref(), input, output })
     }
 
@@ -205,6 +233,28 @@ impl fabcoll_call {
             _ => (Some(send()?), recv()?),
         })
     }
+
+    #[inline]
+    unsafe fn buffers_for_neighbors<'a>(
+        &self,
+        collective: Collective,
+        comm: &Communicator,
+    ) -> Result<(Option<Buffer<'a>>, Buffer<'a>), String> {
+        if self.send.is_in_place() || self.recv.is_in_place() {
+            return Err(format!("{collective} has no form with FABCOLL_IN_PLACE; give it two buffers"));
+        }
+        // The engine refuses a communicator without neighbours.
+        let (sent, received) =
+            comm.neighbors().map_or((0, 0), |all| (all.destinations().len(), all.sources().len()));
+        // SAFETY: the caller's lists have an entry per neighbour.
+        unsafe {
+            let send = self.send.read(collective == NeighborAlltoallv, sent)?;
+            Ok((
+                Some(send),
+                self.recv.read(matches!(collective, NeighborAllgatherv | NeighborAlltoallv), received)?,
+            ))
+        }
+    }
 }
 
 impl fabcoll_buffer {
@@ -222,15 +272,31 @@ impl fabcoll_buffer {
         self.data.addr() == 1
     }
 
+    /// As one half of a sendrecv.
     #[inline]
-    unsafe fn read<'a>(self, ragged: bool, ranks: usize) -> Result<Buffer<'a>, String> {
+    fn message<'a>(self, peer: c_int) -> Result<Buffer<'a>, String> {
+        if peer == FABCOLL_NO_RANK {
+            return Ok(Buffer::NONE);
+        }
+        let peer = usize::try_from(peer).map_err(|_| {
+            format!("rank {peer} is negative: give a rank from 0, or FABCOLL_NO_RANK for no message")
+        })?;
+        if self.is_in_place() {
+            return Err("a message cannot be FABCOLL_IN_PLACE; give it a buffer".into());
+        }
+        let counts = Counts::Message { count: self.count, peer };
+        Ok(Buffer { start: self.data.cast(), length: None, counts, layout: None })
+    }
+
+    #[inline]
+    unsafe fn read<'a>(self, ragged: bool, blocks: usize) -> Result<Buffer<'a>, String> {
         if self.is_in_place() {
             let rule = "it stands for the send buffer (only the root's, if there is a root), or the root's \
                         receive buffer in a scatter";
             return Err(format!("FABCOLL_IN_PLACE is not allowed here: {rule}"));
         }
-        // SAFETY: the caller's lists are null or have an entry per rank.
-        let list = |start: *const usize| unsafe { array(start, ranks, "counts") };
+        // SAFETY: the caller's lists are null or have an entry per block.
+        let list = |start: *const usize| unsafe { array(start, blocks, "counts") };
         let counts = match ragged {
             true => {
                 let displacements = (!self.displacements.is_null()).then(|| list(self.displacements));

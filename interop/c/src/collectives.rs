@@ -1,25 +1,28 @@
-//! Each collective's arguments, written once for its three forms.
+//! The arguments of each collective and message, written once for its three forms.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::{null, null_mut};
 
 use fabcoll::Collective::*;
 
-use crate::call::{FABCOLL_BLOCKING, FABCOLL_NONBLOCKING, FABCOLL_PERSISTENT, fabcoll_submit};
-use crate::call::{fabcoll_buffer as Buffer, fabcoll_call as Call};
+use crate::call::{
+    FABCOLL_BLOCKING, FABCOLL_NONBLOCKING, FABCOLL_PERSISTENT, fabcoll_submit, submit_message,
+};
+use crate::call::{Peers, fabcoll_buffer as Buffer, fabcoll_call as Call};
 use crate::communicator::fabcoll_comm;
 use crate::request::fabcoll_request;
 use crate::status::fabcoll_status;
+use crate::topology::FABCOLL_NO_RANK;
 use crate::types::{fabcoll_op, fabcoll_type};
 
 macro_rules! collectives {
-    ($($(#[$doc:meta])* $blocking:ident, $nonblocking:ident, $persistent:ident
+    ($submit:ident: $($(#[$doc:meta])* $blocking:ident, $nonblocking:ident, $persistent:ident
         ($($argument:ident: $type:ty),*) => $call:expr;)*) => {$(
         $(#[$doc])*
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $blocking($($argument: $type,)* comm: *mut fabcoll_comm) -> fabcoll_status {
             // SAFETY: the caller keeps the header's rules.
-            unsafe { fabcoll_submit(&$call, comm, FABCOLL_BLOCKING, null_mut()) }
+            unsafe { $submit(&$call, comm, FABCOLL_BLOCKING, null_mut()) }
         }
 
         #[unsafe(no_mangle)]
@@ -27,7 +30,7 @@ macro_rules! collectives {
             $($argument: $type,)* comm: *mut fabcoll_comm, request: *mut *mut fabcoll_request,
         ) -> fabcoll_status {
             // SAFETY: the caller keeps the header's rules.
-            unsafe { fabcoll_submit(&$call, comm, FABCOLL_NONBLOCKING, request) }
+            unsafe { $submit(&$call, comm, FABCOLL_NONBLOCKING, request) }
         }
 
         #[unsafe(no_mangle)]
@@ -35,7 +38,7 @@ macro_rules! collectives {
             $($argument: $type,)* comm: *mut fabcoll_comm, request: *mut *mut fabcoll_request,
         ) -> fabcoll_status {
             // SAFETY: the caller keeps the header's rules.
-            unsafe { fabcoll_submit(&$call, comm, FABCOLL_PERSISTENT, request) }
+            unsafe { $submit(&$call, comm, FABCOLL_PERSISTENT, request) }
         }
     )*};
 }
@@ -52,7 +55,7 @@ fn even(
     Call::new(which, datatype, Buffer::equal(send, count), Buffer::equal(recv, count))
 }
 
-collectives! {
+collectives! { fabcoll_submit:
     /// No rank leaves before all have entered.
     fabcoll_barrier, fabcoll_ibarrier, fabcoll_barrier_init() => even(Barrier, null(), null_mut(), 0, 0);
 
@@ -143,4 +146,66 @@ collectives! {
     fabcoll_exscan, fabcoll_iexscan, fabcoll_exscan_init
     (send: *const c_void, recv: *mut c_void, count: usize, datatype: fabcoll_type, op: fabcoll_op)
         => even(Exscan, send, recv, count, datatype).op(op);
+
+    /// Sends `count` elements to each of this rank's destinations, and gets a block of as many from each source.
+    /// In all neighbour collectives, the blocks of `FABCOLL_NO_RANK` keep their place and are left alone.
+    fabcoll_neighbor_allgather, fabcoll_ineighbor_allgather, fabcoll_neighbor_allgather_init
+    (send: *const c_void, recv: *mut c_void, count: usize, datatype: fabcoll_type)
+        => even(NeighborAllgather, send, recv, count, datatype);
+
+    /// A neighbor_allgather of blocks of any lengths. The lists have an entry for each source.
+    fabcoll_neighbor_allgatherv, fabcoll_ineighbor_allgatherv, fabcoll_neighbor_allgatherv_init
+    (send: *const c_void, send_count: usize,
+        recv: *mut c_void, counts: *const usize, displacements: *const usize, datatype: fabcoll_type)
+        => Call::new(NeighborAllgatherv, datatype,
+            Buffer::equal(send, send_count), Buffer::ragged(recv, counts, displacements));
+
+    /// A halo exchange: sends each destination its own block of `count` elements, and gets one from each source.
+    fabcoll_neighbor_alltoall, fabcoll_ineighbor_alltoall, fabcoll_neighbor_alltoall_init
+    (send: *const c_void, recv: *mut c_void, count: usize, datatype: fabcoll_type)
+        => even(NeighborAlltoall, send, recv, count, datatype);
+
+    /// A neighbor_alltoall of blocks of any lengths. The lists have an entry for each destination or source.
+    fabcoll_neighbor_alltoallv, fabcoll_ineighbor_alltoallv, fabcoll_neighbor_alltoallv_init
+    (send: *const c_void, send_counts: *const usize, send_displacements: *const usize,
+        recv: *mut c_void, recv_counts: *const usize, recv_displacements: *const usize,
+        datatype: fabcoll_type)
+        => Call::new(NeighborAlltoallv, datatype,
+            Buffer::ragged(send, send_counts, send_displacements),
+            Buffer::ragged(recv, recv_counts, recv_displacements));
+}
+
+/// A sendrecv, of whose halves each is a buffer and its peer.
+#[inline]
+fn message(
+    (send, destination): (Buffer, c_int),
+    (recv, source): (Buffer, c_int),
+    datatype: fabcoll_type,
+) -> (Call, Peers) {
+    (Call::new(Sendrecv, datatype, send, recv), Peers { destination, source })
+}
+
+#[inline]
+fn nothing() -> (Buffer, c_int) {
+    (Buffer::equal(null(), 0), FABCOLL_NO_RANK)
+}
+
+collectives! { submit_message:
+    /// Sends `count` elements to `destination`, whose recv must have as many bytes. Messages between two ranks
+    /// arrive in the order in which they were started. A send may not end until its recv has started.
+    fabcoll_send, fabcoll_isend, fabcoll_send_init
+    (send: *const c_void, count: usize, datatype: fabcoll_type, destination: c_int)
+        => message((Buffer::equal(send, count), destination), nothing(), datatype);
+
+    /// Receives the next message of `source`, which has exactly `count` elements.
+    fabcoll_recv, fabcoll_irecv, fabcoll_recv_init
+    (recv: *mut c_void, count: usize, datatype: fabcoll_type, source: c_int)
+        => message(nothing(), (Buffer::equal(recv, count), source), datatype);
+
+    /// A send and a recv at once. A rank can send to itself only here, where it is also the source.
+    fabcoll_sendrecv, fabcoll_isendrecv, fabcoll_sendrecv_init
+    (send: *const c_void, send_count: usize, destination: c_int,
+        recv: *mut c_void, recv_count: usize, source: c_int, datatype: fabcoll_type)
+        => message((Buffer::equal(send, send_count), destination),
+            (Buffer::equal(recv, recv_count), source), datatype);
 }

@@ -8,7 +8,7 @@ use fabcoll::{Communicator, raw};
 use crate::status::{Failure, Result, array, fabcoll_status, guard, is_null, place};
 
 /// An ordered group of ranks.
-pub struct fabcoll_comm(Communicator);
+pub struct fabcoll_comm(pub(crate) Communicator);
 
 #[inline]
 pub(crate) unsafe fn communicator<'a>(comm: *const fabcoll_comm) -> Result<&'a Communicator> {
@@ -36,7 +36,7 @@ pub(crate) unsafe fn create(
 }
 
 /// The same for a collective call on `parent`, whose other ranks must not be left waiting.
-unsafe fn derive(
+pub(crate) unsafe fn derive(
     parent: *mut fabcoll_comm,
     out: *mut *mut fabcoll_comm,
     make: impl FnOnce(&Communicator) -> fabcoll::Result<Option<Communicator>>,
@@ -48,6 +48,19 @@ unsafe fn derive(
             false => create(out, || Ok(make(communicator(parent)?)?)),
         }
     }
+}
+
+/// The caller's list for a collective call on `comm`, which is null or valid for `length` entries.
+pub(crate) unsafe fn unsigned(
+    comm: &Communicator,
+    start: *const c_int,
+    length: usize,
+    name: &str,
+) -> fabcoll::Result<Vec<usize>> {
+    // SAFETY: the caller's promise.
+    let list = unsafe { array(start, length, name) }.map_err(|message| raw::reject(comm, message))?;
+    let negative = |entry| raw::reject(comm, format!("{entry} in `{name}` is negative"));
+    list.iter().map(|&entry| usize::try_from(entry).map_err(|_| negative(entry))).collect()
 }
 
 /// Takes a communicator back from the caller, whose handle becomes NULL.
@@ -114,15 +127,7 @@ pub unsafe extern "C" fn fabcoll_comm_from_ranks(
     part: *mut *mut fabcoll_comm,
 ) -> fabcoll_status {
     // SAFETY: the caller's pointers are null or valid.
-    unsafe {
-        derive(comm, part, |comm| {
-            let ranks = array(ranks, count, "ranks").map_err(|message| raw::reject(comm, message))?;
-            let unsigned = |&rank| {
-                usize::try_from(rank).map_err(|_| raw::reject(comm, format!("rank {rank} is negative")))
-            };
-            comm.from_ranks(&ranks.iter().map(unsigned).collect::<fabcoll::Result<Vec<_>>>()?)
-        })
-    }
+    unsafe { derive(comm, part, |comm| comm.from_ranks(&unsigned(comm, ranks, count, "ranks")?)) }
 }
 
 /// Frees a communicator made from another, and sets it to NULL. Not collective.

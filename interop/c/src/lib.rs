@@ -14,4 +14,5 @@ mod operators;
 mod request;
 mod start;
 mod status;
+mod topology;
 mod types;
