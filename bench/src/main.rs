@@ -13,7 +13,6 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
 use fabcoll::{Config, Op, tools};
 
 use cli::{Cli, Command, Options, Ranks};
@@ -25,7 +24,7 @@ use job::Job;
 const IS_RANK: &str = "_FABCOLL_BENCH_IS_RANK";
 
 fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    run(fabcoll_manual::parse()).unwrap_or_else(|error| {
         // One write, so that the messages of several ranks do not mix.
         let _ = io::stderr().write_all(format!("fabcoll-bench: {error:#}\n").as_bytes());
         ExitCode::FAILURE

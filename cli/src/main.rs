@@ -23,7 +23,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = match fabcoll_manual::parse() {
         Command::Run(run) => run.execute(),
         Command::Info(info) => info.execute(),
         Command::Explain(explain) => explain.execute(),
