@@ -1,7 +1,11 @@
 //! The ranks of a run, and the untimed exchanges that keep them in step.
 
-use anyhow::Result;
+use std::cell::OnceCell;
+
+use anyhow::{Context, Result};
 use fabcoll::{Collective, Communicator, Config, Op, raw};
+use fabcoll_algorithms::Grid;
+use fabcoll_host_mpi::{Axis, Comm};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -11,11 +15,27 @@ pub struct Job {
     pub world: Communicator,
     pub config: Config,
     mpi: Option<HostMpi>,
+    torus: OnceCell<Torus>,
+}
+
+/// The ranks on a grid that is periodic in every dimension.
+pub struct Torus {
+    pub ours: Communicator,
+    pub dims: Vec<usize>,
+    /// The MPI's Cartesian communicator, if there is an MPI.
+    pub theirs: Option<Comm>,
+}
+
+impl Torus {
+    /// The rank below and the one above in each dimension.
+    pub fn neighbors(&self) -> Vec<usize> {
+        self.ours.neighbors().iter().flat_map(|all| all.sources()).flatten().copied().collect()
+    }
 }
 
 impl Job {
     pub fn start(config: Config) -> Result<Self> {
-        Ok(Self { world: fabcoll::init_with(config.clone())?, config, mpi: None })
+        Ok(Self { world: fabcoll::init_with(config.clone())?, config, mpi: None, torus: OnceCell::new() })
     }
 
     /// Starts fabcoll in the processes of a running MPI.
@@ -25,10 +45,13 @@ impl Job {
             mpi.allgather_bytes(all, own, gathered).map_err(|error| error.to_string())
         };
         let world = fabcoll::init_with_allgather(config.clone(), mpi.rank(all)?, mpi.size(all)?, exchange)?;
-        Ok(Self { world, config, mpi: Some(host) })
+        Ok(Self { world, config, mpi: Some(host), torus: OnceCell::new() })
     }
 
     pub fn finish(self) -> Result<()> {
+        if let Some(Torus { theirs: Some(comm), .. }) = self.torus.into_inner() {
+            self.mpi.iter().try_for_each(|host| host.mpi.free_comm(comm))?;
+        }
         self.world.close()?;
         self.mpi.map_or(Ok(()), HostMpi::finish)
     }
@@ -45,6 +68,23 @@ impl Job {
         self.mpi.as_ref()
     }
 
+    /// Only the first call lays the ranks out, and all ranks make it. Lengths of 0 are chosen.
+    pub fn lay_out_torus(&self, dims: &[usize]) -> Result<&Torus> {
+        if let Some(torus) = self.torus() {
+            return Ok(torus);
+        }
+        let periodic = vec![true; dims.len()];
+        let dims = Grid::of_ranks(self.size(), dims, &periodic).context("bad --grid")?.dims().to_vec();
+        let axes = Vec::from_iter(dims.iter().map(|&size| Axis { size, is_periodic: true }));
+        let theirs = self.mpi().map(|host| host.mpi.cart_create(host.mpi.world(), &axes)).transpose()?;
+        let ours = self.world.with_grid(&dims, &periodic)?;
+        Ok(self.torus.get_or_init(|| Torus { ours, dims, theirs }))
+    }
+
+    pub fn torus(&self) -> Option<&Torus> {
+        self.torus.get()
+    }
+
     pub fn ranks_per_node(&self) -> Vec<usize> {
         let layout = raw::layout(&self.world);
         let mut counts = vec![0; layout.nodes()];
@@ -52,9 +92,13 @@ impl Job {
         counts
     }
 
-    /// Whether ranks outnumber the cores.
+    /// On the machine that has the most.
+    pub fn ranks_per_core(&self) -> f64 {
+        raw::selector(&self.world).model.ranks_per_core
+    }
+
     pub fn is_crowded(&self) -> bool {
-        raw::selector(&self.world).model.ranks_per_core > 1.0
+        self.ranks_per_core() > 1.0
     }
 
     #[inline]
@@ -87,11 +131,30 @@ impl Job {
         Ok(largest)
     }
 
+    /// Whether it holds on any rank.
+    pub fn any(&self, holds: bool) -> Result<bool> {
+        Ok(self.max(&[f64::from(holds)])?[0] > 0.0)
+    }
+
     pub fn allgather<T: Serialize + DeserializeOwned>(&self, own: &T) -> Result<Vec<T>> {
-        let mut block = serde_json::to_vec(own)?;
-        block.resize(self.max(&[block.len() as f64])?[0] as usize, b' ');
+        let block = self.padded(own)?;
         let mut all = vec![0; block.len() * self.size()];
         self.world.allgather(&block, &mut all)?;
         all.chunks(block.len()).map(|block| Ok(serde_json::from_slice(block)?)).collect()
+    }
+
+    /// Every rank's value on rank 0, and none on the others.
+    pub fn gather<T: Serialize + DeserializeOwned>(&self, own: &T) -> Result<Vec<T>> {
+        let block = self.padded(own)?;
+        let mut all = vec![0; if self.rank() == 0 { block.len() * self.size() } else { 0 }];
+        self.world.gather(&block, &mut all, 0)?;
+        all.chunks(block.len()).map(|block| Ok(serde_json::from_slice(block)?)).collect()
+    }
+
+    /// As JSON of the same length on every rank.
+    fn padded(&self, own: &impl Serialize) -> Result<Vec<u8>> {
+        let mut block = serde_json::to_vec(own)?;
+        block.resize(self.max(&[block.len() as f64])?[0] as usize, b' ');
+        Ok(block)
     }
 }

@@ -8,12 +8,13 @@ mod method;
 mod report;
 mod results;
 mod sides;
+mod statistics;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use fabcoll::{Config, Op, tools};
+use fabcoll::{Config, tools};
 
 use cli::{Cli, Command, Options, Ranks};
 use commands::{measure, memory, overlap, session, sweep, tune};
@@ -41,10 +42,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
                 !options.ranks.are_given(),
                 "compare needs the MPI's own launcher; use that in place of -n and --nodes"
             );
-            ensure!(
-                peer.preload.is_none() || options.op() != Op::ExactSum,
-                "MPI has no exact sum, so --preload cannot time one"
-            );
+            sides::check_mpi_can(options, peer)?;
             let config = config(options)?;
             let job = Job::start_beside(HostMpi::start(peer)?, config)?;
             finish(job, |job| measure::run(job, "compare", options))
@@ -77,8 +75,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
     }
 }
 
-/// The environment's settings, with `--algorithm` on top.
+/// The environment's settings, with `--algorithm` on top. It refuses options that do not go together.
 fn config(options: &Options) -> Result<Config> {
+    options.check()?;
     let mut config = Config::from_env()?;
     match options.algorithm.as_deref() {
         None => {}

@@ -9,6 +9,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::statistics::{Interval, Ratio, median};
+
 /// Raised only for a change that an older reader would misread; new fields are ignored.
 const VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 64 << 20;
@@ -37,6 +39,9 @@ pub struct Machine {
     pub processor: String,
     pub provider: Option<String>,
     pub barrier: String,
+    /// What was wrong with the ranks' places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// One collective at one size.
@@ -47,6 +52,9 @@ pub struct Point {
     pub algorithm: String,
     #[serde(flatten)]
     pub timing: Timing,
+    /// Whether something else took a rank's core.
+    #[serde(default)]
+    pub disturbed: bool,
     /// What was timed in turn with fabcoll, or computed for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub baselines: Vec<Baseline>,
@@ -59,8 +67,16 @@ pub struct Point {
 pub struct Baseline {
     pub kind: Kind,
     pub name: String,
+    /// Which of the MPI's functions made a halo exchange. The name ends in it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub way: Option<String>,
     #[serde(flatten)]
     pub timing: Timing,
+    /// Of its time divided by fabcoll's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval: Option<Interval>,
+    #[serde(default)]
+    pub noisy: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,9 +104,10 @@ pub struct Timing {
 
 impl Timing {
     pub fn of(microseconds: &[f64]) -> Self {
-        let sorted = sorted(microseconds.iter().copied());
+        let mut sorted = microseconds.to_vec();
+        sorted.sort_by(f64::total_cmp);
         let nearest_rank = (sorted.len() * 99).div_ceil(100);
-        Self { samples: sorted.len(), median_us: middle(&sorted), p99_us: sorted[nearest_rank - 1] }
+        Self { samples: sorted.len(), p99_us: sorted[nearest_rank - 1], median_us: median(sorted) }
     }
 
     pub fn computed(microseconds: f64) -> Self {
@@ -98,19 +115,12 @@ impl Timing {
     }
 }
 
-/// The median of at least one value.
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    middle(&sorted(values))
-}
-
-fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    values
-}
-
-fn middle(sorted: &[f64]) -> f64 {
-    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+impl Point {
+    /// The baseline's time divided by fabcoll's.
+    pub fn speedup(&self, baseline: &Baseline) -> Ratio {
+        let value = baseline.timing.median_us / self.timing.median_us;
+        Ratio { value, interval: baseline.interval, is_noisy: baseline.noisy }
+    }
 }
 
 impl Setting {
@@ -130,7 +140,7 @@ impl Setting {
 
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { fabcoll, processor, provider, barrier } = self;
+        let Self { fabcoll, processor, provider, barrier, .. } = self;
         let provider = provider.as_deref().unwrap_or("none");
         write!(f, "fabcoll {fabcoll} on {processor}; provider: {provider}; barrier: {barrier}")
     }
@@ -169,6 +179,13 @@ impl Results {
             ensure!(
                 timings.all(|timing| (1e-6..1e15).contains(&timing.median_us)),
                 "{} of {} bytes has a median_us outside 1e-6 to 1e15",
+                point.collective,
+                point.bytes
+            );
+            let mut intervals = point.baselines.iter().filter_map(|baseline| baseline.interval);
+            ensure!(
+                intervals.all(|Interval(low, high)| 1e-30 < low && low <= high && high < 1e30),
+                "{} of {} bytes has an interval whose ends are not positive and in order",
                 point.collective,
                 point.bytes
             );

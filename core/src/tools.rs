@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-pub use crate::config::profile::{read as read_profile, write as write_profile};
+pub use crate::config::profile::{Origin, Profile, read as read_profile, write as write_profile};
 pub use crate::config::units::{parse_duration, parse_size};
 pub use crate::observe::units::{Bytes, Seconds};
 use crate::{Config, Result};

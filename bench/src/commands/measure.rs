@@ -1,14 +1,12 @@
 //! The default command and `compare`: a call, beside whatever it can be held against.
 
 use anyhow::Result;
-use fabcoll::Op;
 
 use super::session::{self, Trial};
 use crate::cli::Options;
 use crate::job::Job;
 use crate::results::Kind;
-use crate::sides::bare;
-use crate::sides::ours::Ours;
+use crate::sides::{bare, in_mpi};
 
 pub fn run(job: &Job, command: &str, options: &Options) -> Result<()> {
     let link = bare::Link::open(job)?;
@@ -16,18 +14,21 @@ pub fn run(job: &Job, command: &str, options: &Options) -> Result<()> {
         let shape = trial.shape;
         let (mut baselines, mut layer) = (Vec::new(), None);
         if let Some(mpi) = job.mpi() {
-            baselines.push((Kind::Mpi, mpi.contender(shape)?));
-            layer = mpi.layer(shape)?;
+            let grid =
+                job.torus().and_then(|torus| torus.theirs).filter(|_| shape.case.collective.follows_graph());
+            baselines
+                .extend(mpi.contenders(shape, options.op, grid)?.into_iter().map(|way| (Kind::Mpi, way)));
+            layer = mpi.layer(shape, options.op, grid)?;
         }
-        let plain = Ours::new(&job.world, shape, Op::Sum)?;
-        if options.op() == Op::ExactSum && shape.case.collective.reduces() {
-            baselines.push((Kind::Reference, plain.blocking("plain sum")));
+        let plain = trial.ours.with(in_mpi(options.op))?;
+        if options.op != plain.op && shape.case.collective.reduces() {
+            baselines.push((Kind::Reference, plain.contender("plain sum")));
         }
         if let Some(link) = &link {
             // SAFETY: the trial calls contenders on its own buffers, and drops them before it returns.
-            let ways = unsafe { bare::contenders(link, shape, &plain.reduction, &trial.buffers) }?;
+            let ways = unsafe { bare::contenders(link, shape, &plain, &trial.buffers) }?;
             baselines.extend(trial.fastest(ways)?.map(|way| (Kind::Reference, way)));
         }
-        trial.run(layer.unwrap_or_else(|| trial.ours.blocking("fabcoll")), baselines)
+        trial.run(layer.unwrap_or_else(|| trial.ours.contender("fabcoll")), baselines)
     })
 }

@@ -21,8 +21,8 @@ impl Gauge {
 
     pub fn take(&self, trial: &mut Trial) -> Result<Point> {
         fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak of resident memory")?;
-        let mut point = trial.run(trial.ours.blocking("fabcoll"), Vec::new())?;
-        let buffers = ((trial.shape.input.len + trial.shape.output.len) * size_of::<f32>()) as f64 / MIB;
+        let mut point = trial.run(trial.ours.contender("fabcoll"), Vec::new())?;
+        let buffers = (trial.buffers.input.len() + trial.buffers.output.len()) as f64 / MIB;
         let growth = status_mib("VmHWM:")? - self.before_start - buffers;
         point.figures.insert("peak beyond buffers MiB".into(), trial.job.max(&[growth])?[0]);
         Ok(point)

@@ -11,6 +11,24 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use fabcoll::raw;
+
+use crate::job::Job;
+use crate::method::warn_of_placement;
+use crate::results::Machine;
+
+/// Describes where the job runs, and warns of what will spoil its times. All ranks call it.
+fn machine(job: &Job, barrier: &str) -> Result<Machine> {
+    let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    Ok(Machine {
+        fabcoll: env!("CARGO_PKG_VERSION").into(),
+        processor: model.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).into(),
+        provider: raw::provider(&job.world).map(String::from),
+        barrier: barrier.into(),
+        warnings: warn_of_placement(job)?,
+    })
+}
 
 /// Reports a bad path before the measurement and not after it. An existing file keeps its contents.
 fn check_writable(path: &Path) -> Result<()> {

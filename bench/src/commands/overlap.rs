@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::session::Trial;
-use crate::method::{Buffers, Contender, Values};
+use crate::method::{Buffers, Contender};
 use crate::results::{Kind, Point};
 
 const CALIBRATION_STEPS: u64 = 1 << 20;
@@ -19,7 +19,7 @@ pub fn take(trial: &mut Trial) -> Result<Point> {
             compute(steps);
             Ok(())
         };
-        Contender { values: Values::Unchecked, ..Contender::new("computation alone", call) }
+        Contender::new("computation alone", None, call)
     };
     // Timed on all ranks at once, because they may share cores.
     let guess = (call_us / step_us()) as u64;
@@ -27,7 +27,7 @@ pub fn take(trial: &mut Trial) -> Result<Point> {
     let steps = (guess as f64 * call_us / guess_us) as u64;
 
     let apart = vec![(Kind::Part, ours.blocking("call alone")), (Kind::Part, computation(steps))];
-    let mut point = trial.run(ours.non_blocking("fabcoll", move || compute(steps)), apart)?;
+    let mut point = trial.run(ours.around("fabcoll", move || compute(steps)), apart)?;
     let [call, computation] = [0, 1].map(|index| point.baselines[index].timing.median_us);
     let hidden = (call + computation - point.timing.median_us) / call;
     point.baselines.retain(|baseline| baseline.kind == Kind::Part);

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use fabcoll::raw::{self, Selector};
+use fabcoll::tools::Profile;
 use fabcoll_algorithms::Model;
 
 use super::session::Trial;
@@ -17,8 +18,12 @@ pub struct Selectors {
 impl Selectors {
     pub fn new(job: &Job, sweep: &Forcing) -> Result<Self> {
         let default = raw::selector(&job.world);
-        let own =
-            sweep.profile.as_ref().filter(|_| job.rank() == 0).map(|path| fabcoll::tools::read_profile(path));
+        let provider = raw::provider(&job.world);
+        let own = sweep.profile.as_ref().filter(|_| job.rank() == 0).map(|path| {
+            let profile = Profile::read(path)?;
+            profile.warn_if_foreign(path, provider);
+            anyhow::Ok(profile.model)
+        });
         let model: Option<Model> = job.allgather(&own.transpose()?)?.swap_remove(0);
         let ranks_per_core = default.model.ranks_per_core;
         let tuned =

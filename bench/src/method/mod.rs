@@ -6,10 +6,18 @@
 mod barrier;
 mod buffers;
 mod case;
+mod conditions;
+mod number;
+mod pace;
 mod pattern;
 mod sampler;
+mod samples;
 
 pub use barrier::Barrier;
 pub use buffers::{Buffer, Buffers};
-pub use case::{Blocks, Case, Shape};
-pub use sampler::{Contender, Effort, Sampler, Values};
+pub use case::{Blocks, Case, Mode, Shape, Shift};
+pub use conditions::warn_of_placement;
+pub use number::TYPES;
+pub use pattern::OPERATORS;
+pub use sampler::{Contender, Effort, Sampler};
+pub use samples::Samples;

@@ -4,26 +4,26 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use bytemuck::{cast_slice, cast_slice_mut};
+use fabcoll::Op;
 
 use super::case::POISON;
-use super::pattern::Pattern;
-use super::{Barrier, Buffers, Shape};
+use super::conditions::{CoreWait, clock_tick};
+use super::pace::{Pace, Turn};
+use super::{Barrier, Buffers, Samples, Shape};
 use crate::job::Job;
-use crate::results::Timing;
 
-/// A drift in the machine's speed hits all contenders alike only if they take many short turns.
-const TURNS: f64 = 10.0;
-const LONGEST_TURN: usize = 100;
-const MOST_SAMPLES: usize = 20_000;
-/// A turn opens with an untimed call, so that no contender inherits another's cache. Calls that
-/// take longer than this many seconds overrun the caches anyway.
-const LEAD_IN_BELOW: f64 = 0.02;
+/// A rank that waits for its core for more than this share of the time has a competitor.
+const DISTURBED_BEYOND: f64 = 0.05;
 
 /// One way to make the call.
 pub struct Contender<'a> {
     pub name: String,
-    pub values: Values,
+    /// Which of its library's functions it calls, where the library offers a choice.
+    pub way: Option<String>,
+    /// The operator that its result is held to. `None` if it is no collective and has no result.
+    pub op: Option<Op>,
+    /// Whether two blocks from one neighbour may have each other's places. MPI long left their order open.
+    pub may_cross: bool,
     /// Runs untimed before each turn.
     pub enter: Box<Hook<'a>>,
     pub call: Box<Call<'a>>,
@@ -34,22 +34,13 @@ pub struct Contender<'a> {
 type Call<'a> = dyn FnMut(&mut Buffers) -> Result<()> + 'a;
 pub type Hook<'a> = dyn FnMut() -> Result<()> + 'a;
 
-/// What a contender is given, and held to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Values {
-    /// Integers, whose sums have the same bits in any order.
-    Integers,
-    /// Values that only an exact sum gets right.
-    Rounding,
-    /// It is no collective and has no result.
-    Unchecked,
-}
-
 impl<'a> Contender<'a> {
-    pub fn new(name: &str, call: impl FnMut(&mut Buffers) -> Result<()> + 'a) -> Self {
+    pub fn new(name: &str, op: Option<Op>, call: impl FnMut(&mut Buffers) -> Result<()> + 'a) -> Self {
         Self {
             name: name.to_string(),
-            values: Values::Integers,
+            way: None,
+            op,
+            may_cross: false,
             enter: Box::new(|| Ok(())),
             call: Box::new(call),
             progress: None,
@@ -61,6 +52,8 @@ impl<'a> Contender<'a> {
 pub struct Effort {
     /// The wall time to spend on each contender.
     pub time: Duration,
+    /// What that may grow to while the samples leave the outcome open.
+    pub most_time: Duration,
     /// Taken even if that exceeds `time`.
     pub least_samples: usize,
     /// Otherwise only the first and the last call are checked.
@@ -69,11 +62,21 @@ pub struct Effort {
     pub read_result: bool,
 }
 
+impl Effort {
+    /// So much time and no more.
+    pub fn of(time: Duration) -> Self {
+        Self { time, most_time: time, least_samples: 1, check_all: false, read_result: false }
+    }
+}
+
 pub struct Sampler<'a> {
     job: &'a Job,
     pub barrier: Barrier<'a>,
     pub effort: Effort,
     calls: u32,
+    tick: f64,
+    /// Not where the job's own ranks or threads compete for cores.
+    has_cores_to_itself: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,16 +90,19 @@ enum Check {
 
 impl<'a> Sampler<'a> {
     pub fn new(job: &'a Job, effort: Effort) -> Result<Self> {
-        Ok(Self { job, barrier: Barrier::new(job)?, effort, calls: 0 })
+        let has_cores_to_itself = !job.is_crowded() && !job.config.progress_thread;
+        let tick = job.max(&[clock_tick()])?[0];
+        Ok(Self { job, barrier: Barrier::new(job)?, effort, calls: 0, tick, has_cores_to_itself })
     }
 
-    /// Every rank gets the same timings, one per contender.
+    /// Goes on beyond the effort's `time` until the samples suffice. Every rank gets the same ones.
     pub fn measure(
         &mut self,
         shape: &Shape,
         buffers: &mut Buffers,
         contenders: &mut [Contender],
-    ) -> Result<Vec<Timing>> {
+        suffice: impl Fn(&Samples) -> bool,
+    ) -> Result<Samples> {
         let mut first_calls = Vec::new();
         for contender in contenders.iter_mut() {
             (contender.enter)()?;
@@ -108,16 +114,29 @@ impl<'a> Sampler<'a> {
             self.effort,
             self.job.max(&first_calls)?.into_iter().fold(f64::INFINITY, f64::min) / 1e6,
         );
-        while let Some(turn) = pace.next_turn() {
-            let started = Instant::now();
-            for &index in &order {
-                self.take_turn(turn, shape, buffers, &mut contenders[index], &mut times[index])?;
+        let (mut round_ends, core_wait) = (Vec::new(), CoreWait::start());
+        loop {
+            while let Some(turn) = pace.next_turn() {
+                let started = Instant::now();
+                for &index in &order {
+                    self.take_turn(turn, shape, buffers, &mut contenders[index], &mut times[index])?;
+                }
+                order.reverse();
+                round_ends.push(times[0].len());
+                pace.record(
+                    turn,
+                    self.job.max(&[started.elapsed().as_secs_f64()])?[0] / contenders.len() as f64,
+                );
             }
-            order.reverse();
-            pace.record(turn, self.job.max(&[started.elapsed().as_secs_f64()])?[0] / contenders.len() as f64);
+            let is_disturbed = self.job.max(&[core_wait.share()])?[0] > DISTURBED_BEYOND;
+            let slowest = times.iter().map(|own| self.job.max(own)).collect::<Result<_>>()?;
+            let samples =
+                Samples::new(slowest, &round_ends, self.tick, is_disturbed && self.has_cores_to_itself);
+            // Logarithms may round differently from node to node.
+            if !pace.extend() || !self.job.any(!suffice(&samples))? {
+                return Ok(samples);
+            }
         }
-        // The first tenth is warm-up.
-        times.iter().map(|own| Ok(Timing::of(&self.job.max(&own[own.len() / 10..])?))).collect()
     }
 
     fn take_turn(
@@ -153,11 +172,12 @@ impl<'a> Sampler<'a> {
         check: Check,
     ) -> Result<f64> {
         self.calls = self.calls.wrapping_add(1);
-        let pattern = Pattern { stamp: self.calls, rounding: contender.values == Values::Rounding };
+        let mut pattern = shape.pattern(contender.op.unwrap_or(Op::Sum));
+        pattern.stamp = self.calls;
         if check == Check::Fully {
-            cast_slice_mut(&mut buffers.output).fill(POISON);
+            buffers.output.fill(POISON);
         }
-        shape.fill(pattern, cast_slice_mut(&mut buffers.input), cast_slice_mut(&mut buffers.output));
+        shape.fill(pattern, &mut buffers.input, &mut buffers.output);
 
         self.barrier.start()?;
         let started = Instant::now();
@@ -168,84 +188,18 @@ impl<'a> Sampler<'a> {
         let elapsed = started.elapsed();
         self.barrier.finish(contender.progress.as_deref_mut())?;
 
-        if check != Check::None && contender.values != Values::Unchecked {
+        if check != Check::None && contender.op.is_some() {
             let (name, case, rank) = (&contender.name, shape.case, self.job.rank());
-            shape.verify(pattern, cast_slice(&buffers.input), cast_slice(&buffers.output)).with_context(
-                || {
+            let Buffers { input, output } = buffers;
+            if !(contender.may_cross && shape.verify_crossed(pattern, input, output).is_ok()) {
+                shape.verify(pattern, input, output).with_context(|| {
                     format!(
                         "wrong result from {name} on rank {rank} in {} of {} values",
                         case.collective, case.count
                     )
-                },
-            )?;
+                })?;
+            }
         }
         Ok(elapsed.as_nanos().max(1) as f64 / 1e3)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Turn {
-    samples: usize,
-    has_lead_in: bool,
-    is_last: bool,
-}
-
-/// Sizes the turns to fill the time. It sees only what the ranks have agreed on, so all decide alike.
-struct Pace {
-    effort: Effort,
-    seconds_per_call: f64,
-    spent: f64,
-    samples: usize,
-    is_done: bool,
-}
-
-impl Pace {
-    fn new(effort: Effort, seconds_per_call: f64) -> Self {
-        Self { effort, seconds_per_call, spent: 0.0, samples: 0, is_done: false }
-    }
-
-    fn next_turn(&self) -> Option<Turn> {
-        let time = self.effort.time.as_secs_f64();
-        // The first estimate lacks the time to rewrite the buffer, so the first turn is a single call.
-        let longest = if self.samples == 0 { 1 } else { LONGEST_TURN };
-        let samples = ((time / TURNS / self.seconds_per_call) as usize).clamp(1, longest);
-        let taken = self.samples + samples;
-        let is_enough = self.spent + samples as f64 * self.seconds_per_call >= time || taken >= MOST_SAMPLES;
-        let is_last = is_enough && taken - taken / 10 >= self.effort.least_samples;
-        (!self.is_done).then_some(Turn {
-            samples,
-            has_lead_in: self.seconds_per_call < LEAD_IN_BELOW,
-            is_last,
-        })
-    }
-
-    fn record(&mut self, turn: Turn, seconds: f64) {
-        self.seconds_per_call = seconds / (turn.samples + usize::from(turn.has_lead_in)) as f64;
-        self.spent += seconds;
-        self.samples += turn.samples;
-        self.is_done = turn.is_last;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The samples taken, and the seconds spent, for calls of a given length in a budget of one second.
-    fn pace(seconds_per_call: f64) -> (usize, f64) {
-        let effort =
-            Effort { time: Duration::from_secs(1), least_samples: 5, check_all: false, read_result: false };
-        let mut pace = Pace::new(effort, seconds_per_call);
-        while let Some(turn) = pace.next_turn() {
-            pace.record(turn, (turn.samples + usize::from(turn.has_lead_in)) as f64 * seconds_per_call);
-        }
-        (pace.samples, pace.spent)
-    }
-
-    #[test]
-    fn the_time_bounds_the_samples_between_a_least_and_a_most() {
-        assert!((1.0..1.15).contains(&pace(1e-3).1));
-        assert_eq!(pace(2.0), (5, 10.0));
-        assert!((MOST_SAMPLES..MOST_SAMPLES + LONGEST_TURN).contains(&pace(1e-6).0));
     }
 }

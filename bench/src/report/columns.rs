@@ -2,6 +2,7 @@
 
 use super::merge::Row;
 use crate::results::Kind;
+use crate::statistics::{Interval, Ratio};
 
 pub const SPEEDUP: &str = "speed-up";
 
@@ -14,8 +15,8 @@ pub enum Value {
     Name(String),
     Size(usize),
     Number(f64),
-    /// A column of these has a geometric mean.
-    Ratio(f64),
+    /// A column of these has a geometric mean, of those that are not noisy.
+    Ratio(Ratio),
     /// What a command set out to measure, where that is no time.
     Figure(f64),
 }
@@ -25,8 +26,15 @@ impl Cell {
     pub fn aligned(&self, text: &dyn std::fmt::Display) -> String {
         match self.value {
             Value::Name(_) => format!("  {text:<24}"),
+            Value::Ratio(_) => format!("  {text:<width$}", width = self.heading.len().max(24)),
             _ => format!(" {text:>width$}", width = self.heading.len().max(9) + 1),
         }
+    }
+}
+
+impl Value {
+    pub fn is_noisy(&self) -> bool {
+        matches!(self, Self::Ratio(ratio) if ratio.is_noisy)
     }
 }
 
@@ -36,7 +44,13 @@ impl std::fmt::Display for Value {
             Self::Name(name) => name.clone(),
             Self::Size(bytes) => size(*bytes),
             Self::Number(number) | Self::Figure(number) => three_digits(*number),
-            Self::Ratio(ratio) => format!("{ratio:.2}x"),
+            Self::Ratio(Ratio { value, interval, is_noisy }) => {
+                let ends = interval.map(|Interval(low, high)| {
+                    // Rounded outwards, so that what is shown contains what was found.
+                    format!(" ({:.2}-{:.2})", (low * 100.0).floor() / 100.0, (high * 100.0).ceil() / 100.0)
+                });
+                format!("{value:.2}x{}{}", ends.unwrap_or_default(), if *is_noisy { " noisy" } else { "" })
+            }
         })
     }
 }
@@ -49,25 +63,27 @@ pub fn cells(row: &Row, by_mpi: bool) -> Vec<Cell> {
     add("median us", Value::Number(row.median_us));
     add("p99 us", Value::Number(row.p99_us));
     add("MB/s", Value::Number(row.bytes as f64 / row.median_us));
-    if let Some(best) = row.best(Kind::Mpi) {
-        add(if by_mpi { "best MPI us" } else { "MPI us" }, Value::Number(best.median_us));
-        add(SPEEDUP, Value::Ratio(best.speedup));
+    for best in row.best_mpis() {
+        let rival = best.way.as_deref().unwrap_or("MPI");
+        add(&format!("{}{rival} us", if by_mpi { "best " } else { "" }), Value::Number(best.median_us));
+        let heading = best.way.as_ref().map_or(SPEEDUP.into(), |way| format!("{SPEEDUP} over {way}"));
+        add(&heading, Value::Ratio(best.speedup));
     }
     for mpi in row.rivals(Kind::Mpi).filter(|_| by_mpi) {
         add(&format!("over {}", mpi.name), Value::Ratio(mpi.speedup));
     }
     for reference in row.rivals(Kind::Reference) {
         add(&format!("{} us", reference.name), Value::Number(reference.median_us));
-        add(&format!("time / {}", reference.name), Value::Ratio(1.0 / reference.speedup));
+        add(&format!("time / {}", reference.name), Value::Ratio(reference.speedup.inverse()));
     }
     for part in row.rivals(Kind::Part) {
         add(&format!("{} us", part.name), Value::Number(part.median_us));
     }
     if let Some(best) = row.best(Kind::Forced) {
         add("best forced us", Value::Number(best.median_us));
-        add("default / best", Value::Ratio(1.0 / best.speedup));
+        add("default / best", Value::Ratio(best.speedup.inverse()));
         if let Some(tuned) = row.best(Kind::Tuned) {
-            add("tuned / best", Value::Ratio(tuned.speedup / best.speedup));
+            add("tuned / best", Value::Ratio(tuned.speedup.over(best.speedup)));
         }
         add("best forced", Value::Name(best.name.clone()));
     }

@@ -1,38 +1,53 @@
 //! The report's tables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::columns::{Cell, SPEEDUP, Value, cells, size, three_digits};
-use super::merge::{Series, geometric_mean};
+use super::merge::Series;
 use crate::results::Kind;
+use crate::statistics::{Ratio, geometric_mean};
+
+const WITH_NOISY: &str = "with the noisy points";
 
 /// The few figures that stand for each series.
 pub fn summary(all: &[Series]) -> String {
-    let against_mpis = ["setting", "collective", &format!("mean {SPEEDUP}"), "lowest"].map(String::from);
-    let others = ["setting", "collective", "figure", "mean", "highest"].map(String::from);
-    let tables = [
-        ("Against the best MPI", &against_mpis[..], speedup_lines(all)),
-        ("Other figures", &others[..], all.iter().flat_map(figure_lines).collect()),
-    ];
-    let tables = tables.iter().filter(|(.., lines)| !lines.is_empty());
-    tables.map(|(title, headings, lines)| format!("## {title}\n\n{}\n", table(headings, lines))).collect()
+    let against_mpis = ["setting", "collective", &format!("mean {SPEEDUP}"), "lowest", WITH_NOISY];
+    let others = ["setting", "collective", "figure", "mean", "highest", WITH_NOISY];
+    summary_table("Against the best MPI", &against_mpis, all.iter().flat_map(speedup_lines).collect())
+        + &summary_table("Other figures", &others, all.iter().flat_map(figure_lines).collect())
 }
 
-fn speedup_lines(all: &[Series]) -> Vec<Vec<String>> {
-    let mut lines = Vec::new();
-    for series in all {
-        let points = series.rows.iter().filter_map(|row| Some((row.best(Kind::Mpi)?, row.bytes)));
-        let speedups = Vec::from_iter(points.clone().map(|(best, _)| best.speedup));
-        if let Some((worst, bytes)) = points.min_by(|a, b| a.0.speedup.total_cmp(&b.0.speedup)) {
-            lines.push(vec![
-                series.setting.title(),
-                series.collective.clone(),
-                Value::Ratio(geometric_mean(&speedups)).to_string(),
-                format!("{} at {}, {}", Value::Ratio(worst.speedup), size(bytes), worst.name),
-            ]);
-        }
+/// Leaves out the last column if that is empty.
+fn summary_table(title: &str, headings: &[&str], mut lines: Vec<Vec<String>>) -> String {
+    if lines.is_empty() {
+        return String::new();
     }
-    lines
+    let last = headings.len() - 1;
+    let columns = last + usize::from(lines.iter().any(|line| !line[last].is_empty()));
+    lines.iter_mut().for_each(|line| line.truncate(columns));
+    let headings = Vec::from_iter(headings[..columns].iter().map(|heading| heading.to_string()));
+    format!("## {title}\n\n{}\n", table(&headings, &lines))
+}
+
+fn speedup_lines(series: &Series) -> Vec<Vec<String>> {
+    let ways = BTreeSet::from_iter(series.rows.iter().flat_map(|row| row.best_mpis()).map(|best| &best.way));
+    ways.into_iter().filter_map(|way| speedup_line(series, way)).collect()
+}
+
+fn speedup_line(series: &Series, way: &Option<String>) -> Option<Vec<String>> {
+    let points = series
+        .rows
+        .iter()
+        .filter_map(|row| Some((row.best_mpis().find(|best| best.way == *way)?, row.bytes)));
+    let speedups = Vec::from_iter(points.clone().map(|(best, _)| best.speedup));
+    let (worst, bytes) = points.min_by(|a, b| a.0.speedup.value.total_cmp(&b.0.speedup.value))?;
+    Some(vec![
+        series.setting.title(),
+        way.iter().fold(series.collective.clone(), |collective, way| format!("{collective} over {way}")),
+        mean(&speedups),
+        format!("{} at {}, {}", Value::Ratio(worst.speedup), size(bytes), worst.name),
+        mean_with_noisy(&speedups),
+    ])
 }
 
 /// One line for each ratio to a yardstick or to the best forced algorithm, and for each other figure.
@@ -40,15 +55,17 @@ fn figure_lines(series: &Series) -> Vec<Vec<String>> {
     let rows = Vec::from_iter(series.rows.iter().map(|row| cells(row, false)));
     let line = |heading: &String| {
         let values = rows.iter().zip(&series.rows).filter_map(|(cells, row)| match find(cells, heading)? {
-            value @ (Value::Ratio(number) | Value::Figure(number)) => Some((*number, value, row.bytes)),
+            value @ (Value::Ratio(Ratio { value: number, .. }) | Value::Figure(number)) => {
+                Some((*number, value, row.bytes))
+            }
             _ => None,
         });
         let (_, highest, bytes) = values.max_by(|a, b| a.0.total_cmp(&b.0))?;
-        let (mean, highest) =
-            (mean(&rows, heading).unwrap_or_default(), format!("{highest} at {}", size(bytes)));
-        Some(vec![series.setting.title(), series.collective.clone(), heading.clone(), mean, highest])
+        let (ratios, highest) = (ratios(&rows, heading), format!("{highest} at {}", size(bytes)));
+        let (setting, collective) = (series.setting.title(), series.collective.clone());
+        Some(vec![setting, collective, heading.clone(), mean(&ratios), highest, mean_with_noisy(&ratios)])
     };
-    headings(&rows).iter().filter(|heading| *heading != SPEEDUP).filter_map(line).collect()
+    headings(&rows).iter().filter(|heading| !heading.starts_with(SPEEDUP)).filter_map(line).collect()
 }
 
 pub fn section(series: &Series) -> String {
@@ -59,7 +76,7 @@ pub fn section(series: &Series) -> String {
     };
     let mut lines =
         Vec::from_iter(rows.iter().map(|row| line(&|heading| Some(find(row, heading)?.to_string()))));
-    let mut means = line(&|heading| mean(&rows, heading));
+    let mut means = line(&|heading| Some(mean(&ratios(&rows, heading))));
     if rows.len() > 1 && means.iter().any(|mean| !mean.is_empty()) {
         means[0] = "mean".into();
         lines.push(means);
@@ -83,12 +100,28 @@ fn find<'a>(row: &'a [Cell], heading: &str) -> Option<&'a Value> {
     row.iter().find(|cell| cell.heading == heading).map(|cell| &cell.value)
 }
 
-fn mean(rows: &[Vec<Cell>], heading: &str) -> Option<String> {
-    let ratios = Vec::from_iter(rows.iter().filter_map(|row| match find(row, heading)? {
+fn ratios(rows: &[Vec<Cell>], heading: &str) -> Vec<Ratio> {
+    Vec::from_iter(rows.iter().filter_map(|row| match find(row, heading)? {
         Value::Ratio(ratio) => Some(*ratio),
         _ => None,
-    }));
-    (!ratios.is_empty()).then(|| Value::Ratio(geometric_mean(&ratios)).to_string())
+    }))
+}
+
+/// Of those that are not noisy, and it says how many those are.
+fn mean(ratios: &[Ratio]) -> String {
+    let steady = Vec::from_iter(ratios.iter().filter(|ratio| !ratio.is_noisy).map(|ratio| ratio.value));
+    match (steady.len(), ratios.len()) {
+        (_, 0) => String::new(),
+        (0, _) => "all noisy".into(),
+        (some, all) if some < all => format!("{:.2}x on {some} of {all}", geometric_mean(&steady)),
+        _ => format!("{:.2}x", geometric_mean(&steady)),
+    }
+}
+
+/// Shows whether leaving the noisy ones out flatters the mean.
+fn mean_with_noisy(ratios: &[Ratio]) -> String {
+    let all = Vec::from_iter(ratios.iter().map(|ratio| Ratio::bare(ratio.value)));
+    if ratios.iter().any(|ratio| ratio.is_noisy) { mean(&all) } else { String::new() }
 }
 
 fn run_counts(series: &Series) -> String {

@@ -37,7 +37,11 @@ pub fn report(files: &[PathBuf], folder: Option<&Path>) -> Result<String> {
 }
 
 fn machines(runs: &[Results]) -> String {
-    let lines = runs.iter().map(|run| format!("- {}\n", markdown::escape(&run.machine.to_string())));
+    let lines = runs.iter().flat_map(|run| {
+        let warning = |warning| format!("Warning for {}: {warning}", run.setting.title());
+        run.machine.warnings.iter().map(warning).chain([run.machine.to_string()])
+    });
+    let lines = lines.map(|line| format!("- {}\n", markdown::escape(&line)));
     BTreeSet::from_iter(lines).into_iter().collect()
 }
 

@@ -12,6 +12,7 @@ use plotters::prelude::*;
 use super::columns::size;
 use super::merge::{Rival, Series};
 use crate::results::Kind;
+use crate::statistics::Interval;
 
 const FONT: &str = "sans-serif";
 const OURS: RGBColor = RGBColor(0, 0, 0);
@@ -28,8 +29,22 @@ const THEIRS: [RGBColor; 6] = [
 struct Line {
     name: String,
     style: ShapeStyle,
-    /// Already scaled: sizes by log2, times by log10.
-    points: Vec<(f64, f64)>,
+    points: Vec<Mark>,
+}
+
+/// Already scaled: sizes by log2, times by log10.
+#[derive(Clone, Copy)]
+struct Mark {
+    x: f64,
+    y: f64,
+    interval: Option<Interval>,
+    is_noisy: bool,
+}
+
+impl Mark {
+    fn at(x: f64, y: f64) -> Self {
+        Self { x, y, interval: None, is_noisy: false }
+    }
 }
 
 struct Axis {
@@ -45,10 +60,15 @@ pub fn draw(series: &Series) -> Result<Option<String>> {
     if rows().count() < 2 {
         return Ok(None);
     }
-    let ours = rows().map(|row| ((row.bytes as f64).log2(), row.median_us.log10())).collect();
-    let mut times = mpi_lines(series, |mpi| mpi.median_us.log10());
+    let ours = rows().map(|row| Mark::at((row.bytes as f64).log2(), row.median_us.log10())).collect();
+    let mut times = mpi_lines(series, |x, mpi| Mark::at(x, mpi.median_us.log10()));
     times.insert(0, Line { name: "fabcoll".into(), style: OURS.stroke_width(3), points: ours });
-    let speedups = mpi_lines(series, |mpi| mpi.speedup);
+    let speedups = mpi_lines(series, |x, Rival { speedup, .. }| Mark {
+        x,
+        y: speedup.value,
+        interval: speedup.interval,
+        is_noisy: speedup.is_noisy,
+    });
     let sizes = size_axis(&times[0].points);
 
     let mut svg = String::new();
@@ -63,7 +83,7 @@ pub fn draw(series: &Series) -> Result<Option<String>> {
             .split_evenly((1, panels as usize));
         panel(&areas[0], &sizes, &time_axis(&times), &times, true)?;
         if let Some(area) = areas.get(1) {
-            let parity = vec![(sizes.range.start, 1.0), (sizes.range.end, 1.0)];
+            let parity = vec![Mark::at(sizes.range.start, 1.0), Mark::at(sizes.range.end, 1.0)];
             let mut lines = speedups;
             lines.insert(0, Line { name: String::new(), style: OURS.stroke_width(1), points: parity });
             panel(area, &sizes, &speedup_axis(&lines), &lines, false)?;
@@ -73,11 +93,11 @@ pub fn draw(series: &Series) -> Result<Option<String>> {
     Ok(Some(svg))
 }
 
-fn mpi_lines(series: &Series, value: fn(&Rival) -> f64) -> Vec<Line> {
-    let mut by_name: BTreeMap<&str, Vec<(f64, f64)>> = BTreeMap::new();
+fn mpi_lines(series: &Series, mark: fn(f64, &Rival) -> Mark) -> Vec<Line> {
+    let mut by_name: BTreeMap<&str, Vec<Mark>> = BTreeMap::new();
     for row in series.rows.iter().filter(|row| row.bytes > 0) {
         for mpi in row.rivals(Kind::Mpi) {
-            by_name.entry(&mpi.name).or_default().push(((row.bytes as f64).log2(), value(mpi)));
+            by_name.entry(&mpi.name).or_default().push(mark((row.bytes as f64).log2(), mpi));
         }
     }
     let styles = THEIRS.iter().cycle().map(|colour| colour.stroke_width(2));
@@ -97,13 +117,13 @@ fn printable(text: &str) -> String {
 }
 
 fn extent(lines: &[Line]) -> (f64, f64) {
-    let values = lines.iter().flat_map(|line| &line.points).map(|&(_, y)| y);
+    let values = lines.iter().flat_map(|line| &line.points).map(|mark| mark.y);
     (values.clone().fold(f64::INFINITY, f64::min), values.fold(f64::NEG_INFINITY, f64::max))
 }
 
-fn size_axis(points: &[(f64, f64)]) -> Axis {
-    let (first, last) = (points[0].0.floor(), points[points.len() - 1].0.ceil());
-    let measured = Vec::from_iter(points.iter().map(|&(x, _)| x));
+fn size_axis(points: &[Mark]) -> Axis {
+    let (first, last) = (points[0].x.floor(), points[points.len() - 1].x.ceil());
+    let measured = Vec::from_iter(points.iter().map(|mark| mark.x));
     let stride = ((last - first) / 6.0).ceil().max(1.0);
     let is_legible = measured.windows(2).all(|pair| pair[1] - pair[0] > (last - first) / 8.0);
     let ticks = if is_legible { measured } else { multiples(first, last, stride) };
@@ -134,7 +154,10 @@ fn speedup_axis(lines: &[Line]) -> Axis {
     let stride = (most / 8.0).log2().ceil().exp2();
     let high = (most / stride).ceil() * stride;
     let ticks = multiples(0.0, high, stride);
-    Axis { title: "fabcoll's speed-up over each MPI", range: 0.0..high, ticks, label: |y| format!("{y}x") }
+    let has_noise = lines.iter().flat_map(|line| &line.points).any(|mark| mark.is_noisy);
+    let title =
+        if has_noise { "fabcoll's speed-up (hollow: noisy)" } else { "fabcoll's speed-up over each MPI" };
+    Axis { title, range: 0.0..high, ticks, label: |y| format!("{y}x") }
 }
 
 fn multiples(first: f64, last: f64, stride: f64) -> Vec<f64> {
@@ -188,9 +211,19 @@ fn panel(
         let style = line.style;
         let radius = if line.name.is_empty() { 0 } else { 3 };
         chart
-            .draw_series(LineSeries::new(line.points.iter().copied(), style.filled()).point_size(radius))?
+            .draw_series(
+                LineSeries::new(line.points.iter().map(|mark| (mark.x, mark.y)), style.filled())
+                    .point_size(radius),
+            )?
             .label(&line.name)
             .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
+        for mark in &line.points {
+            let whisker =
+                mark.interval.map(|Interval(low, high)| [low, high.min(y.range.end)].map(|y| (mark.x, y)));
+            chart.draw_series(whisker.map(|ends| PathElement::new(ends, style.stroke_width(1))))?;
+            let hollow = [WHITE.filled(), style].map(|style| Circle::new((mark.x, mark.y), 4, style));
+            chart.draw_series(hollow.into_iter().filter(|_| mark.is_noisy))?;
+        }
     }
     if legend {
         let mut labels = chart.configure_series_labels();

@@ -4,3 +4,5 @@ pub mod bare;
 pub mod bound;
 mod mpi;
 pub mod ours;
+
+pub use mpi::{check_mpi_can, in_mpi};

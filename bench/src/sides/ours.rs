@@ -1,21 +1,21 @@
 //! fabcoll as a contender.
 
+use std::ops::Range;
+
 use anyhow::Result;
-use fabcoll::raw::{self, Buffer, Call, Choice, Counts, ElementType, Reduction, Selector};
+use fabcoll::raw::{self, Buffer, Call, Choice, Counts, Reduction, Selector};
 use fabcoll::{Collective, Communicator, Op};
 use fabcoll_algorithms::{Layout, OperatorClass, Problem};
 
-use crate::method::{Blocks, Buffers, Contender, Shape, Values};
-
-const ELEMENT: usize = size_of::<f32>();
+use crate::method::{Blocks, Buffers, Contender, Mode, Shape, Shift};
 
 /// One rank's call, apart from its buffers.
 #[derive(Clone)]
 pub struct Ours<'a> {
     world: &'a Communicator,
     shape: &'a Shape,
+    pub op: Op,
     pub reduction: Reduction,
-    is_exact: bool,
     input: Counts<'a>,
     output: Counts<'a>,
 }
@@ -29,102 +29,144 @@ impl<'a> Ours<'a> {
             displacements: Some(&blocks.displacements),
         };
         let (input, output) = match shape.case.collective {
-            Allgatherv | Gatherv => (each(&shape.input), ragged(&shape.output)),
+            Allgatherv | Gatherv | NeighborAllgatherv => (each(&shape.input), ragged(&shape.output)),
             Scatterv => (ragged(&shape.input), each(&shape.output)),
             ReduceScatterv => {
                 (Counts::Ragged { counts: &shape.input.counts, displacements: None }, each(&shape.output))
             }
-            Alltoallv => (ragged(&shape.input), ragged(&shape.output)),
+            Alltoallv | NeighborAlltoallv => (ragged(&shape.input), ragged(&shape.output)),
             _ => (each(&shape.input), each(&shape.output)),
         };
-        let is_exact = op == Op::ExactSum && shape.case.collective.reduces();
-        Ok(Self {
-            world,
-            shape,
-            reduction: Reduction::builtin(ElementType::F32, op)?,
-            is_exact,
-            input,
-            output,
-        })
+        let scatters = matches!(shape.case.collective, Scatter | Scatterv | ReduceScatter | ReduceScatterv);
+        let output = if shape.is_in_place && scatters { input } else { output };
+        let reduction = Reduction::builtin(shape.case.element_type, op)?;
+        Ok(Self { world, shape, op, reduction, input, output })
+    }
+
+    /// The same call with another operator.
+    pub fn with(&self, op: Op) -> Result<Self> {
+        Self::new(self.world, self.shape, op)
+    }
+
+    /// Gives `act` the one call, or a sendrecv for each direction of a halo.
+    #[inline]
+    fn for_each_call(
+        &self,
+        buffers: &Buffers,
+        mut act: impl FnMut(&Call) -> fabcoll::Result<()>,
+    ) -> Result<()> {
+        Ok(match self.shape.case.collective {
+            Collective::Sendrecv => {
+                self.shape.shifts().try_for_each(|shift| act(&self.sendrecv(buffers, shift)))
+            }
+            _ => act(&self.call(buffers)),
+        }?)
+    }
+
+    #[inline]
+    fn sendrecv(&self, buffers: &Buffers, shift: Shift) -> Call<'_> {
+        let element = self.reduction.element_size();
+        let message = |start: *mut u8, range: Range<usize>, peer| Buffer {
+            start: start.wrapping_add(range.start * element),
+            length: Some(range.len()),
+            counts: Counts::Message { count: range.len(), peer },
+            layout: None,
+        };
+        Call {
+            collective: Collective::Sendrecv,
+            root: 0,
+            element,
+            reduction: None,
+            input: Some(message(buffers.input.start(), shift.sent, shift.to)),
+            output: message(buffers.output.start(), shift.received, shift.from),
+        }
     }
 
     #[inline]
     fn call(&self, buffers: &Buffers) -> Call<'_> {
-        let input = Buffer {
-            start: buffers.input.start(),
-            length: Some(self.shape.input.len),
-            counts: self.input,
-            layout: None,
-        };
+        let Shape { case, input, output, is_in_place, .. } = self.shape;
+        let describe = |start, len, counts| Buffer { start, length: Some(len), counts, layout: None };
+        let input = describe(buffers.input.start(), input.len, self.input);
+        let output = describe(buffers.output.start(), output.len, self.output);
         Call {
-            collective: self.shape.case.collective,
-            root: self.shape.case.root,
-            element: ELEMENT,
+            collective: case.collective,
+            root: case.root,
+            element: self.reduction.element_size(),
             reduction: Some(&self.reduction),
-            input: (self.shape.case.collective != Collective::Bcast).then_some(input),
-            output: Buffer {
-                layout: None,
-                start: buffers.output.start(),
-                length: Some(self.shape.output.len),
-                counts: self.output,
-            },
+            input: (case.collective != Collective::Bcast && !is_in_place).then_some(input),
+            output: if self.shape.stays_in_input() { input } else { output },
         }
     }
 
-    fn contender(&self, name: &str, call: impl FnMut(&mut Buffers) -> Result<()> + 'a) -> Contender<'a> {
-        Contender {
-            values: if self.is_exact { Values::Rounding } else { Values::Integers },
-            ..Contender::new(name, call)
-        }
+    /// The call in the case's mode.
+    pub fn contender(&self, name: &str) -> Contender<'a> {
+        if self.shape.case.mode == Mode::Blocking { self.blocking(name) } else { self.around(name, || ()) }
     }
 
     pub fn blocking(&self, name: &str) -> Contender<'a> {
         let ours = self.clone();
-        self.contender(name, move |buffers| {
+        Contender::new(name, Some(self.op), move |buffers| {
             // SAFETY: the buffers were made for the shape, and stay borrowed until the call returns.
-            Ok(unsafe { raw::run(ours.world, &ours.call(buffers)) }?)
+            ours.for_each_call(buffers, |call| unsafe { raw::run(ours.world, call) })
         })
     }
 
-    /// Starts the call, runs `meanwhile`, and waits.
-    pub fn non_blocking(&self, name: &str, mut meanwhile: impl FnMut() + 'a) -> Contender<'a> {
-        let ours = self.clone();
-        self.contender(name, move |buffers| {
-            // SAFETY: the buffers outlive the request, whose drop waits for it.
-            let mut request = unsafe { raw::prepare(ours.world, &ours.call(buffers), false) }?;
-            request.start()?;
+    /// Starts the call, runs `meanwhile`, and waits. A persistent request is made by the first call, which is not
+    /// timed.
+    pub fn around(&self, name: &str, mut meanwhile: impl FnMut() + 'a) -> Contender<'a> {
+        let (ours, is_persistent) = (self.clone(), self.shape.case.mode == Mode::Persistent);
+        let mut requests = Vec::new();
+        Contender::new(name, Some(self.op), move |buffers| {
+            if requests.is_empty() {
+                ours.for_each_call(buffers, |call| {
+                    // SAFETY: a contender gets the same buffers for every call, and is dropped before them. A
+                    // request runs only while they are borrowed, or is waited for when it is dropped.
+                    let mut request = unsafe { raw::prepare(ours.world, call, is_persistent) }?;
+                    request.start().map(|()| requests.push(request))
+                })?;
+            } else {
+                requests.iter_mut().try_for_each(raw::Request::start)?;
+            }
             meanwhile();
-            Ok(request.wait()?)
+            requests.iter_mut().try_for_each(raw::Request::wait)?;
+            if !is_persistent {
+                requests.clear();
+            }
+            Ok(())
         })
     }
 
-    /// A blocking call whose algorithm `selector` chooses. The job keeps that selector afterwards.
+    /// A call whose algorithm `selector` chooses. The job keeps that selector afterwards.
     pub fn selected_by(&self, name: &str, selector: Selector) -> Contender<'a> {
         let world = self.world;
         let enter = move || {
             raw::set_selector(world, selector.clone());
             Ok(())
         };
-        Contender { enter: Box::new(enter), ..self.blocking(name) }
+        Contender { enter: Box::new(enter), ..self.contender(name) }
     }
 
     /// What the call runs as now, unless it moves no data.
     pub fn choice(&self, buffers: &Buffers) -> Result<Option<Choice>> {
         // SAFETY: the request is never started.
-        let _request = unsafe { raw::prepare(self.world, &self.call(buffers), false) }?;
+        self.for_each_call(buffers, |call| unsafe { raw::prepare(self.world, call, false) }.map(drop))?;
         Ok(raw::last_choice(self.world))
     }
 
     /// What selection knows of the call if its blocks are equal.
     pub fn problem<'b>(&self, layout: &'b Layout) -> Problem<'b> {
         let case = self.shape.case;
-        let block = if case.collective.has_private_counts() { 0 } else { case.count * ELEMENT };
-        let (operator, element) = match (case.collective.reduces(), self.is_exact) {
-            (false, _) => (OperatorClass::Exact, 1),
-            (true, false) => (OperatorClass::Rounding, ELEMENT),
-            (true, true) => (OperatorClass::Whole, ELEMENT),
+        let block = if case.collective.has_private_counts() { 0 } else { case.bytes() };
+        let (operator, element) = if case.collective.reduces() {
+            (self.reduction.class(), case.element())
+        } else {
+            (OperatorClass::Exact, 1)
         };
-        let bytes = if case.collective.has_vector() { block } else { block * layout.ranks() };
+        let bytes = if case.collective.has_vector() || case.collective == Collective::Sendrecv {
+            block
+        } else {
+            block * layout.ranks()
+        };
         let root = if case.collective.has_root() { case.root } else { 0 };
         Problem { collective: case.collective, layout, root, operator, element, bytes, largest_block: block }
     }

@@ -57,6 +57,56 @@ fn it_takes_the_median_over_runs_the_lowest_over_mpis_and_the_geometric_mean() {
     assert_eq!(fs::read_to_string(folder.path().join("out/report.md")).unwrap(), text);
 }
 
+/// Gives the baselines at 8 B and 1 KiB these intervals, and marks them as noisy or not.
+fn with_intervals(mut run: Value, intervals: [([f64; 2], bool); 2]) -> Value {
+    for (point, (interval, is_noisy)) in run["points"].as_array_mut().unwrap().iter_mut().zip(intervals) {
+        point["baselines"][0]["interval"] = json!(interval);
+        point["baselines"][0]["noisy"] = json!(is_noisy);
+    }
+    run
+}
+
+#[test]
+fn noisy_points_are_marked_and_stay_out_of_the_means() {
+    let runs = [
+        with_intervals(
+            run("x", "A", [(1.0, 2.0), (1.0, 8.0)]),
+            [([1.875, 2.125], false), ([4.0, 16.0], true)],
+        ),
+        with_intervals(run("y", "A", [(1.0, 2.0), (1.0, 2.0)]), [([1.0, 4.0], true); 2]),
+    ];
+    let text = report(tempfile::tempdir().unwrap().path(), &runs);
+    for line in [
+        "| allreduce | 2.00x on 1 of 2 | 2.00x (1.87-2.13) at 8 B, A | 4.00x |",
+        "| allreduce | all noisy | 2.00x (1.00-4.00) noisy at 8 B, A | 2.00x |",
+        "| 8.00 | 8.00x (4.00-16.00) noisy |",
+    ] {
+        assert!(text.contains(line), "{line}\n{text}");
+    }
+}
+
+#[test]
+fn each_way_to_exchange_a_halo_has_its_own_best_mpi() {
+    let runs =
+        [("A", "Sendrecv", 2.0), ("B", "Sendrecv", 3.0), ("A", "Neighbor", 5.0), ("B", "Neighbor", 4.0)];
+    let runs = runs.map(|(mpi, way, time)| {
+        let mut results = run("x", &format!("{mpi} {way}"), [(1.0, time); 2]);
+        results["points"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|point| point["baselines"][0]["way"] = json!(way));
+        results
+    });
+    let text = report(tempfile::tempdir().unwrap().path(), &runs);
+    for line in [
+        "over Sendrecv | 2.00x | 2.00x at 8 B, A Sendrecv |",
+        "over Neighbor | 4.00x | 4.00x at 8 B, B Neighbor |",
+    ] {
+        assert!(text.contains(line), "{line}\n{text}");
+    }
+}
+
 #[test]
 fn the_summary_has_the_worst_of_every_other_figure() {
     let mut results = run("x", "link bound", [(2.0, 1.0), (8.0, 1.0)]);
@@ -90,6 +140,10 @@ fn bad_files_are_refused_by_name() {
         (r#"{"version": 2}"#.to_string(), "it has version 2"),
         ("size,median".to_string(), "bad.json is not a file from --json"),
         (run("x", "A", [(0.0, 1.0), (1.0, 1.0)]).to_string(), "allreduce of 8 bytes has a median_us outside"),
+        (
+            with_intervals(run("x", "A", [(1.0, 1.0); 2]), [([2.0, -1.0], false); 2]).to_string(),
+            "has an interval whose",
+        ),
     ] {
         fs::write(folder.path().join("bad.json"), contents).unwrap();
         assert_refused(folder.path(), "report bad.json", message);

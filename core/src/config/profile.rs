@@ -13,11 +13,33 @@ use crate::{Error, Result};
 const VERSION: i64 = 1;
 const SIZE_LIMIT: u64 = 64 << 10;
 
-#[derive(Serialize, Deserialize)]
+/// A machine's costs.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Profile {
+pub struct Profile {
     version: i64,
-    model: Model,
+    /// Profiles of version 0.1.0, and those written by hand, have none.
+    origin: Option<Origin>,
+    /// The costs.
+    pub model: Model,
+}
+
+/// Where a profile was made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Origin {
+    /// The library's version.
+    pub fabcoll: String,
+    /// That of the first rank.
+    pub host: String,
+    /// The model of its processor.
+    pub processor: String,
+    /// `None` on one node, where no network was measured.
+    pub provider: Option<String>,
+    /// The nodes of the job.
+    pub nodes: usize,
+    /// Its ranks, on all nodes together.
+    pub ranks: usize,
 }
 
 /// What every version of the format has.
@@ -26,43 +48,83 @@ struct Versioned {
     version: i64,
 }
 
-/// Reads the profile at `path`.
-pub fn read(path: &Path) -> Result<Model> {
-    let mut text = String::new();
-    let model = match File::open(path).and_then(|file| file.take(SIZE_LIMIT + 1).read_to_string(&mut text)) {
-        Ok(length) if length as u64 > SIZE_LIMIT => Err(invalid("it is longer than 64 KiB")),
-        Ok(_) => parse(&text),
-        Err(cause) => Err(invalid(cause)),
-    };
-    model.map_err(|cause| {
-        let cause = cause.to_string();
-        invalid(format_args!(
-            "cannot use the profile {}: {}; write one with `fabcoll-bench tune`, or unset FABCOLL_PROFILE",
-            path.display(),
-            cause.trim_end()
-        ))
-    })
+impl Profile {
+    /// One in today's format.
+    pub fn new(model: Model, origin: Option<Origin>) -> Self {
+        Self { version: VERSION, origin, model }
+    }
+
+    /// Reads the profile at `path`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut text = String::new();
+        let profile =
+            match File::open(path).and_then(|file| file.take(SIZE_LIMIT + 1).read_to_string(&mut text)) {
+                Ok(length) if length as u64 > SIZE_LIMIT => Err(invalid("it is longer than 64 KiB")),
+                Ok(_) => Self::parse(&text),
+                Err(cause) => Err(invalid(cause)),
+            };
+        profile.map_err(|cause| {
+            let cause = cause.to_string();
+            invalid(format_args!(
+                "cannot use the profile {}: {}; write one with `fabcoll-bench tune`, or unset FABCOLL_PROFILE",
+                path.display(),
+                cause.trim_end()
+            ))
+        })
+    }
+
+    /// Writes it to `path`.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        self.model.validate().map_err(invalid)?;
+        std::fs::write(path, self.to_text())
+            .map_err(|cause| Error::system(format_args!("write the profile {}", path.display()), cause))
+    }
+
+    /// Warns if its costs are not those of `provider`, which joins a job's nodes. It was read from `path`.
+    pub fn warn_if_foreign(&self, path: &Path, provider: Option<&str>) {
+        let (Some(origin), Some(provider)) = (&self.origin, provider) else { return };
+        let made = match origin.provider.as_deref().map(str::trim) {
+            Some(own) if own.eq_ignore_ascii_case(provider) => return,
+            Some(other) => format!("on the provider {other:?}"),
+            None => "on one node, with no network".into(),
+        };
+        fabcoll_base::system::warn(format_args!(
+            "the profile {} was made {made}, but this job runs on {provider:?}, so it may select slow algorithms; \
+             run `fabcoll-bench tune` on these nodes, or do without it",
+            path.display()
+        ));
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let Versioned { version } = toml::from_str(text).map_err(invalid)?;
+        if version != VERSION {
+            return Err(invalid(format_args!("it has version {version}, and this library reads {VERSION}")));
+        }
+        let profile: Self = toml::from_str(text).map_err(invalid)?;
+        profile.model.validate().map_err(invalid)?;
+        Ok(profile)
+    }
+
+    pub(crate) fn to_text(&self) -> String {
+        let body = toml::to_string(self).expect("TOML can hold every field of a profile");
+        format!("# A fabcoll profile. Times are in seconds, bandwidths in bytes a second.\n{body}")
+    }
 }
 
-/// Writes `model` to `path` as a profile.
+/// Reads the costs in the profile at `path`.
+pub fn read(path: &Path) -> Result<Model> {
+    Ok(Profile::read(path)?.model)
+}
+
+/// Writes `model` to `path` as a profile with no origin.
 pub fn write(path: &Path, model: &Model) -> Result<()> {
-    model.validate().map_err(invalid)?;
-    std::fs::write(path, to_text(model))
-        .map_err(|cause| Error::system(format_args!("write the profile {}", path.display()), cause))
+    Profile::new(model.clone(), None).write(path)
 }
 
 pub(crate) fn parse(text: &str) -> Result<Model> {
-    let Versioned { version } = toml::from_str(text).map_err(invalid)?;
-    if version != VERSION {
-        return Err(invalid(format_args!("it has version {version}, and this library reads {VERSION}")));
-    }
-    let Profile { model, .. } = toml::from_str(text).map_err(invalid)?;
-    model.validate().map_err(invalid)?;
-    Ok(model)
+    Ok(Profile::parse(text)?.model)
 }
 
 pub(crate) fn to_text(model: &Model) -> String {
-    let body = toml::to_string(&Profile { version: VERSION, model: model.clone() });
-    let body = body.expect("TOML can hold every parameter of a model");
-    format!("# A fabcoll profile. Times are in seconds, bandwidths in bytes a second.\n{body}")
+    Profile::new(model.clone(), None).to_text()
 }

@@ -138,6 +138,15 @@ fn a_profile_survives_a_windows_editor() {
 }
 
 #[test]
+fn a_profile_keeps_its_origin_as_text() {
+    let origin = profile::Origin { host: "a\"\n[model]".into(), nodes: 1, ..Default::default() };
+    for provider in [None, Some("verbs;ofi_rxm".into())] {
+        let made = profile::Profile::new(Model::tcp(), Some(profile::Origin { provider, ..origin.clone() }));
+        assert_eq!(profile::Profile::parse(&made.to_text()).unwrap(), made);
+    }
+}
+
+#[test]
 fn a_profile_names_a_burst_only_if_there_is_one() {
     for link_burst in [0.0, 1e5] {
         let model = Model { link_burst, ..Model::tcp() };

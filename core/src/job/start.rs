@@ -90,8 +90,8 @@ fn build_engine(
     interconnect: Interconnect,
 ) -> Result<(Engine, Option<String>)> {
     let recorder = Recorder::new(config, joined.rank, joined.size)?;
-    let own_profile =
-        config.profile.as_deref().filter(|_| joined.rank == 0).map(profile::read).transpose()?;
+    let profile_path = config.profile.as_deref().filter(|_| joined.rank == 0);
+    let own_profile = profile_path.map(profile::Profile::read).transpose()?;
     let cannot_share = |cause| Error::system("make shared memory", cause);
     let arena = Node::new_arena(neighbours.len()).map_err(cannot_share)?;
     let (index, has_network) =
@@ -112,7 +112,7 @@ fn build_engine(
             .as_ref()
             .map(|opened| opened.as_ref().map(OpenEndpoint::record).map_err(Error::to_string)),
         is_short_of_locked_memory: needs_endpoint && is_locked_memory_tight(),
-        profile: own_profile.as_ref().map(profile::to_text),
+        profile: own_profile.as_ref().map(|own| profile::to_text(&own.model)),
     };
     let records = own.exchange(joined);
     let (endpoint, records) = (endpoint.transpose()?, records?);
@@ -132,6 +132,7 @@ fn build_engine(
     };
 
     let provider = wire.as_ref().map(|wire| wire.provider().to_owned());
+    own_profile.zip(profile_path).inspect(|(own, path)| own.warn_if_foreign(path, provider.as_deref()));
     let mut model = profile.or_else(|| wire.as_ref().map(|wire| wire.costs())).unwrap_or_else(Model::tcp);
     model.ranks_per_core = joined.most_ranks_per_core;
     let one_sided = (config.protocol != Protocol::Auto).then_some(config.protocol == Protocol::Write);

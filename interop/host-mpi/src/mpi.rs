@@ -143,6 +143,11 @@ impl Mpi {
         self.null_request
     }
 
+    /// `MPI_INFO_NULL`.
+    pub fn null_info(&self) -> usize {
+        self.null_info
+    }
+
     /// `MPI_IN_PLACE`.
     #[inline]
     pub fn in_place(&self) -> *mut c_void {

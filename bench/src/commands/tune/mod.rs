@@ -4,11 +4,14 @@
 //! model from the round before.
 
 mod fit;
+mod verdict;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use fabcoll::tools::{Origin, Profile};
 use fabcoll::{Collective, Op, raw};
 use fabcoll_algorithms::{Choice, Layout, Model, Problem, Selector};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -16,10 +19,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::cli::Tune;
 use crate::job::Job;
 use crate::method::{Buffers, Case, Effort, Sampler};
-use crate::report::columns::size;
-use crate::report::merge::geometric_mean;
+use crate::report::columns::{Value, size};
+use crate::results::Machine;
 use crate::sides::ours::Ours;
+use crate::statistics::{Ratio, geometric_mean};
 use fit::{Race, fit, pinned};
+use verdict::{beats_default, mean_gain};
 
 const ROUNDS: usize = 3;
 const COLLECTIVES: [Collective; 6] = {
@@ -37,6 +42,9 @@ struct Tuner<'a> {
     sampler: Sampler<'a>,
     default: Selector,
     progress: ProgressBar,
+    /// For each undisturbed race of the latest round, the time of the default's choice over that of the model's,
+    /// unless they are the same.
+    gains: Vec<Option<Ratio>>,
 }
 
 pub fn run(job: &Job, options: &Tune) -> Result<()> {
@@ -44,10 +52,9 @@ pub fn run(job: &Job, options: &Tune) -> Result<()> {
     if job.rank() == 0 {
         super::check_writable(&options.output)?;
     }
-    let effort = Effort { time: Duration::ZERO, least_samples: 1, check_all: false, read_result: false };
-    let layout = &raw::layout(&job.world);
-    let mut tuner =
-        Tuner { job, layout, sampler: Sampler::new(job, effort)?, default, progress: progress_bar(job)? };
+    let (layout, sampler) = (&raw::layout(&job.world), Sampler::new(job, Effort::of(Duration::ZERO))?);
+    let machine = super::machine(job, sampler.barrier.name())?;
+    let mut tuner = Tuner { job, layout, sampler, default, progress: progress_bar(job)?, gains: Vec::new() };
 
     let mut model = tuner.default.model.clone();
     let mut races = Vec::new();
@@ -63,10 +70,17 @@ pub fn run(job: &Job, options: &Tune) -> Result<()> {
     tuner.progress.finish_and_clear();
     raw::set_selector(&job.world, tuner.default.clone());
     if job.rank() == 0 {
-        fabcoll::tools::write_profile(&options.output, &model)?;
-        summarise(&trial, &tuner.default.model, &model, options)?;
+        let gain = mean_gain(&tuner.gains);
+        let kept = if beats_default(gain) { &model } else { &tuner.default.model };
+        Profile::new(kept.clone(), Some(origin(machine, layout))).write(&options.output)?;
+        tuner.summarise(&trial, &model, gain, &options.output)?;
     }
     Ok(())
+}
+
+fn origin(Machine { fabcoll, processor, provider, .. }: Machine, layout: &Layout) -> Origin {
+    let host = fabcoll_base::system::host_name();
+    Origin { fabcoll, host, processor, provider, nodes: layout.nodes(), ranks: layout.ranks() }
 }
 
 fn progress_bar(job: &Job) -> Result<ProgressBar> {
@@ -82,13 +96,14 @@ impl<'a> Tuner<'a> {
     fn round(&mut self, model: &Model, time: Duration) -> Result<Vec<Race<'a>>> {
         let started = Instant::now();
         let mut races = Vec::new();
+        self.gains.clear();
         for (done, &collective) in COLLECTIVES.iter().enumerate() {
             let deadline = time.as_secs_f64() * (done + 1) as f64 / COLLECTIVES.len() as f64;
             let mut least_seconds = 0.0;
             for (index, bytes) in SIZES.into_iter().enumerate() {
                 self.progress.set_message(format!("{collective} {}", size(bytes)));
                 let left = (deadline - self.job.max(&[started.elapsed().as_secs_f64()])?[0]).max(0.0);
-                let case = Case { collective, count: bytes / size_of::<f32>(), root: 0, ragged: false };
+                let case = Case::plain(collective, bytes);
                 if least_seconds <= left
                     && let Some(race) = self.race(case, model, left / (SIZES.len() - index) as f64)?
                 {
@@ -114,10 +129,15 @@ impl<'a> Tuner<'a> {
         let entrant =
             |choice: &Choice| ours.selected_by(&choice.algorithm.to_string(), pinned(model, choice));
         let mut contenders = Vec::from_iter(choices.iter().map(entrant));
-        self.sampler.effort.time = Duration::from_secs_f64(seconds / choices.len() as f64);
-        let timings =
-            self.sampler.measure(&shape, &mut Buffers::new(self.job, &shape, false)?, &mut contenders)?;
-        let seconds = choices.into_iter().zip(timings.iter().map(|timing| timing.median_us / 1e6)).collect();
+        self.sampler.effort = Effort::of(Duration::from_secs_f64(seconds / choices.len() as f64));
+        let buffers = &mut Buffers::new(self.job, &shape, false)?;
+        let samples = self.sampler.measure(&shape, buffers, &mut contenders, |_| true)?;
+        if !samples.is_disturbed {
+            let usual = self.default.select(&problem)?;
+            let place = choices.iter().position(|choice| runs_alike(choice, &usual));
+            self.gains.push(place.filter(|&place| place != 0).map(|place| samples.ratio(place, 0)));
+        }
+        let seconds = choices.into_iter().zip((0..).map(|place| samples.median(place) / 1e6)).collect();
         Ok(Some(Race { problem, seconds }))
     }
 
@@ -145,29 +165,53 @@ impl<'a> Tuner<'a> {
         }
         Ok(entrants)
     }
+
+    fn summarise(&self, races: &[Race], tuned: &Model, gain: Ratio, path: &Path) -> Result<()> {
+        let mut out = io::stdout();
+        writeln!(
+            out,
+            "Selected time over the best time of any way that was tried, at {} points:",
+            races.len()
+        )?;
+        for (name, model) in [("default", &self.default.model), ("tuned", tuned)] {
+            let regrets = regrets(races, model);
+            let worst = regrets.iter().copied().fold(1.0, f64::max);
+            writeln!(out, "  {name:8} mean {:.2}x, worst {worst:.2}x", geometric_mean(&regrets))?;
+        }
+        if self.gains.len() < races.len() {
+            let disturbed = races.len() - self.gains.len();
+            writeln!(
+                out,
+                "Something else took a rank's core at {disturbed} of them, so those do not count; tune on idle cores."
+            )?;
+        }
+        if self.layout.nodes() == 1 {
+            writeln!(out, "All ranks were on one node, so the network's parameters are not tuned.")?;
+        }
+        let (speedup, path) = (Value::Ratio(gain), path.display());
+        if beats_default(gain) {
+            writeln!(out, "The fit beats the default, with a speed-up of {speedup}.")?;
+            writeln!(out, "Wrote {path}. Set FABCOLL_PROFILE to its path to use it.")?;
+        } else {
+            writeln!(out, "The fit does not beat the default: its speed-up is {speedup}.")?;
+            writeln!(
+                out,
+                "Wrote the default's costs to {path}, so there is no need to set FABCOLL_PROFILE."
+            )?;
+        }
+        Ok(())
+    }
 }
 
 fn runs_alike(a: &Choice, b: &Choice) -> bool {
     (a.algorithm, a.segment, a.window) == (b.algorithm, b.segment, b.window)
 }
 
-fn summarise(races: &[Race], default: &Model, tuned: &Model, options: &Tune) -> Result<()> {
-    let mut out = io::stdout();
-    writeln!(out, "Selected time over the best time of any way that was tried, at {} points:", races.len())?;
-    for (name, model) in [("default", default), ("tuned", tuned)] {
-        let selector = Selector { model: model.clone(), ..Selector::default() };
-        let ratios = Vec::from_iter(races.iter().filter_map(|race| {
-            let selected = selector.select(&race.problem).ok()?;
-            Some(
-                race.seconds.iter().find(|(choice, _)| runs_alike(choice, &selected))?.1
-                    / race.best_seconds(),
-            )
-        }));
-        let worst = ratios.iter().copied().fold(1.0, f64::max);
-        writeln!(out, "  {name:8} mean {:.2}x, worst {worst:.2}x", geometric_mean(&ratios))?;
-    }
-    if races.iter().all(|race| race.problem.layout.nodes() == 1) {
-        writeln!(out, "All ranks were on one node, so the network's parameters are not tuned.")?;
-    }
-    Ok(writeln!(out, "Wrote {}. Set FABCOLL_PROFILE to its path to use it.", options.output.display())?)
+/// In each race, the time of the model's choice over the best time.
+fn regrets(races: &[Race], model: &Model) -> Vec<f64> {
+    let selector = Selector { model: model.clone(), ..Selector::default() };
+    Vec::from_iter(races.iter().filter_map(|race| {
+        let selected = selector.select(&race.problem).ok()?;
+        Some(race.seconds.iter().find(|(choice, _)| runs_alike(choice, &selected))?.1 / race.best_seconds())
+    }))
 }

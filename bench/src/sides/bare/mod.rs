@@ -13,8 +13,8 @@ use std::rc::Rc;
 use anyhow::Result;
 use fabcoll::Collective;
 use fabcoll::fabric::Limits;
-use fabcoll::raw::Reduction;
 
+use super::ours::Ours;
 use crate::method::{Buffer, Buffers, Contender, Shape};
 pub use link::Link;
 use link::Registered;
@@ -29,7 +29,7 @@ const HALVES_FROM: usize = 4 << 10;
 const STREAMS_FROM: usize = 2 << 20;
 const STREAMED_SEGMENT: usize = 256 << 10;
 
-/// Every way to make the call; none if it has no bare form, or if a rank cannot register its buffers.
+/// Every way to make a call `like` that one; none if it has no bare form, or if a rank cannot register its buffers.
 /// Both ranks call this together.
 ///
 /// # Safety
@@ -37,12 +37,12 @@ const STREAMED_SEGMENT: usize = 256 << 10;
 pub unsafe fn contenders<'a>(
     link: &'a RefCell<Link>,
     shape: &Shape,
-    reduction: &Reduction,
+    like: &Ours,
     buffers: &Buffers,
 ) -> Result<Vec<Contender<'a>>> {
     let (job, limits) = (link.borrow().job, link.borrow().limits);
     let ways = ways(shape.case.collective, shape.case.bytes(), &limits);
-    if ways.is_empty() {
+    if ways.is_empty() || shape.case.in_place {
         return Ok(Vec::new());
     }
     let staging = Buffer::on_heap(2 * STREAMED_SEGMENT)?;
@@ -55,7 +55,7 @@ pub unsafe fn contenders<'a>(
 
     Ok(Vec::from_iter(ways.into_iter().map(|way| {
         let script = script::write(way, shape, job.rank(), &kept.0);
-        let (kept, reduction) = (kept.clone(), reduction.clone());
+        let (kept, reduction) = (kept.clone(), like.reduction.clone());
         let call = move |_: &mut Buffers| {
             let _memory = &kept;
             // SAFETY: the script names only that memory, which the call has borrowed.
@@ -63,7 +63,7 @@ pub unsafe fn contenders<'a>(
         };
         Contender {
             progress: Some(Box::new(|| link.borrow_mut().poll())),
-            ..Contender::new("bare exchange", call)
+            ..Contender::new("bare exchange", Some(like.op), call)
         }
     })))
 }

@@ -1,16 +1,23 @@
 //! The command line.
 
+mod values;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use fabcoll::tools::{parse_duration, parse_size};
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand};
+use fabcoll::raw::{ElementType, Reduction};
+use fabcoll::tools::parse_duration;
 use fabcoll::{Collective, Op};
 
-const LARGEST_SIZE: usize = 64 << 30;
+use crate::method::Mode;
+use values::{Sizes, parse_collectives, parse_grid, parse_op, parse_percentage, parse_rate, parse_type};
 
-/// Times fabcoll's collectives on f32 values and checks their results.
+/// The default of `--max-time`, as a multiple of `--time`.
+const PATIENCE: u32 = 4;
+
+/// Times fabcoll's collectives and checks their results.
 ///
 /// With -n or --nodes it starts its own ranks on this machine; otherwise run it under a launcher.
 #[derive(Parser)]
@@ -67,14 +74,29 @@ pub struct Ranks {
 
 #[derive(Args)]
 pub struct Options {
-    /// Collectives separated by commas, or "all"
+    /// Collectives separated by commas; "all" is those among all ranks, and "halo" those among neighbours
     #[arg(value_name = "COLLECTIVE", default_value = "allreduce", value_parser = parse_collectives)]
     pub collectives: std::vec::Vec<Collective>,
     #[command(flatten)]
     pub ranks: Ranks,
-    /// Bytes in the vector, or in each block where there is one per rank
-    #[arg(long, value_delimiter = ',', default_value = "8,1K,16K,256K,4M,64M", value_parser = parse_bytes)]
-    pub sizes: Vec<usize>,
+    /// Bytes in the vector, or in each block where there is one per rank; 8:64M doubles, and 8:64M:4 quadruples
+    #[arg(short = 'm', long, value_delimiter = ',', default_value = "8,1K,16K,256K,4M,64M", value_parser = Sizes::parse)]
+    sizes: Vec<Sizes>,
+    /// The type of the values: i8 to i64, u8 to u64, f16, bf16, f32 or f64, or a name from C or MPI
+    #[arg(short = 'T', long = "type", default_value = "f32", value_name = "TYPE", value_parser = parse_type)]
+    pub element_type: ElementType,
+    /// The operator of reductions, such as max or bit-xor; one that MPI lacks is timed beside the plain sum
+    #[arg(long, default_value = "sum", value_parser = parse_op)]
+    pub op: Op,
+    /// Pass one buffer, as with MPI_IN_PLACE
+    #[arg(long)]
+    pub in_place: bool,
+    /// Start each call without blocking, and wait for it at once
+    #[arg(long, alias = "nonblocking")]
+    non_blocking: bool,
+    /// Start and wait for a request that was made beforehand
+    #[arg(long, conflicts_with = "non_blocking")]
+    persistent: bool,
     /// Force an algorithm: NAME, or COLLECTIVE=NAME,... as in FABCOLL_ALGORITHM
     #[arg(long, value_name = "NAME")]
     pub algorithm: Option<String>,
@@ -84,9 +106,6 @@ pub struct Options {
     /// Use buffers from Communicator::alloc
     #[arg(long)]
     pub alloc: bool,
-    /// The operator of reductions
-    #[arg(long, value_enum, ignore_case = true, default_value = "sum")]
-    pub op: Operator,
     /// Read the whole result before the clock stops
     #[arg(long)]
     pub read_result: bool,
@@ -96,9 +115,18 @@ pub struct Options {
     /// The root, where the collective has one
     #[arg(long, default_value_t = 0, value_name = "RANK")]
     pub root: usize,
+    /// The periodic grid of the halo exchanges, such as 4x2 or 0x0x0; a length of 0 is chosen [default: a chain]
+    #[arg(long, value_name = "DIMS", default_value = "0", hide_default_value = true, value_parser = parse_grid)]
+    pub grid: std::vec::Vec<usize>,
     /// How long to time each contender at each size
     #[arg(long, default_value = "100ms", value_name = "DURATION", value_parser = parse_duration)]
     pub time: Duration,
+    /// What --time may grow to while a ratio is less precise than asked [default: 4 times --time]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    max_time: Option<Duration>,
+    /// How far a ratio's 95% confidence interval should reach to each side
+    #[arg(long, default_value = "5%", value_name = "PERCENT", value_parser = parse_percentage)]
+    pub precision: f64,
     /// The fewest samples to take, however long that lasts
     #[arg(long, default_value_t = 5, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub samples: u32,
@@ -111,14 +139,6 @@ pub struct Options {
     /// Names the experiment; a report merges only runs with the same label
     #[arg(long, value_name = "TEXT")]
     pub label: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Operator {
-    Sum,
-    /// Also times the plain sum, to show the cost
-    #[value(alias = "exact_sum")]
-    ExactSum,
 }
 
 #[derive(Args)]
@@ -166,8 +186,31 @@ impl Ranks {
 }
 
 impl Options {
-    pub fn op(&self) -> Op {
-        if self.op == Operator::ExactSum { Op::ExactSum } else { Op::Sum }
+    pub fn check(&self) -> Result<()> {
+        Reduction::builtin(self.element_type, self.op).context("--op does not go with --type")?;
+        ensure!(!(self.in_place && self.has_halo()), "a halo exchange has no form for --in-place");
+        self.sizes().map(drop)
+    }
+
+    pub fn has_halo(&self) -> bool {
+        self.collectives.iter().any(|collective| collective.follows_graph())
+    }
+
+    pub fn sizes(&self) -> Result<Vec<usize>> {
+        let lists = self.sizes.iter().map(|sizes| sizes.of(self.element_type));
+        Ok(lists.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub fn most_time(&self) -> Duration {
+        self.max_time.unwrap_or(self.time.saturating_mul(PATIENCE))
+    }
+
+    pub fn mode(&self) -> Mode {
+        match (self.persistent, self.non_blocking) {
+            (true, _) => Mode::Persistent,
+            (_, true) => Mode::NonBlocking,
+            _ => Mode::Blocking,
+        }
     }
 
     /// The options that change what is measured, each in one spelling.
@@ -176,7 +219,11 @@ impl Options {
         let options = [
             self.link_rate.map(|rate| format!("--link-rate {}gbit", rate / 1e9)),
             flag(self.alloc, "--alloc"),
-            flag(self.op == Operator::ExactSum, "--op exact-sum"),
+            flag(self.element_type != ElementType::F32, &format!("--type {}", self.element_type)),
+            flag(self.op != Op::Sum, &format!("--op {}", values::spelling(self.op))),
+            flag(self.in_place, "--in-place"),
+            flag(self.non_blocking, "--non-blocking"),
+            flag(self.persistent, "--persistent"),
             flag(self.read_result, "--read-result"),
             flag(self.check, "--check"),
             flag(self.ragged, "--ragged"),
@@ -184,28 +231,4 @@ impl Options {
         ];
         options.into_iter().flatten().collect()
     }
-}
-
-fn parse_collectives(text: &str) -> Result<Vec<Collective>> {
-    if text.trim().eq_ignore_ascii_case("all") {
-        return Ok(Collective::GLOBAL.to_vec());
-    }
-    text.split(',').map(|name| Ok(name.parse()?)).collect()
-}
-
-fn parse_bytes(text: &str) -> Result<usize> {
-    let bytes = parse_size(text)?;
-    ensure!(bytes.is_multiple_of(size_of::<f32>()), "the values are f32, so use a multiple of 4 bytes");
-    ensure!(bytes <= LARGEST_SIZE, "the largest size is {}G", LARGEST_SIZE >> 30);
-    Ok(bytes)
-}
-
-/// Bits per second.
-fn parse_rate(text: &str) -> Result<f64> {
-    let text = text.trim().to_lowercase();
-    let rate = [("gbit", 1e9), ("mbit", 1e6), ("kbit", 1e3)].into_iter().find_map(|(unit, scale)| {
-        Some(text.trim_end_matches("/s").strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
-    });
-    rate.filter(|rate| (1e3..=1e13).contains(rate))
-        .ok_or_else(|| anyhow!("write a rate from 1kbit to 10000gbit, like 100mbit"))
 }
