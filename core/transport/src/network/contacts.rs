@@ -23,6 +23,8 @@ pub(super) struct Contact {
     pub slots: Slots,
     /// The peer's slots that go back with the next packet that has room for them.
     pub freed_slots: u32,
+    /// Whether the peer waits for those.
+    pub are_slots_recalled: bool,
     /// Where this rank may write unasked.
     pub their_ring: Option<Remote>,
     /// Where the peer may.

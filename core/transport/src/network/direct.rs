@@ -3,11 +3,13 @@
 //!
 //! It applies to a transfer's first segment, up to the model's `medium_limit`, where data is not written and the
 //! provider matches by source. (For later segments the window hides a rendezvous.) It costs two messages, one
-//! latency and no copy. A sender that is out of slots waits for a CTS.
+//! latency and no copy. A sender that is out of slots waits for a CTS, and then for an acknowledgement.
 //!
 //! Both ends work the tag out from the key and the length, so no data can meet too short a receive. The tag
 //! has only the sequence number's low bits. That is enough, since a rank has only [`CALL_WINDOW`] calls of a
-//! communicator in flight, and a sender does not use a tag again before the receiver has freed its slots.
+//! queue in flight, and a sender does not use a tag again before the receiver has freed its slots or acknowledged
+//! the data. So data that is never received, on a communicator whose id is then reused, stalls the later transfer
+//! and cannot pass for it.
 
 use fabcoll_base::Result;
 
@@ -47,21 +49,68 @@ fn tag(key: Key, length: u32) -> u64 {
     fields.into_iter().fold(0b10, |tag, (value, bits)| tag << bits | u64::from(value) & ((1 << bits) - 1))
 }
 
+/// For a transfer that no step has asked for.
+fn about(from: Match, signature: Signature, length: u32) -> Envelope {
+    let peer = Member { job_rank: from.peer, group: 0, on_node: None };
+    Envelope::new(peer, Label { key: from.key, signature }, length, 0)
+}
+
+pub(super) fn is_direct(tag: u64) -> bool {
+    tag >> (TAG_BITS - 2) == 0b10
+}
+
 impl Network {
-    /// Says whether the data has been sent.
+    /// Says whether the data has been sent, or waits for its tag.
     pub(super) fn try_direct(&mut self, context: &mut Context, id: u32) -> Result<bool> {
         let envelope = self.sends[id as usize].envelope;
         let tag = tag(envelope.outgoing().key, envelope.length);
-        // A provider matches by source only if it knew the sender when the message came.
-        if !self.contacts.of(envelope.peer.job_rank).has_spoken {
+        let contact = self.contacts.of(envelope.peer.job_rank);
+        if contact.slots.holds(tag) {
+            self.awaiting_tags.push(id);
+            return self.post_request(context, &envelope, Kind::Recall, Body::default()).map(|()| true);
+        }
+        // A provider matches by source only if it knew the sender when the message came. It may keep a send open until
+        // that is matched, and such sends must leave room for those that their receivers wait for first.
+        if !contact.has_spoken || self.open_direct >= self.abilities.max_transmits / 2 {
             return Ok(false);
         }
         let Some(slots) = self.take_room(&envelope, Some(tag)) else { return Ok(false) };
+        (self.sends[id as usize].is_direct, self.open_direct) = (true, self.open_direct + 1);
         // The header goes first, for a provider on which unexpected data holds up what follows.
         let body = Body { number: slots, ..Body::default() };
         let is_open = self.post_control(context, &envelope, Kind::Direct, body, Owner::Send(id))?;
         self.sends[id as usize].holds += u32::from(is_open);
         self.post_tagged(context, id, tag).map(|()| true)
+    }
+
+    /// Follows the return of slots from `peer`.
+    #[cold]
+    pub(super) fn resume_direct(&mut self, context: &mut Context, peer: u32) -> Result<()> {
+        let resumed =
+            self.awaiting_tags.extract_if(.., |id| self.sends[*id as usize].envelope.peer.job_rank == peer);
+        for id in Vec::from_iter(resumed) {
+            if !self.try_direct(context, id)? {
+                self.begin_rendezvous(context, id)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers a sender that waits for a tag.
+    #[cold]
+    pub(super) fn answer_recall(
+        &mut self,
+        context: &mut Context,
+        from: Match,
+        signature: Signature,
+    ) -> Result<()> {
+        let contact = self.contacts.of(from.peer);
+        contact.are_slots_recalled = true;
+        if contact.freed_slots == 0 {
+            Ok(())
+        } else {
+            self.return_credits(context, &about(from, signature, 0))
+        }
     }
 
     /// Posts the receive ahead of the sender, if there is room for that.
@@ -99,6 +148,7 @@ impl Network {
     pub(super) fn clear_direct(&mut self, context: &mut Context, id: u32) -> Result<()> {
         let envelope = self.receives[id as usize].envelope;
         let body = Body { address: tag(envelope.label.key, envelope.length), ..Body::default() };
+        self.receives[id as usize].wants_ack = true;
         self.settle_receive(context, id);
         self.post_request(context, &envelope, Kind::Cts, body)
     }
@@ -112,8 +162,7 @@ impl Network {
         length: u32,
         slots: u32,
     ) -> Result<u32> {
-        let peer = Member { job_rank: from.peer, group: 0, on_node: None };
-        let envelope = Envelope::new(peer, Label { key: from.key, signature }, length.min(LONGEST as u32), 0);
+        let envelope = about(from, signature, length.min(LONGEST as u32));
         let id = self.receives.insert(Receive::new(&envelope, None, None, None)) as u32;
         self.accept_direct(context, id, slots).map(|()| id)
     }

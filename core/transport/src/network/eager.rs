@@ -72,6 +72,7 @@ impl Network {
             staging: None,
             holds: 1,
             wants_zero_copy: false,
+            is_direct: false,
         });
         self.await_reply(context, id as u32)
     }

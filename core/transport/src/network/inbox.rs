@@ -127,8 +127,10 @@ impl Network {
     #[inline(never)]
     fn take_control(&mut self, context: &mut Context, from: Match, packet: Reply) -> Result<()> {
         let Reply { signature, kind, body: Body { address, key, length, number, freed_slots, .. } } = packet;
-        let contact = self.contacts.of(from.peer);
-        contact.slots.give_back(freed_slots);
+        self.contacts.of(from.peer).slots.give_back(freed_slots);
+        if freed_slots != 0 && !self.awaiting_tags.is_empty() {
+            self.resume_direct(context, from.peer)?;
+        }
         let news = match kind {
             Kind::InRing => News::InRing { slots: number },
             Kind::Direct => News::Direct { slots: number, absorbed: None },
@@ -136,9 +138,10 @@ impl Network {
             Kind::Fin => return self.land(context, number, false),
             Kind::Cts | Kind::Ask | Kind::Ack => return self.take_reply(context, from, packet),
             Kind::Ring => {
-                contact.their_ring = Some(Remote { address, key });
+                self.contacts.of(from.peer).their_ring = Some(Remote { address, key });
                 return Ok(());
             }
+            Kind::Recall => return self.answer_recall(context, from, signature),
             Kind::Credit | Kind::Eager | Kind::EagerSync => return Ok(()),
         };
         self.arrive(context, from, Arrival { signature, length, news })

@@ -46,6 +46,7 @@ impl MemoryNetwork {
             max_inject: pick(&mut rng, [16, 64, 4096]),
             longest_packet: super::wire::LONGEST_PACKET,
             max_message: pick(&mut rng, [100_000, 8 << 20, usize::MAX]),
+            max_transmits: [4096, 4096, 4096, 8][(seed % 4) as usize],
             max_receives: pick(&mut rng, [256, 4096]),
             max_notices: pick(&mut rng, [64, 4096]),
             max_unexpected: usize::MAX,

@@ -75,6 +75,9 @@ pub struct Network {
     arrivals: Matcher<Arrival>,
     sends: Slab<Send>,
     replies: Matcher<Reply>,
+    /// How many direct sends are open, and those that wait for the receiver to free their tag.
+    open_direct: usize,
+    awaiting_tags: Vec<u32>,
     /// The writes that peers have been cleared for.
     clearances: Slab<Clearance>,
     /// How many posted receives or notices the transfers take up.
@@ -136,6 +139,8 @@ impl Network {
             arrivals: Matcher::default(),
             sends: Slab::new(),
             replies: Matcher::default(),
+            open_direct: 0,
+            awaiting_tags: Vec::new(),
             clearances: Slab::new(),
             room_used: 0,
             starved: VecDeque::new(),

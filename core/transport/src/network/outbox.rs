@@ -100,7 +100,10 @@ impl Network {
 
     /// Completes the body of a packet about a transfer.
     pub(super) fn fill(&mut self, envelope: &Envelope, body: Body) -> Body {
-        let freed_slots = std::mem::take(&mut self.contacts.of(envelope.peer.job_rank).freed_slots);
+        let contact = self.contacts.of(envelope.peer.job_rank);
+        let freed_slots = std::mem::take(&mut contact.freed_slots);
+        // A peer that needs others than these recalls them again.
+        contact.are_slots_recalled &= freed_slots == 0;
         Body { length: envelope.length, freed_slots, ..body }
     }
 

@@ -68,6 +68,8 @@ pub(super) enum Kind {
     Credit,
     /// The addressee has a ring at this `address` and `key`.
     Ring,
+    /// The sender waits for its slots, which should go back as soon as they are free.
+    Recall,
 }
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -89,8 +91,8 @@ pub(super) struct Body {
 #[inline]
 pub(super) fn parse(received: &[u8]) -> Option<(Header, Kind, &[u8])> {
     use Kind::*;
-    const KINDS: [Kind; 12] =
-        [Eager, EagerSync, InRing, Direct, Rts, RtsForRun, Fin, Cts, Ask, Ack, Credit, Ring];
+    const KINDS: [Kind; 13] =
+        [Eager, EagerSync, InRing, Direct, Rts, RtsForRun, Fin, Cts, Ask, Ack, Credit, Ring, Recall];
     let (start, rest) = received.split_at_checked(size_of::<Header>())?;
     let header: Header = bytemuck::pod_read_unaligned(start);
     let kind = *KINDS.get(header.source_and_kind as u8 as usize)?;
@@ -108,7 +110,7 @@ mod tests {
             for rest in 0..40 {
                 let bytes = [bytemuck::bytes_of(&header), &vec![0xff; rest]].concat();
                 assert!(parse(&bytes[..rest.min(size_of::<Header>() - 1)]).is_none());
-                let is_valid = number < 2 || number < 12 && rest == size_of::<Body>();
+                let is_valid = number < 2 || number < 13 && rest == size_of::<Body>();
                 assert_eq!(parse(&bytes).map(|(_, kind, _)| kind as u8), is_valid.then_some(number));
             }
         }

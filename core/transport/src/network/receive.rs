@@ -258,12 +258,13 @@ impl Network {
         let unreported = contact.consumed.wrapping_sub(contact.reported);
         let is_overdue = 2 * unreported > self.credits
             || unreported + contact.withheld >= self.credits
-            || slots != 0 && 2 * contact.freed_slots.count_ones() as usize >= SLOTS;
+            || slots != 0
+                && (contact.are_slots_recalled || 2 * contact.freed_slots.count_ones() as usize >= SLOTS);
         if is_overdue { self.return_credits(context, envelope) } else { Ok(()) }
     }
 
     #[inline(never)]
-    fn return_credits(&mut self, context: &mut Context, envelope: &Envelope) -> Result<()> {
+    pub(super) fn return_credits(&mut self, context: &mut Context, envelope: &Envelope) -> Result<()> {
         self.contacts.widen(envelope.peer.job_rank);
         self.post_request(context, envelope, Kind::Credit, Body::default())
     }

@@ -12,12 +12,12 @@
 use fabcoll_algorithms::WireProtocol;
 use fabcoll_base::{Error, ErrorKind, Result};
 
-use super::Network;
 use super::operations::{Action, Operation, Owner};
 use super::packet::{Body, Kind, token_tag};
 use super::receive::{Arrival, News};
 use super::run::{self, Fate};
 use super::wire::{Remote, Writes};
+use super::{Network, direct};
 use crate::context::Context;
 use crate::envelope::Envelope;
 use crate::matching::Match;
@@ -270,7 +270,8 @@ impl Network {
         } else {
             self.post_tagged(context, id, cts.address)?;
         }
-        if self.sends[id as usize].rest.bytes() > 0 {
+        let awaits_ack = !self.limits.one_sided && direct::is_direct(cts.address);
+        if self.sends[id as usize].rest.bytes() > 0 || awaits_ack {
             return self.await_reply(context, id);
         }
         self.settle_send(context, id);

@@ -25,6 +25,8 @@ pub(super) struct Send {
     pub holds: u32,
     /// Whether it is part of a long call on memory that stays registered, and so worth a handshake.
     pub wants_zero_copy: bool,
+    /// Whether its data went unasked, under a direct tag.
+    pub is_direct: bool,
 }
 
 impl Network {
@@ -67,6 +69,7 @@ impl Network {
             staging,
             holds: 0,
             wants_zero_copy,
+            is_direct: false,
         };
         let id = self.sends.insert(send) as u32;
         let is_sent = match self.protocol(envelope) {
@@ -161,7 +164,8 @@ impl Network {
     pub(super) fn settle_send(&mut self, context: &mut Context, id: u32) {
         self.sends[id as usize].holds -= 1;
         if self.sends[id as usize].holds == 0 {
-            let Send { waker, staging, .. } = self.sends.remove(id as usize);
+            let Send { waker, staging, is_direct, .. } = self.sends.remove(id as usize);
+            self.open_direct -= usize::from(is_direct);
             staging.into_iter().for_each(|staging| context.memory.let_go(staging));
             self.unattended -= usize::from(waker.is_none());
             self.wake(context, waker);

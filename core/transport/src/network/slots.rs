@@ -21,11 +21,13 @@ impl Slots {
         Some(taken)
     }
 
-    /// Like `take`, unless other data may still be on its way under this tag.
+    /// Whether other data may still be on its way under this tag.
+    pub fn holds(&self, tag: u64) -> bool {
+        self.tagged.iter().any(|(_, other)| *other == tag)
+    }
+
+    /// Like `take`. The tag is held as long as the slots are.
     pub fn take_for_tag(&mut self, count: usize, tag: u64) -> Option<u32> {
-        if self.tagged.iter().any(|(_, other)| *other == tag) {
-            return None;
-        }
         self.take(count).inspect(|taken| self.tagged.push((*taken, tag)))
     }
 
@@ -44,7 +46,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slots_are_taken_in_a_row_and_a_tag_only_once() {
+    fn slots_are_taken_in_a_row_and_hold_their_tag() {
         let mut slots = Slots::default();
         assert_eq!(
             [8, 8, 8, 5].map(|count| slots.take(count)),
@@ -52,8 +54,9 @@ mod tests {
         );
         assert_eq!(slots.take(4), None);
         slots.give_back(0xff00);
-        assert_eq!([7, 7, 9].map(|tag| slots.take_for_tag(4, tag)), [Some(0xf00), None, Some(0xf000)]);
+        assert_eq!([7, 9].map(|tag| slots.take_for_tag(4, tag)), [Some(0xf00), Some(0xf000)]);
         slots.give_back(0xf00);
+        assert_eq!([7, 9].map(|tag| slots.holds(tag)), [false, true]);
         assert_eq!([slots.take_for_tag(4, 7), slots.take(3)], [Some(0xf00), Some(0xe000_0000)]);
     }
 }

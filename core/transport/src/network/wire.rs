@@ -113,6 +113,8 @@ pub struct Abilities {
     pub longest_packet: usize,
     /// The longest send or write.
     pub max_message: usize,
+    /// How many sends and writes may be open at once.
+    pub max_transmits: usize,
     /// How many receives may be posted at once. The wire answers more with [`Posting::Later`].
     pub max_receives: usize,
     /// How many [`Event::Landed`] may be on their way here at once without overrunning the queue.

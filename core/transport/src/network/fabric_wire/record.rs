@@ -101,6 +101,7 @@ pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> 
         max_inject: if row.is_stream { 0 } else { limits.max_inject },
         longest_packet: LONGEST_PACKET,
         max_message: least.max_message as usize,
+        max_transmits: limits.max_transmits,
         max_receives: limits.max_receives,
         max_notices: limits.max_notices,
         max_unexpected: limits.max_unexpected,
