@@ -123,26 +123,33 @@ impl Grid {
         &self.periodic
     }
 
-    /// Where `rank` lies along each dimension.
+    /// The rank that lies `steps` away from `rank` along each dimension, unless that is beyond an edge. Missing steps
+    /// are 0. So `shifted(rank, &[1, -1])` is a diagonal neighbour, and `shifted(0, place)` the rank at `place`.
+    pub fn shifted(&self, rank: usize, steps: &[isize]) -> Option<usize> {
+        let steps = steps.iter().chain(std::iter::repeat(&0));
+        let mut axes =
+            self.coordinates(rank).into_iter().zip(steps).zip(self.dims.iter().zip(&self.periodic));
+        axes.try_fold(0, |rank, ((ours, &step), (&length, &is_periodic))| {
+            let theirs = match is_periodic {
+                true => (ours + step.rem_euclid(length as isize) as usize) % length,
+                false => ours.checked_add_signed(step).filter(|theirs| *theirs < length)?,
+            };
+            Some(rank * length + theirs)
+        })
+    }
+
+    /// Where `rank`, which is one of the grid's, lies along each dimension.
     pub fn coordinates(&self, rank: usize) -> Vec<usize> {
-        self.strides().zip(&self.dims).map(|(stride, length)| rank / stride % length).collect()
+        let stride = |axis: usize| self.dims[axis + 1..].iter().product::<usize>();
+        (0..self.dims.len()).map(|axis| rank / stride(axis) % self.dims[axis]).collect()
     }
 
     /// For each dimension in turn, the neighbour of `rank` at the lower coordinate and then that at the higher.
     #[doc(hidden)]
     pub fn neighbors(&self, rank: usize) -> Neighbors {
-        let mut ranks = Vec::new();
-        for ((stride, &length), &is_periodic) in self.strides().zip(&self.dims).zip(&self.periodic) {
-            let ours = rank / stride % length;
-            let at = |coordinate| rank - ours * stride + coordinate % length * stride;
-            ranks.push((is_periodic || ours > 0).then(|| at(ours + length - 1)));
-            ranks.push((is_periodic || ours + 1 < length).then(|| at(ours + 1)));
-        }
+        let along = |axis| [-1, 1].map(|step| self.shifted(rank, &[vec![0; axis], vec![step]].concat()));
+        let ranks = Vec::from_iter((0..self.dims.len()).flat_map(along));
         Neighbors { sources: ranks.clone(), destinations: ranks, is_grid: true }
-    }
-
-    fn strides(&self) -> impl Iterator<Item = usize> {
-        (1..=self.dims.len()).map(|next| self.dims[next..].iter().product())
     }
 }
 
@@ -186,6 +193,7 @@ mod tests {
         let grid = Grid::new(&[3, 4], &[false, true]).unwrap();
         assert_eq!(grid.coordinates(7), [1, 3]);
         assert_eq!(grid.neighbors(7).sources(), [Some(3), Some(11), Some(6), Some(4)]);
+        assert_eq!([[1, 1], [-2, 0], [0, -9]].map(|steps| grid.shifted(7, &steps)), [Some(8), None, Some(6)]);
         assert_eq!(grid.neighbors(0).destinations(), [None, Some(4), Some(3), Some(1)]);
     }
 

@@ -31,6 +31,8 @@ pub(super) struct OpenCall {
     /// Whether there is nothing to move, so that starting the call only counts it.
     pub is_empty: bool,
     pub is_running: bool,
+    /// Whether the program has started it, and has neither tested it nor waited for it since.
+    pub is_left_alone: bool,
     /// Whether the job failed while the call was running.
     pub has_failed: bool,
     /// Its index among the engine's active calls.

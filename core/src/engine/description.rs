@@ -75,6 +75,15 @@ pub enum Counts<'a> {
 }
 
 impl Call<'_> {
+    /// What the program calls it.
+    pub(crate) fn name(&self) -> &'static str {
+        match (self.collective, self.sends_message(), self.output.peer().is_some()) {
+            (Collective::Sendrecv, true, false) => "send",
+            (Collective::Sendrecv, false, true) => "recv",
+            (collective, ..) => collective.name(),
+        }
+    }
+
     pub(super) fn sends_message(&self) -> bool {
         self.input.is_some_and(|input| input.peer().is_some())
     }

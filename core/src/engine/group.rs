@@ -12,8 +12,9 @@ use super::queue::{Queue, Route, Standing};
 use crate::{Error, ErrorKind, Result};
 
 /// Ids are reused at once. A new group's calls are numbered from this far above all that its members have
-/// made, so that nothing meant for an id's earlier holder can pass for its own.
-const SEQUENCE_GAP: u64 = 1 << 20;
+/// made, so that nothing meant for an id's earlier holder can pass for its own. It is odd, since only the low
+/// bits of a number travel.
+const SEQUENCE_GAP: u64 = (1 << 20) + 40_503;
 /// Numbers wrap early in every job, so that a mistake about wrapping cannot go unnoticed.
 const FIRST_SEQUENCE: u64 = 1000_u64.wrapping_neg();
 
@@ -157,12 +158,16 @@ impl Groups {
 
     /// `sequence` has the low bits of the call's number.
     pub(super) fn standing(&self, id: GroupId, route: Route, sequence: u32) -> Standing {
-        let queue = match self.groups.get(id as usize) {
-            Some(Some(group)) if route == Route::Collectives => Some(&group.collectives),
-            Some(Some(group)) => group.messages.get(&route),
-            Some(None) => None,
+        let group = match self.groups.get(id as usize) {
+            Some(Some(group)) => group,
+            Some(None) => return Standing::NotMade,
             None => return Standing::Forgotten,
         };
-        queue.map_or(Standing::NotMade, |queue| self.queues[queue.0 as usize].standing(sequence))
+        match if route == Route::Collectives { Some(&group.collectives) } else { group.messages.get(&route) }
+        {
+            Some(queue) => self.queues[queue.0 as usize].standing(sequence),
+            None if (sequence.wrapping_sub(group.first_sequence as u32) as i32) < 0 => Standing::Forgotten,
+            None => Standing::NotMade,
+        }
     }
 }

@@ -41,7 +41,7 @@ use self::group::QueueId;
 pub(crate) use self::group::{GroupId, Groups, later};
 use self::life::Life;
 pub(crate) use self::prepare::Prepared;
-use self::stall::Motion;
+use self::stall::{Motion, Pace};
 pub(crate) use self::stall::{Patience, Stall};
 use crate::observe::Recorder;
 
@@ -64,6 +64,7 @@ pub(crate) struct Engine {
     runnable: VecDeque<CallId>,
     spare_blocks: Vec<Vec<Range<usize>>>,
     motion: Motion,
+    pace: Pace,
     life: Life,
 }
 
@@ -95,6 +96,7 @@ impl Engine {
             runnable: VecDeque::new(),
             spare_blocks: Vec::new(),
             motion: Motion::default(),
+            pace: Pace::default(),
             life: Life::default(),
         }
     }

@@ -44,7 +44,7 @@ impl Engine {
         // SAFETY: the caller's promise.
         if let Err(error) = unsafe { attach(arguments, &mut call.binding) } {
             self.calls.release(id);
-            return Err(error.within(arguments.collective));
+            return Err(error.within(arguments.name()));
         }
         (call.binding.is_persistent, call.has_failed) = (is_persistent, false);
         self.calls.latest = Some(id);
@@ -60,7 +60,7 @@ impl Engine {
             Ok(Prepared::Ready(_)) => self.calls[id].fingerprint.record(outline, arguments),
             _ => self.calls.discard(id),
         }
-        bound.map_err(|error| error.within(arguments.collective))
+        bound.map_err(|error| error.within(arguments.name()))
     }
 
     fn bind(&mut self, id: CallId, group: GroupId, arguments: &Call) -> Result<Prepared> {

@@ -130,6 +130,10 @@ impl Running {
         self.calls.front().map(|(_, id)| *id)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = CallId> {
+        self.calls.iter().map(|(_, id)| *id)
+    }
+
     pub fn admitted(&self) -> impl Iterator<Item = CallId> {
         self.calls.iter().take(self.admitted).map(|(_, id)| *id)
     }

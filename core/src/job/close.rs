@@ -45,7 +45,9 @@ impl Job {
         if !self.process.is_current() {
             return Ok(());
         }
-        let mut engine = self.wait_until(self.lock(), Engine::is_idle);
+        let mut engine = self.lock();
+        engine.leave_none_alone();
+        let mut engine = self.wait_until(engine, Engine::is_idle);
         if engine.begin_closing() {
             drop(engine);
             let closed = catch_bug(|| with_default_environment(|| self.say_goodbye())).flatten();

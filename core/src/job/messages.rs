@@ -18,14 +18,15 @@ impl<'a> Halves<'a> {
         let half = |root, input, output| Call { root, input: Some(input), output, ..*call };
         let (to, from) = (input.peer(), output.peer());
         if let Some(peer) = to.max(from).filter(|peer| *peer >= size) {
-            return Err(format!("sendrecv: rank {peer} is out of range: give a rank below {size}"));
+            return Err(format!("{}: rank {peer} is out of range: give a rank below {size}", call.name()));
         }
         Ok(match (to, from) {
             (None, None) => Self::One(half(rank, Buffer::NONE, Buffer::NONE)),
             _ if to == Some(rank) && from == to => Self::One(half(rank, input, output)),
             _ if to == Some(rank) || from == Some(rank) => {
                 return Err(format!(
-                    "sendrecv: rank {rank} names itself at one end only; to send to itself, it gives both in one sendrecv"
+                    "{}: rank {rank} names itself at one end only; to send to itself, it gives both in one sendrecv",
+                    call.name()
                 ));
             }
             (Some(to), None) => Self::One(half(to, input, Buffer::NONE)),

@@ -99,7 +99,7 @@ impl Job {
                 Ok(Prepared::Unplanned(order)) => {
                     drop(engine);
                     let built =
-                        order.build().map_err(|error| self.reject(group, error.within(call.collective)))?;
+                        order.build().map_err(|error| self.reject(group, error.within(call.name())))?;
                     engine = self.enter()?;
                     engine.learn(&order, built);
                 }
@@ -130,6 +130,7 @@ impl Job {
                     "the call is still running; wait for it first",
                 ));
             }
+            ids.iter().for_each(|id| engine.leave_alone(*id, true));
             let started = ids.iter().try_for_each(|id| engine.start(*id, 0));
             self.settle(&mut engine, started);
             if !engine.has_express_call() {
@@ -143,6 +144,7 @@ impl Job {
     pub fn test(&self, id: CallId) -> Result<bool> {
         self.shielded(|| {
             let mut engine = self.visit()?;
+            engine.leave_alone(id, false);
             if engine.is_running(id) && !self.drive(&mut engine, Driver::Program) {
                 self.watch(&mut engine, Instant::now());
             }

@@ -21,7 +21,8 @@ const PANIC_PATIENCE: Duration = Duration::from_secs(5);
 impl Job {
     /// Returns when the call is no longer running.
     #[inline]
-    pub(super) fn wait_in<'a>(&'a self, engine: EngineGuard<'a>, id: CallId) -> EngineGuard<'a> {
+    pub(super) fn wait_in<'a>(&'a self, mut engine: EngineGuard<'a>, id: CallId) -> EngineGuard<'a> {
+        engine.leave_alone(id, false);
         self.wait_until(engine, |engine| !engine.is_running(id))
     }
 

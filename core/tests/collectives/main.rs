@@ -7,6 +7,7 @@ mod huge;
 mod in_flight;
 mod messages;
 mod neighbors;
+mod open_messages;
 mod oracle;
 mod reproducibility;
 mod results;

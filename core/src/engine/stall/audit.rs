@@ -34,7 +34,12 @@ impl Engine {
             };
             let difference = ours.and_then(|ours| ours.difference(rank, &signature.shared(), peer));
             if let Some(error) = difference.or_else(|| (!is_running).then(unexpected)) {
-                return Err(error.within(format_args!("a {} of rank {peer}'s", signature.name())));
+                let name = match route {
+                    Route::Collectives => signature.name(),
+                    Route::To(_) => "recv",
+                    Route::From(_) => "send",
+                };
+                return Err(error.within(format_args!("a {name} of rank {peer}'s")));
             }
         }
         Ok(())

@@ -20,10 +20,14 @@ use self::watch::Due;
 pub(crate) use self::watch::Patience;
 pub(super) use self::watch::Watch;
 use super::calls::StepId;
-use super::queue::{Route, Standing};
+use super::queue::{Queue, Route, Standing};
 use super::{CallId, Engine};
 
 const QUESTIONS_PER_ROUND: usize = 16;
+/// Each question takes a connection, so a rank with thousands of stalled queues spreads them out.
+const TIME_FOR_A_QUESTION: Duration = Duration::from_millis(2);
+/// A look visits every open call, and a program may test each of thousands in turn.
+const TIME_BETWEEN_LOOKS: Duration = Duration::from_micros(500);
 const NAMES_PER_ANSWER: usize = 8;
 
 /// Something that the job has to do about a stalled call.
@@ -59,6 +63,14 @@ impl Motion {
         let seen = self.seen.filter(|(turns, _)| *turns == self.turns).unwrap_or((self.turns, now));
         self.seen.insert(seen).1
     }
+}
+
+/// When this rank may next do each thing about its stalled calls.
+#[derive(Default)]
+pub(super) struct Pace {
+    look: Option<Instant>,
+    question: Option<Instant>,
+    warning: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -111,14 +123,33 @@ const FORGOTTEN: u32 = 3;
 const CLOSED: u32 = 4;
 
 impl Engine {
+    /// Records whether the program has turned to other things, or wants the call to end.
+    #[inline]
+    pub fn leave_alone(&mut self, id: CallId, is_left_alone: bool) {
+        self.calls[id].is_left_alone = is_left_alone;
+    }
+
+    /// For a program that waits for all its calls.
+    pub fn leave_none_alone(&mut self) {
+        self.calls.iter_mut().for_each(|call| call.is_left_alone = false);
+    }
+
     /// Looks at each queue's oldest call, and says what to do about those that have stalled.
     pub fn watch(&mut self, now: Instant, patience: Patience) -> Result<Vec<Stall>> {
+        if self.pace.look > Some(now) {
+            return Ok(Vec::new());
+        }
+        self.pace.look = Some(now + TIME_BETWEEN_LOOKS);
         self.leave_express();
         let (mut stalls, moved_at) = (Vec::new(), self.motion.latest(now));
         for place in 0..self.active.len() {
             let id = self.active[place];
-            let running = &self.groups.queue(self.calls[id].queue).running;
-            if running.oldest() != Some(id) {
+            let Queue { running, route, .. } = self.groups.queue(self.calls[id].queue);
+            let is_message = *route != Route::Collectives;
+            // A recv may stand open for a whole run, as for a signal to stop.
+            if running.oldest() != Some(id)
+                || is_message && running.all().all(|id| self.calls[id].is_left_alone)
+            {
                 continue;
             }
             let advances = running.admitted().map(|id| self.calls[id].advances).sum();
@@ -130,8 +161,15 @@ impl Engine {
             };
             let Due { questions, warning, timeout } = watch.look(now, moved_at, patience);
             let (idle, missing) = (watch.stalled(), watch.missing());
-            if questions {
+            if questions && self.pace.question <= Some(now) {
+                let before = stalls.len();
                 self.question(id, &mut stalls)?;
+                self.pace.question = Some(now + TIME_FOR_A_QUESTION * (stalls.len() - before) as u32);
+            }
+            // One late peer can stall a message to and from every rank.
+            let warning = warning && !(is_message && self.pace.warning > Some(now));
+            if warning {
+                self.pace.warning = now.checked_add(patience.warning);
             }
             if warning || timeout {
                 let (missing, awaited) =
