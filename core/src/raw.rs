@@ -87,6 +87,11 @@ impl Request {
 
     /// Advances every open call, and says whether this one is not running.
     pub fn test(&mut self) -> Result<bool> {
+        self.is_over()
+    }
+
+    /// [`test`](Self::test), for a request that several threads share.
+    pub fn is_over(&self) -> Result<bool> {
         let job = self.communicator.job();
         Ok(job.test(self.id)? && self.send.map_or(Ok(true), |send| job.test(send))?)
     }
@@ -95,6 +100,13 @@ impl Request {
     pub fn wait(&mut self) -> Result<()> {
         let job = self.communicator.job();
         job.wait(self.id).and(self.send.map_or(Ok(()), |send| job.wait(send)))
+    }
+
+    /// Waits until the call is not running, and returns true, or until `gives_up`, and returns false. That is asked
+    /// whenever nothing moves, with no lock held, and is told for how long nothing has.
+    pub fn wait_unless(&self, mut gives_up: impl FnMut(std::time::Duration) -> bool) -> Result<bool> {
+        let mut wait = |id| self.communicator.job().wait_unless(id, &mut gives_up);
+        Ok(wait(self.id)? && self.send.map_or(Ok(true), wait)?)
     }
 }
 
@@ -107,6 +119,16 @@ impl Drop for Request {
 /// Reports an argument error that a layer above found. The peers fail too, instead of waiting for ever.
 pub fn reject(communicator: &Communicator, message: impl std::fmt::Display) -> Error {
     communicator.reject(message)
+}
+
+/// Fails the whole job, and takes back the buffers of its open calls.
+pub fn abort(any: &Communicator, error: Error) -> Error {
+    any.job().abort(error)
+}
+
+/// Has a successful exit close a job that did not come from a launcher, as it does the others.
+pub fn close_at_exit(any: &Communicator) {
+    any.weak_job().upgrade().inspect(crate::job::close_at_exit);
 }
 
 /// A second handle to the same communicator.

@@ -25,6 +25,7 @@ use fabcoll_transport::Member;
 use lock::{EngineGuard, EngineLock};
 pub(crate) use messages::Halves;
 use process::Process;
+pub(crate) use process::close_at_exit;
 pub(crate) use start::{Interconnect, start};
 use watchdog::Watchdog;
 

@@ -46,7 +46,7 @@ impl Process {
 
 /// Closes the job if the program exits successfully with it open. Its peers would see a death otherwise,
 /// perhaps before they had read what it sent last.
-pub(super) fn close_at_exit(job: &Arc<Job>) {
+pub(crate) fn close_at_exit(job: &Arc<Job>) {
     extern "C" fn close(status: c_int, job: *mut c_void) {
         // SAFETY: this is the pointer from `into_raw` below, and the handler runs once.
         let Some(job) = unsafe { Weak::from_raw(job.cast::<Job>().cast_const()) }.upgrade() else { return };

@@ -1,10 +1,11 @@
 //! Waiting: spin, then yield, then sleep. Whoever waits advances every open call.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use super::{EngineGuard, Job};
-use crate::Error;
 use crate::engine::{CallId, Driver, Engine};
+use crate::{Error, Result};
 
 /// Idle turns between two looks at the clock.
 pub(super) const SPINS: u32 = 64;
@@ -26,11 +27,33 @@ impl Job {
         self.wait_until(engine, |engine| !engine.is_running(id))
     }
 
+    /// See [`raw::Request::wait_unless`](crate::raw::Request::wait_unless).
+    pub fn wait_unless(&self, id: CallId, mut gives_up: impl FnMut(Duration) -> bool) -> Result<bool> {
+        self.shielded(|| {
+            let has_given_up = Cell::new(false);
+            let is_over = |engine: &Engine| !engine.is_running(id) || has_given_up.get();
+            let mut engine = self.wait_with(self.visit()?, is_over, |idle| has_given_up.set(gives_up(idle)));
+            self.watchdog.mind(&mut engine);
+            engine.outcome(id).map(|()| !engine.is_running(id) && !has_given_up.get())
+        })
+    }
+
     #[inline]
     pub(super) fn wait_until<'a>(
         &'a self,
+        engine: EngineGuard<'a>,
+        is_over: impl Fn(&Engine) -> bool,
+    ) -> EngineGuard<'a> {
+        self.wait_with(engine, is_over, |_| ())
+    }
+
+    /// `meanwhile` is told, with no lock held, for how long nothing has moved.
+    #[inline]
+    fn wait_with<'a>(
+        &'a self,
         mut engine: EngineGuard<'a>,
         is_over: impl Fn(&Engine) -> bool,
+        mut meanwhile: impl FnMut(Duration),
     ) -> EngineGuard<'a> {
         let (mut spins, mut idle_since) = (0, None);
         while !is_over(&engine) {
@@ -40,7 +63,7 @@ impl Job {
                 spins += 1;
             } else {
                 spins = 0;
-                engine = self.rest(engine, &mut idle_since);
+                engine = self.rest(engine, &mut idle_since, &mut meanwhile);
                 idle_since.inspect(|since| engine.record_idle(*since));
             }
             if self.engine.is_wanted() && !is_over(&engine) {
@@ -50,7 +73,12 @@ impl Job {
         engine
     }
 
-    fn rest<'a>(&'a self, mut engine: EngineGuard<'a>, idle_since: &mut Option<Instant>) -> EngineGuard<'a> {
+    fn rest<'a>(
+        &'a self,
+        mut engine: EngineGuard<'a>,
+        idle_since: &mut Option<Instant>,
+        meanwhile: &mut dyn FnMut(Duration),
+    ) -> EngineGuard<'a> {
         let now = Instant::now();
         let idle = now - *idle_since.get_or_insert(now);
         if idle < HOOK_AFTER && !self.is_crowded {
@@ -66,6 +94,7 @@ impl Job {
             if idle >= HOOK_AFTER {
                 self.run_idle_hook();
             }
+            meanwhile(idle);
             // What the hook drives, such as a host MPI's one-sided traffic, would stall during each sleep.
             if idle >= SLEEP_AFTER && self.idle_hook.get().is_none() {
                 std::thread::sleep((idle / SLEEP_SHARE).min(LONGEST_SLEEP));

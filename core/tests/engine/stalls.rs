@@ -215,3 +215,27 @@ fn a_sender_polls_again_for_a_receiver_that_comes_late() {
         Ok(())
     });
 }
+
+#[test]
+fn a_wait_that_is_given_up_leaves_the_call_running() {
+    use fabcoll::raw::{self, Buffer, Call};
+
+    let has_given_up = std::sync::Barrier::new(2);
+    fabcoll::testing::Ranks::new("2").run(|world| {
+        if world.rank() == 1 {
+            has_given_up.wait();
+            return world.barrier();
+        }
+        let collective = fabcoll::Collective::Barrier;
+        let barrier =
+            Call { collective, root: 0, element: 1, reduction: None, input: None, output: Buffer::NONE };
+        // SAFETY: a barrier has no buffers.
+        let mut request = unsafe { raw::prepare(&world, &barrier, false)? };
+        request.start()?;
+        let is_over = request.wait_unless(|idle| idle.as_millis() >= 30)?;
+        has_given_up.wait();
+        assert!(!is_over);
+        assert!(request.wait_unless(|_| false)?);
+        Ok(())
+    });
+}
