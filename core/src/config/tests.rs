@@ -80,6 +80,10 @@ fn the_preload_layer_can_skip_one_form_of_a_collective() {
             .unwrap();
     assert_eq!(config.mpi_skipped(), ["alltoallw", "iallreduce", "reduce_scatter_block_init", "scan"]);
     assert!(read(&[("FABCOLL_MPI_SKIP", "all")]).unwrap().mpi_skipped().contains(&"alltoallw"));
+    let config =
+        read(&[("FABCOLL_MPI_SKIP", "MPI_Ineighbor_alltoallw,neighbor_alltoallw neighbor_allgather_init")]);
+    let expected = ["ineighbor_alltoallw", "neighbor_allgather_init", "neighbor_alltoallw"];
+    assert_eq!(config.unwrap().mpi_skipped(), expected);
     for name in ["isend", "ibcast_init", "ireduce_scatterv"] {
         assert!(refusal("FABCOLL_MPI_SKIP", name).contains("bcast_init"), "{name}");
     }

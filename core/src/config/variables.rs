@@ -137,9 +137,10 @@ impl Value<'_> {
 
     /// Reads a list of collectives, by fabcoll's names or MPI's.
     fn skip_in(&self, config: &mut Config) -> Result<()> {
-        const ALLTOALLW: &str = "alltoallw";
+        const TYPED: [&str; 2] = ["alltoallw", "neighbor_alltoallw"];
         if self.is_any_of(&["all"]) {
-            (config.mpi_skip, config.mpi_skip_functions) = (Collective::ALL.to_vec(), vec![ALLTOALLW.into()]);
+            (config.mpi_skip, config.mpi_skip_functions) =
+                (Collective::ALL.to_vec(), TYPED.map(String::from).into());
             return Ok(());
         }
         if matches!(self.switch(), Ok(false)) {
@@ -148,7 +149,8 @@ impl Value<'_> {
         let text = self.text()?.to_lowercase();
         let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
         let is_mpi_name = |name: &str| {
-            matches!(name, ALLTOALLW | "reduce_scatter_block")
+            TYPED.contains(&name)
+                || name == "reduce_scatter_block"
                 || Collective::ALL
                     .iter()
                     .any(|known| known.name() == name && *known != Collective::ReduceScatterv)
@@ -159,12 +161,13 @@ impl Value<'_> {
                 "mpi_reduce_scatter_block" | "reduce_scatter_block" => "reduce_scatter",
                 _ => typed.strip_prefix("mpi_").unwrap_or(typed),
             };
-            if name == ALLTOALLW
+            if TYPED.contains(&name)
                 || name.strip_prefix('i').or(name.strip_suffix("_init")).is_some_and(is_mpi_name)
             {
                 config.mpi_skip_functions.push(name.into());
             } else {
-                let forms = "alltoallw, or MPI's name for one form, such as ibcast or bcast_init";
+                let forms =
+                    "alltoallw, neighbor_alltoallw, or MPI's name for one form, such as ibcast or bcast_init";
                 config
                     .mpi_skip
                     .push(name.parse().map_err(|error| invalid(format_args!("{error}, {forms}")))?);

@@ -137,6 +137,11 @@ impl Mpi {
         self.null_datatype
     }
 
+    /// `MPI_INFO_NULL`.
+    pub fn null_info(&self) -> usize {
+        self.null_info
+    }
+
     /// `MPI_REQUEST_NULL`.
     #[inline]
     pub fn null_request(&self) -> Request {

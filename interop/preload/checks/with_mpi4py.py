@@ -17,9 +17,20 @@ assert received.tolist() == [10 * sender + rank for sender in range(size)]
 
 assert world.allgather("x" * rank) == ["x" * sender for sender in range(size)]
 assert world.bcast({"from": rank}, root=1) == {"from": 1}
+
+chain = world.Create_cart([size])
+sent, beside = np.full(2, rank), np.full(2, -1)
+expected = [rank - 1, rank + 1 if rank + 1 < size else -1]
+chain.Neighbor_alltoallv([sent, [1, 1]], [beside, [1, 1]])
+assert beside.tolist() == expected
+beside[:] = -1
+blocks = ([1, 1], [0, 8], [MPI.INT64_T] * 2)
+chain.Neighbor_alltoallw([sent, *blocks], [beside, *blocks])
+assert beside.tolist() == expected
 world.Barrier()
 
 if rank == 0:
-    for name, calls in {"allreduce": 7, "alltoall": 1, "allgatherv": 1, "bcast": 2, "barrier": 1}.items():
+    once = ("alltoall", "allgatherv", "barrier", "neighbor_alltoallv", "neighbor_alltoallw")
+    for name, calls in {"allreduce": 7, "bcast": 2, **dict.fromkeys(once, 1)}.items():
         print(f"expect: {name} handled={calls} passed=0")
     print("finished")

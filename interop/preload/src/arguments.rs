@@ -10,6 +10,9 @@ use fabcoll_host_mpi::{Comm, Datatype, Op, Request};
 pub struct Function {
     /// MPI's name in lower case, without `MPI_`.
     pub name: &'static str,
+    /// What the report calls the blocking form, and what stands for all three in `FABCOLL_MPI_SKIP`.
+    pub family: &'static str,
+    /// What fabcoll runs. On a graph that always has lists, from which any rank can leave blocks out.
     pub collective: Collective,
     /// Whether each rank's block has a datatype of its own, as in `MPI_Alltoallw`.
     pub is_typed: bool,
@@ -24,14 +27,14 @@ pub enum Form {
 }
 
 impl Function {
-    /// What the report calls the blocking form, and what stands for all three in `FABCOLL_MPI_SKIP`.
-    pub fn family(&self) -> &'static str {
-        if self.is_typed { "alltoallw" } else { self.collective.name() }
+    /// Whether the program gives it a count for each block.
+    pub fn has_lists(&self) -> bool {
+        self.family.ends_with(['v', 'w'])
     }
 
     /// What the report calls it.
     pub fn reported(&self) -> &'static str {
-        if self.form == Form::Blocking { self.family() } else { self.name }
+        if self.form == Form::Blocking { self.family } else { self.name }
     }
 }
 
@@ -196,10 +199,10 @@ impl Side {
     }
 
     #[inline(always)]
-    pub fn typed<L: Into<List>>(
+    pub fn typed(
         address: *mut c_void,
-        counts: L,
-        offsets: L,
+        counts: impl Into<List>,
+        offsets: impl Into<List>,
         datatypes: *const Datatype,
     ) -> Self {
         let blocks = Blocks::Typed { counts: counts.into(), offsets: offsets.into(), datatypes };
@@ -268,6 +271,12 @@ impl List {
 impl From<*const c_int> for List {
     fn from(list: *const c_int) -> Self {
         Self::Classic(list)
+    }
+}
+
+impl From<*const isize> for List {
+    fn from(list: *const isize) -> Self {
+        Self::Large(list.cast())
     }
 }
 

@@ -201,6 +201,16 @@ impl<'a> Region<'a> {
         mine < theirs.wrapping_add(other.reach) && theirs < mine.wrapping_add(self.reach)
     }
 
+    /// The addresses of a block that is counted in bytes and has a place of its own, if the region is dense.
+    pub fn dense_block(&self, block: usize) -> Option<Range<usize>> {
+        let (start, bytes) = match self.buffer.counts {
+            Counts::Ragged { counts, displacements } => (displacements?[block], counts[block]),
+            _ => (0, self.bytes),
+        };
+        let start = self.buffer.start.addr().wrapping_add(start);
+        (self.reach > 0).then(|| start..start.wrapping_add(bytes))
+    }
+
     /// The same blocks, back to back in `packed`.
     pub fn packed_in(&self, packed: &mut [u8]) -> Buffer<'a> {
         let counts = match self.buffer.counts {

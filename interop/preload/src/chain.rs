@@ -49,7 +49,8 @@ fn address_in(library: Option<&Library>, name: &str) -> Option<usize> {
     Some(library?.symbol(name)?.as_ptr() as usize)
 }
 
-fn in_host(name: &str) -> Option<usize> {
+/// The address of the host's own definition.
+pub fn in_host(name: &str) -> Option<usize> {
     // Open MPI 4 has MPI 4's persistent collectives as extensions.
     let host = libraries().host.as_ref();
     address_in(host, name).or_else(|| address_in(host, &name.replacen("MPI_", "MPIX_", 1)))

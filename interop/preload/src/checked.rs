@@ -7,6 +7,7 @@ use fabcoll_host_mpi::Mpi;
 use crate::arguments::{Arguments, Blocks, Data, Form, Roles, Side};
 use crate::buffers::{LatestBuffer, Region};
 use crate::datatypes;
+use crate::graph::Graph;
 use crate::operators::{Bound, LatestOperators};
 use crate::outcome::{HOST_OPERATOR, INVALID, Result, Stop};
 use crate::rehearsal::Trial;
@@ -19,15 +20,21 @@ pub struct Checker {
     operators: LatestOperators,
     /// The input and the output.
     buffers: [LatestBuffer; 2],
+    /// From the first neighbourhood collective on.
+    graph: Option<Box<Graph>>,
 }
 
 /// A call that the layer can take.
 #[derive(Clone, Copy)]
 pub struct Checked<'a> {
     pub mpi: &'static Mpi,
+    /// In a neighbourhood collective, its lists have an entry for each edge of `graph`.
     pub arguments: Arguments,
+    pub graph: Option<&'a Graph>,
     pub rank: usize,
     pub ranks: usize,
+    /// How many entries the lists of the input and of the output have.
+    pub blocks: [usize; 2],
     pub roles: Roles,
     pub bound: Option<&'a Bound>,
     pub input: Option<Region<'a>>,
@@ -43,16 +50,31 @@ impl Checker {
     }
 
     /// # Safety
-    /// The lists that count on this rank are null or have an entry per rank.
+    /// The lists that count on this rank are null or have an entry per rank, or per neighbour.
     #[inline(always)]
     pub unsafe fn check(&mut self, mpi: &'static Mpi, arguments: &Arguments) -> Result<Checked<'_>> {
-        let Self { rank, ranks, ref mut operators, buffers: [ref mut latest_input, ref mut latest_output] } =
-            *self;
-        let Arguments { function, request, data, .. } = *arguments;
+        let Self { rank, ranks, ref mut operators, ref mut graph, ref mut buffers } = *self;
+        let [latest_input, latest_output] = buffers;
+        let Arguments { function, comm, request, data } = *arguments;
         let is_blocking = function.form == Form::Blocking;
         if data.root as usize >= ranks || !is_blocking && request.is_null() {
             return Err(Stop::Pass(INVALID));
         }
+        let (mut arguments, mut blocks, mut is_doubtful) = (*arguments, [ranks; 2], false);
+        let graph = match graph {
+            _ if !function.collective.follows_graph() => None,
+            Some(graph) => Some(graph),
+            None => Some(graph.insert(Graph::of(mpi, comm)?)),
+        };
+        let graph = match graph {
+            Some(graph) => {
+                // SAFETY: the caller vouches for the lists.
+                let edges = unsafe { graph.edges(mpi, &{ arguments })? };
+                (arguments.data, blocks, is_doubtful) = (edges.data, edges.blocks, edges.is_doubtful);
+                Some(&**graph)
+            }
+            None => None,
+        };
         let bound = match function.collective.reduces() {
             true => Some(operators.bind(mpi, data.op, data.send.datatype)?),
             false => None,
@@ -66,12 +88,13 @@ impl Checker {
         let (roles, input, output) = unsafe {
             let roles = arguments.roles(rank, mpi.in_place());
             let input = match &roles.input {
-                Some(side) => Some(Region::new(mpi, side, reduced, ranks, latest_input)?),
+                Some(side) => Some(Region::new(mpi, side, reduced, blocks[0], latest_input)?),
                 None => None,
             };
-            (roles, input, Region::new(mpi, &roles.output, reduced, ranks, latest_output)?)
+            (roles, input, Region::new(mpi, &roles.output, reduced, blocks[1], latest_output)?)
         };
-        let (mut overlaps, mut is_doubtful) = (false, output.doubtful.is_some());
+        let mut overlaps = false;
+        is_doubtful |= output.doubtful.is_some();
         if let Some(input) = &input {
             // Such blocks are equal on all ranks, so this is a mistake that they all make.
             let blocks = if function.collective == Allgather { ranks } else { 1 };
@@ -83,12 +106,22 @@ impl Checker {
             let is_one_buffer =
                 roles.is_folded || data.send.address == data.recv.address && !data.send.address.is_null();
             overlaps = input.bytes > 0 && output.bytes > 0 && (is_one_buffer || input.meets(&output));
-            is_doubtful |= input.doubtful.is_some() || overlaps && !roles.is_folded;
+            is_doubtful |= input.doubtful.is_some() || overlaps && !roles.is_folded && graph.is_none();
         }
-        let call = Checked { mpi, arguments: *arguments, rank, ranks, roles, bound, input, output, overlaps };
+        let mut call =
+            Checked { mpi, arguments, graph, rank, ranks, blocks, roles, bound, input, output, overlaps };
         // SAFETY: the lists have just been checked.
-        if is_doubtful && unsafe { { call }.would_be_refused()? } {
-            return Err(Stop::Pass(INVALID));
+        unsafe {
+            let is_refused = match graph {
+                _ if !is_doubtful => false,
+                Some(graph) => graph.would_be_refused(mpi, function, &{ data }),
+                None => { call }.would_be_refused()?,
+            };
+            if is_refused {
+                return Err(Stop::Pass(INVALID));
+            }
+            // A halo exchange usually sends from the very array that it receives into.
+            call.overlaps = overlaps && (graph.is_none() || { call }.blocks_may_meet());
         }
         Ok(call)
     }
@@ -112,6 +145,27 @@ impl<'a> Checked<'a> {
             input: self.input.map(|input| input.buffer),
             output: self.output.buffer,
         }
+    }
+
+    /// Whether a block of the input shares memory with one of the output. Blocks with holes do so if they are
+    /// described alike; any other overlap of theirs is a race under the host too.
+    unsafe fn blocks_may_meet(&self) -> bool {
+        const MOST_PAIRS: usize = 1024;
+        let (Some(input), [sent, received]) = (&self.input, self.blocks) else { return false };
+        let (Data { send, recv, .. }, output) = (&self.arguments.data, &self.output);
+        // SAFETY: the caller vouches for the lists.
+        let described = |side: &Side, block| unsafe {
+            let datatype = match side.blocks {
+                Blocks::Typed { datatypes, .. } => self.mpi.abi().read_handle(datatypes, block),
+                _ => side.datatype.0,
+            };
+            (side.count_of(block) > 0).then(|| (side.address, side.start_of(block), datatype))
+        };
+        let meet = |from, to| match input.dense_block(from).zip(output.dense_block(to)) {
+            Some((from, to)) => from.start.max(to.start) < from.end.min(to.end),
+            None => described(send, from).is_some_and(|from| Some(from) == described(recv, to)),
+        };
+        sent * received > MOST_PAIRS || (0..sent).any(|from| (0..received).any(|to| meet(from, to)))
     }
 
     #[cold]

@@ -150,7 +150,10 @@ impl Judge {
         let scatters = matches!(function.collective, ReduceScatter | ReduceScatterv);
         // SAFETY: the caller vouches for the lists.
         let (output, own_start) = unsafe {
-            (Packed::new(call, call.roles.output)?, if scatters { data.send.start_of(call.rank) } else { 0 })
+            (
+                Packed::new(call, call.roles.output, call.blocks[1])?,
+                if scatters { data.send.start_of(call.rank) } else { 0 },
+            )
         };
         let rounded = |float, parts| Kind::Rounded {
             float,

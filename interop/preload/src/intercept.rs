@@ -75,8 +75,12 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
                 own = communicators::establish(comm)?;
                 &own
             }
-            form => link.communicator(comm, form == Form::Blocking)?,
+            // A neighbourhood collective waits for no other rank than its neighbours.
+            form => link.communicator(comm, form == Form::Blocking && call.graph.is_none())?,
         };
+        if let Some(graph) = call.graph {
+            graph.connect(communicator)?;
+        }
         if config.report {
             raw::name_calls(communicator, function.reported());
         }
@@ -100,7 +104,7 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
 
 #[inline(never)]
 fn is_skipped(layer: &Layer, function: &Function) -> bool {
-    layer.skipped.iter().any(|name| name == function.family() || name == function.reported())
+    layer.skipped.iter().any(|name| name == function.family || name == function.reported())
 }
 
 #[inline(never)]

@@ -10,7 +10,9 @@ use fabcoll::{Communicator, Config, raw};
 use fabcoll_host_mpi::{Comm, ErrorClass, Mpi};
 
 use crate::outcome::{Result, Stop, tell};
-use crate::{chain, communicators, crosscheck, datatypes, gpu, objects, progress, rehearsal, requests};
+use crate::{
+    chain, communicators, crosscheck, datatypes, gpu, graph_rehearsal, objects, progress, rehearsal, requests,
+};
 
 static LAYER: OnceLock<Layer> = OnceLock::new();
 
@@ -90,6 +92,7 @@ impl Layer {
         }
         let closed = raw::end_job(raw::share(&self.world));
         requests::stop(self.mpi)?;
+        graph_rehearsal::stop(self.mpi)?;
         rehearsal::stop(self.mpi)?;
         progress::stop()?;
         Ok(closed?)

@@ -8,8 +8,8 @@
 //! | `intercept`, `completion` | take a collective or pass it on; wait for and test requests |
 //! | `layer` | start in `MPI_Init`, and stop in `MPI_Finalize` |
 //! | `requests`, `pending`, `crosscheck`, `staging` | calls that outlive their function, or need copies |
-//! | `communicators`, `checked`, `buffers`, `operators` | turn MPI's arguments into fabcoll's |
-//! | `datatypes`, `flatten`, `rehearsal`, `arguments` | describe those arguments |
+//! | `communicators`, `checked`, `graph`, `buffers`, `operators` | turn MPI's arguments into fabcoll's |
+//! | `datatypes`, `flatten`, `graph_rehearsal`, `rehearsal`, `arguments` | describe those arguments |
 //! | `progress`, `gpu`, `chain`, `objects`, `tick`, `outcome` | the host and the process around the layer |
 //!
 //! The host may call an error handler that throws or jumps. So the program's own call goes to the host, and
@@ -26,6 +26,8 @@ mod datatypes;
 mod exports;
 mod flatten;
 mod gpu;
+mod graph;
+mod graph_rehearsal;
 mod intercept;
 mod layer;
 mod narrow;

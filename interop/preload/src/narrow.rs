@@ -10,7 +10,7 @@ use fabcoll::Collective::{Alltoallv, ReduceScatterv};
 use fabcoll_base::system::lock;
 use fabcoll_host_mpi::{Comm, Datatype, Op, Request};
 
-use crate::arguments::{Arguments, Data};
+use crate::arguments::{Arguments, Data, Side};
 use crate::chain::{self, Next};
 
 /// `MPI_ERR_COUNT` in every ABI.
@@ -38,11 +38,13 @@ pub struct Narrowing<'a> {
     arguments: &'a Arguments,
     lists: Vec<Vec<c_int>>,
     overflowed: bool,
+    /// Without the host's ABI there is no asking for a topology, and so for the length of its lists.
+    is_unknown: bool,
 }
 
 impl<'a> Narrowing<'a> {
     pub fn new(arguments: &'a Arguments) -> Self {
-        Self { arguments, lists: Vec::new(), overflowed: false }
+        Self { arguments, lists: Vec::new(), overflowed: false, is_unknown: false }
     }
 
     /// Makes the classic call, unless a number did not fit.
@@ -50,6 +52,9 @@ impl<'a> Narrowing<'a> {
     /// # Safety
     /// `request` is null, or where the call leaves its request.
     pub unsafe fn finish(self, request: *mut Request, call: impl FnOnce() -> c_int) -> c_int {
+        if self.is_unknown {
+            return chain::UNAVAILABLE;
+        }
         if self.overflowed {
             // SAFETY: it takes no pointers.
             unsafe { RAISE.required()(self.arguments.comm, COUNT_ERROR) };
@@ -71,9 +76,19 @@ impl<'a> Narrowing<'a> {
     }
 
     /// How many entries of `list` MPI reads on this rank.
-    fn entries(&self, list: *const i64) -> usize {
+    fn entries(&mut self, list: *const i64) -> usize {
         let Arguments { function, comm, data: Data { root, send, recv, .. }, .. } = *self.arguments;
         let collective = function.collective;
+        if collective.follows_graph() {
+            let topology =
+                chain::mpi().ok().and_then(|mpi| mpi.topology(comm).ok()?).filter(|_| !list.is_null());
+            self.is_unknown |= chain::mpi().is_err();
+            let degrees = topology.map_or([0; 2], |found| [found.destinations.len(), found.sources.len()]);
+            // One list may serve both buffers.
+            let degree_of =
+                |side: Side, degree| if side.lists().contains(&Some(list.into())) { degree } else { 0 };
+            return degree_of(send, degrees[0]).max(degree_of(recv, degrees[1]));
+        }
         let ask = |question: &Question| {
             let mut answer = 0;
             // SAFETY: each question writes one `int`.
@@ -135,4 +150,4 @@ macro_rules! unchanged {
     )*};
 }
 
-unchanged!(*mut c_void, *const Datatype, c_int, usize, Comm, Datatype, Op);
+unchanged!(*mut c_void, *const isize, *const Datatype, c_int, usize, Comm, Datatype, Op);

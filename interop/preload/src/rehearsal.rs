@@ -23,6 +23,10 @@ pub fn stop(mpi: &Mpi) -> Result<()> {
     mpi.free_comm(comm)
 }
 
+pub fn with_comm<T>(work: impl FnOnce(Comm) -> T) -> T {
+    work(*lock(&COMM))
+}
+
 /// A call on one rank.
 pub struct Trial {
     pub collective: Collective,

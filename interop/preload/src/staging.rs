@@ -36,11 +36,13 @@ impl Staging {
             copies_input = input.is_some_and(|(input, _)| input.bytes < output.bytes);
             copies_output = !copies_input;
         }
-        // SAFETY: the caller's promise.
-        let packed = |side: Option<Side>| side.map(|side| unsafe { Packed::new(call, side) }).transpose();
+        let packed = |side: Option<Side>, blocks| {
+            // SAFETY: the caller's promise.
+            side.map(|side| unsafe { Packed::new(call, side, blocks) }).transpose()
+        };
         Ok(Self {
-            input: packed(call.roles.input.filter(|_| copies_input))?,
-            output: packed(copies_output.then_some(call.roles.output))?,
+            input: packed(call.roles.input.filter(|_| copies_input), call.blocks[0])?,
+            output: packed(copies_output.then_some(call.roles.output), call.blocks[1])?,
             reads_output: call.roles.reads_output,
             writes_output: call.roles.writes_output,
         })
@@ -92,8 +94,8 @@ struct Block {
 
 impl Packed {
     /// # Safety
-    /// As for [`Staging::new`]; `side` is one of the call's roles.
-    pub unsafe fn new(call: &Checked, side: Side) -> Result<Self> {
+    /// As for [`Staging::new`]; `side` is one of the call's roles, and has so many `blocks`.
+    pub unsafe fn new(call: &Checked, side: Side, blocks: usize) -> Result<Self> {
         let mut packed = Self { mpi: call.mpi, blocks: Vec::new(), bytes: Vec::new() };
         let (mpi, is_placed) = (call.mpi, side.lists()[1].is_some());
         // SAFETY: the caller vouches for the lists.
@@ -101,10 +103,10 @@ impl Packed {
             match side.blocks {
                 _ if is_placed => (side.start_of(rank), side.count_of(rank)),
                 Blocks::One(count) => (0, count),
-                _ => (0, side.start_of(call.ranks)),
+                _ => (0, side.start_of(blocks)),
             }
         };
-        for rank in 0..if is_placed { call.ranks } else { 1 } {
+        for rank in 0..if is_placed { blocks } else { 1 } {
             let (start, count @ 1..) = place_of(rank) else { continue };
             let (datatype, is_typed) = match (side.blocks, call.bound) {
                 (_, Some(bound)) => (bound.datatype.clone(), false),

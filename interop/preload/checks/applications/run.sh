@@ -27,6 +27,9 @@ petsc_cg() { petsc cg "$@"; }
 
 petsc_pipecg() { petsc pipecg "$@"; }
 
+# Its halo exchange is a neighbourhood collective.
+petsc_neighbor() { petsc cg "$@" 'PETSC_OPTIONS=-sf_type neighbor'; }
+
 # petsc METHOD HOSTS RANKS [NAME=VALUE...]
 petsc() {
   local flags

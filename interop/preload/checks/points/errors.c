@@ -32,8 +32,9 @@ static void stop_counting(MPI_Comm comm) {
 static void require_same_answer(const char *function, int line, int hosts, int ours) {
     MPI_Error_class(hosts, &hosts);
     MPI_Error_class(ours, &ours);
-    if (hosts != ours) fprintf(stderr, "line %d: %s: error class %d, not %d\n", line, function, ours, hosts);
-    REQUIRE(hosts == ours && errors_seen == (hosts == MPI_SUCCESS ? 0 : 2));
+    int is_same = hosts == ours && errors_seen == (hosts == MPI_SUCCESS ? 0 : 2);
+    if (!is_same) fprintf(stderr, "line %d: %s: error class %d, not %d, or %d errors\n", line, function, ours, hosts, errors_seen);
+    REQUIRE(is_same);
     tally(function, hosts != MPI_SUCCESS);
     errors_seen = 0;
 }
@@ -82,6 +83,39 @@ void refusals(void) {
     require_size_by_allreduce(comm, 0);
     MPI_Type_free(&uncommitted);
     MPI_Type_free(&pair);
+    stop_counting(comm);
+}
+
+/* Hosts differ on whether they look at the arguments for neighbours that a rank does not have. */
+void neighbor_refusals(void) {
+    MPI_Comm comm = counting_errors(), alone, edges, none;
+    int x[2] = {0}, y[2], zeros[] = {0, 0}, ones[] = {1, 1}, negative[] = {-1, -1};
+    const MPI_Aint offsets[] = {0, 0};
+    const MPI_Datatype null = MPI_DATATYPE_NULL, nulls[] = {null, null};
+    MPI_Comm_split(comm, world_rank, 0, &alone);
+    MPI_Cart_create(alone, 1, ones, zeros, 0, &edges);
+    MPI_Dist_graph_create_adjacent(comm, 0, zeros, MPI_UNWEIGHTED, 0, zeros, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &none);
+    MPI_Errhandler handler;
+    MPI_Comm_get_errhandler(comm, &handler);
+    for (int round = 0; round < 2; round++) {
+        MPI_Comm topology = round ? none : edges;
+        MPI_Comm_set_errhandler(topology, handler);
+        AS_HOST("neighbor_allgather", Neighbor_allgather, NULL, 1, MPI_INT, NULL, 1, MPI_INT, topology);
+        AS_HOST("neighbor_alltoall", Neighbor_alltoall, x, 1, MPI_INT, NULL, 1, MPI_INT, topology);
+        AS_HOST("neighbor_alltoall", Neighbor_alltoall, x, -1, MPI_INT, y, 1, MPI_INT, topology);
+        AS_HOST("neighbor_alltoall", Neighbor_alltoall, x, 1, null, y, 1, null, topology);
+        AS_HOST("neighbor_alltoall", Neighbor_alltoall, x, 0, null, y, 0, null, topology);
+        AS_HOST("neighbor_alltoall", Neighbor_alltoall, MPI_IN_PLACE, 1, MPI_INT, y, 1, MPI_INT, topology);
+        AS_HOST("neighbor_alltoallv", Neighbor_alltoallv, x, zeros, zeros, null, y, zeros, zeros, null, topology);
+        AS_HOST("neighbor_alltoallv", Neighbor_alltoallv, x, ones, zeros, MPI_INT, y, negative, zeros, MPI_INT, topology);
+        AS_HOST("neighbor_alltoallw", Neighbor_alltoallw, x, zeros, offsets, nulls, y, zeros, offsets, nulls, topology);
+        AS_HOST("neighbor_alltoallw", Neighbor_alltoallw, x, ones, offsets, nulls, y, ones, offsets, nulls, topology);
+        require_size_by_allreduce(topology, 0);
+        MPI_Comm_free(&topology);
+    }
+    AS_HOST("neighbor_alltoall", Neighbor_alltoall, x, 1, MPI_INT, y, 1, MPI_INT, comm);
+    MPI_Errhandler_free(&handler);
+    MPI_Comm_free(&alone);
     stop_counting(comm);
 }
 

@@ -21,15 +21,18 @@ program interfaces
 #if defined(USE_MPI_F08)
   type(MPI_Request) :: requests(3)
   type(MPI_Status) :: status, statuses(3)
+  type(MPI_Comm) :: chain
   type(MPI_Datatype), allocatable :: types(:)
 #else
   integer :: requests(3), status(MPI_STATUS_SIZE), statuses(MPI_STATUS_SIZE, 3)
+  integer :: chain
   integer, allocatable :: types(:)
 #endif
   integer, parameter :: ways = 9
   integer :: rank, ranks, error, i
   integer, asynchronous :: largest(1), neighbour(1), word_of_one(1)
   integer, allocatable :: ones(:), offsets(:)
+  integer(MPI_ADDRESS_KIND) :: places(2) = [0, 4]
   logical :: done
   integer, allocatable, asynchronous :: sent(:), received(:)
   double precision :: total(2), located(2)
@@ -71,6 +74,18 @@ program interfaces
   call MPI_Wait(requests(1), status, error)
   if (any(received /= [(10*i + rank, i=0, ranks - 1)])) error stop 'ialltoallw'
 
+  call MPI_Cart_create(MPI_COMM_WORLD, 1, [ranks], [.false.], .false., chain, error)
+  received = -1
+  call MPI_Neighbor_alltoall(sent, 1, MPI_INTEGER, received, 1, MPI_INTEGER, chain, error)
+  if (any(received /= merge([-1, 10], [1, -1], rank == 0))) error stop 'neighbor_alltoall'
+  call MPI_Comm_free(chain, error)
+  call MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 2, [rank, 1 - rank], ones, 2, [1 - rank, rank], ones, &
+                                      MPI_INFO_NULL, .false., chain, error)
+  call MPI_Ineighbor_alltoallw(sent, ones, places, types, received, ones, places, types, chain, requests(1), error)
+  call MPI_Wait(requests(1), status, error)
+  if (any(received /= [10*rank + 1, 10*(1 - rank)])) error stop 'ineighbor_alltoallw'
+  call MPI_Comm_free(chain, error)
+
   call BCAST_INIT(word_of_one, 1, MPI_INTEGER, 1, MPI_COMM_WORLD, MPI_INFO_NULL, requests(3), error)
   do i = 1, ways
     call complete_mixed(i)
@@ -83,6 +98,7 @@ program interfaces
   if (rank == 0) print '(a)', 'expect: allreduce handled=4 passed=0', 'expect: bcast handled=1 passed=0', &
     'expect: alltoall handled=1 passed=0', 'expect: barrier handled=1 passed=0', &
     'expect: iallreduce handled=9 passed=0', 'expect: ialltoallw handled=1 passed=0', &
+    'expect: neighbor_alltoall handled=1 passed=0', 'expect: ineighbor_alltoallw handled=1 passed=0', &
     'expect: bcast_init handled=9 passed=0', 'finished'
 
 contains

@@ -10,7 +10,7 @@ int world_rank, world_size;
 static struct {
     const char *function;
     long calls[2];
-} tallies[64];
+} tallies[128];
 static pthread_mutex_t tallies_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void fail(const char *file, int line, const char *condition) {

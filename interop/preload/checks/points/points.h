@@ -37,11 +37,13 @@ void require_size_by_allreduce(MPI_Comm comm, int passed);
     /* movement.c */ X(data_movement) X(unusual_datatypes) X(deep_datatype) X(huge_element) X(little_memory)   \
     /* reductions.c */ X(reductions) X(operators) X(beside_the_result) X(large_counts) X(erratic_operator)     \
     /* random_calls.c */ X(random_calls)                                                                       \
+    /* random_neighbors.c */ X(random_neighbors)                                                               \
+    /* neighbors.c */ X(halo_exchanges) X(crossed_neighbor_starts) X(only_neighbors_wait) X(skipped_neighbors) \
     /* handles.c */ X(communicators) X(every_constructor) X(many_communicators) X(call_during_free)            \
     X(call_during_late_free) X(call_during_finalize) X(reused_handles) X(dying_datatype)                       \
     /* requests.c */ X(mixed_requests) X(blocked_elsewhere) X(first_call_is_local) X(persistent_calls)         \
     X(handles_freed_early) X(many_requests) X(threads)                                                         \
-    /* errors.c */ X(refusals) X(jumping_handler) X(disagreement)                                              \
+    /* errors.c */ X(refusals) X(neighbor_refusals) X(jumping_handler) X(disagreement)                         \
     /* coexistence.c */ X(pending_send) X(late_rank) X(file_output) X(float_traps) X(skipped)                  \
     X(gpu_before_first_call) X(gpu_after_first_call) X(gpu_with_host_buffers)
 

@@ -4,35 +4,14 @@
  *
  * Hosts' collectives overrun their own scratch for many such types. So the host's call is on plain arrays,
  * which its MPI_Pack and MPI_Unpack convert. */
-#include "random_types.h"
+#include "random_calls.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { CALLS = 400, MARGIN = 64 };
+enum { CALLS = 400 };
 
-typedef enum { BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV, ALLTOALLW,
-               REDUCE, ALLREDUCE, SCAN, EXSCAN, REDUCE_SCATTER_BLOCK, REDUCE_SCATTER, COLLECTIVES } Collective;
-typedef enum { BLOCKING, NONBLOCKING, PERSISTENT, ON_HOST } Form;
-
-/* One buffer's description, and two copies of its memory: the layer's and the host's. */
-typedef struct {
-    int counts[MAX_RANKS], starts[MAX_RANKS], blocks, is_typed;
-    MPI_Datatype types[MAX_RANKS];
-    MPI_Aint lowest, bytes;
-    char *memory[2];
-} Buffer;
-
-typedef struct {
-    Collective collective;
-    int root, in_place, unit, is_users;
-    MPI_Datatype leaf;
-    MPI_Op op;
-    Buffer send, recv;
-} Call;
-
-/* All ranks draw alike from the first. */
-static Random shared, own;
+Random shared, own;
 
 /* Widens the buffer to hold `count` elements at `offset`. */
 static void cover(Buffer *buffer, MPI_Aint offset, MPI_Aint count, MPI_Datatype type) {
@@ -53,7 +32,7 @@ static MPI_Datatype type_for(const Call *call, int *leaves) {
 }
 
 /* Blocks of so many units: back to back, or if `is_placed` in another order and with gaps. */
-static Buffer lay_out(const Call *call, const int *units, int blocks, int is_placed) {
+Buffer lay_out(const Call *call, const int *units, int blocks, int is_placed) {
     Buffer buffer = {.blocks = blocks, .is_typed = call->collective == ALLTOALLW};
     int leaves = 1, next = is_placed ? -draw(&own, 5) : 0, first = is_placed ? draw(&own, blocks) : 0;
     for (int placed = 0; placed < blocks; placed++) {
@@ -74,21 +53,21 @@ static Buffer lay_out(const Call *call, const int *units, int blocks, int is_pla
 }
 
 /* Small bytes, so that they are ordinary numbers of every type. */
-static void fill(Buffer *buffer) {
+void fill(Buffer *buffer) {
     size_t bytes = buffer->bytes + 2 * MARGIN;
     for (int copy = 0; copy < 2; copy++) buffer->memory[copy] = malloc(bytes);
     for (size_t i = 0; i < bytes; i++) buffer->memory[0][i] = 1 + draw(&own, 15);
     memcpy(buffer->memory[1], buffer->memory[0], bytes);
 }
 
-static char *address(const Buffer *buffer, int copy) { return buffer->memory[copy] + MARGIN - buffer->lowest; }
+char *address(const Buffer *buffer, int copy) { return buffer->memory[copy] + MARGIN - buffer->lowest; }
 
 static char *hosts_block(const Buffer *buffer, int i) {
     return address(buffer, 1) + buffer->starts[i] * (buffer->is_typed ? 1 : extent_of(buffer->types[i]));
 }
 
 /* Copies each block of the host's memory to that of another buffer. */
-static void convert(const Buffer *from, const Buffer *to) {
+void convert(const Buffer *from, const Buffer *to) {
     for (int i = 0, size; i < from->blocks; i++) {
         MPI_Pack_size(from->counts[i], from->types[i], MPI_COMM_SELF, &size);
         char *packed = malloc(size + 1);
@@ -99,7 +78,7 @@ static void convert(const Buffer *from, const Buffer *to) {
 }
 
 /* The same data as adjacent arrays of `leaf`. */
-static Buffer plain(const Buffer *buffer, MPI_Datatype leaf) {
+Buffer plain(const Buffer *buffer, MPI_Datatype leaf) {
     Buffer plain = {.blocks = buffer->blocks, .is_typed = buffer->is_typed};
     for (int i = 0, size, leaf_size; i < plain.blocks; i++) {
         MPI_Type_size(buffer->types[i], &size);
@@ -114,7 +93,7 @@ static Buffer plain(const Buffer *buffer, MPI_Datatype leaf) {
 }
 
 /* Another view of a plain buffer. MPICH 4.0 cannot scatter long arrays of pairs that have padding. */
-static Buffer as_bytes(Buffer plain) {
+Buffer as_bytes(Buffer plain) {
     for (int i = 0; i < plain.blocks; i++) {
         int extent = extent_of(plain.types[i]);
         plain.counts[i] *= extent;
@@ -124,7 +103,7 @@ static Buffer as_bytes(Buffer plain) {
     return plain;
 }
 
-static void release(Buffer *buffer, MPI_Datatype leaf, int has_own_types) {
+void release(Buffer *buffer, MPI_Datatype leaf, int has_own_types) {
     for (int i = 0; i < (buffer->is_typed ? buffer->blocks : 1) && has_own_types; i++)
         if (buffer->types[i] != leaf) MPI_Type_free(&buffer->types[i]);
     for (int copy = 0; copy < 2; copy++) free(buffer->memory[copy]);
@@ -200,8 +179,6 @@ static void make(const Call *call, Form form) {
     int scatters = call->collective == SCATTER || call->collective == SCATTERV, root = call->root;
     MPI_Request request;
     if (call->in_place && call->collective != BCAST) *(scatters ? &recv : &send) = MPI_IN_PLACE;
-#define ONE(b) b->counts[0], b->types[0]
-#define MANY(b) b->counts, b->starts, b->types[0]
     switch (call->collective) {
     case BCAST: MAKE(Bcast, bcast, recv, ONE(r), root);
     case GATHER: MAKE(Gather, gather, send, ONE(s), recv, ONE(r), root);
@@ -238,25 +215,33 @@ static void make_on_host(const Call *call) {
     release(&same.recv, call->leaf, 0);
 }
 
-static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 1; }
+int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 1; }
+
+void seed(int number) {
+    shared = (Random)setting("FABCOLL_TEST_SEED") << 32 | number;
+    own = shared * 31 + world_rank + 1;
+    for (int warm = 0; warm < 3; warm++) draw(&shared, 1), draw(&own, 1);
+}
+
+void require_same_bytes(const Call *call, int number, Form form) {
+    for (const Buffer *buffer = &call->send; buffer; buffer = buffer == &call->send ? &call->recv : NULL) {
+        int is_same = memcmp(buffer->memory[0], buffer->memory[1], buffer->bytes + 2 * MARGIN) == 0;
+        if (!is_same) fprintf(stderr, "call %d: collective %d, form %d, in place %d\n", number, call->collective, form, call->in_place);
+        REQUIRE(is_same);
+    }
+}
 
 void random_calls(void) {
     MPI_Op users;
     MPI_Op_create(keep_left, 0, &users);
     for (int number = 0; number < CALLS * setting("FABCOLL_TEST_EFFORT"); number++) {
-        shared = (Random)setting("FABCOLL_TEST_SEED") << 32 | number;
-        own = shared * 31 + world_rank + 1;
-        for (int warm = 0; warm < 3; warm++) draw(&shared, 1), draw(&own, 1);
+        seed(number);
         Call call = draw_call(users);
         /* A user's operator would send the other two forms to the host as well. */
         Form form = call.is_users ? BLOCKING : draw(&shared, ON_HOST);
         make_on_host(&call);
         make(&call, form);
-        for (Buffer *buffer = &call.send; buffer; buffer = buffer == &call.send ? &call.recv : NULL) {
-            int is_same = memcmp(buffer->memory[0], buffer->memory[1], buffer->bytes + 2 * MARGIN) == 0;
-            if (!is_same) fprintf(stderr, "call %d: collective %d, form %d, in place %d\n", number, call.collective, form, call.in_place);
-            REQUIRE(is_same);
-        }
+        require_same_bytes(&call, number, form);
         release(&call.send, call.leaf, 1);
         release(&call.recv, call.leaf, call.collective < REDUCE);
     }

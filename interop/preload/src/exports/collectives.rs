@@ -56,15 +56,15 @@ macro_rules! form {
 /// Defines the three forms of a collective with one width of counts.
 macro_rules! forms {
     ($width:ident $name:literal $lower:literal $collective:ident ($($argument:ident: $type:ty),*) $data:expr) => {
-        form!($width "MPI_" $name, function($lower, $collective, Form::Blocking), $data, comm,
+        form!($width "MPI_" $name, function($lower, $lower, $collective, Form::Blocking), $data, comm,
             ($($argument: $type,)* comm: Comm));
-        form!($width "MPI_" concat!("I", $lower), function(concat!("i", $lower), $collective, Form::NonBlocking),
+        form!($width "MPI_" concat!("I", $lower), function(concat!("i", $lower), $lower, $collective, Form::NonBlocking),
             $data, comm, ($($argument: $type,)* comm: Comm) request);
         forms!(@init $width "MPI_" $name $lower $collective ($($argument: $type),*) $data);
     };
     (@init $width:ident $prefix:literal $name:literal $lower:literal $collective:ident
         ($($argument:ident: $type:ty),*) $data:expr) => {
-        form!($width $prefix concat!($name, "_init"), function(concat!($lower, "_init"), $collective, Form::Persistent),
+        form!($width $prefix concat!($name, "_init"), function(concat!($lower, "_init"), $lower, $collective, Form::Persistent),
             $data, comm, ($($argument: $type,)* comm: Comm, info: Handle) request);
     };
 }
@@ -78,9 +78,15 @@ macro_rules! collectives {
     )*};
 }
 
-const fn function(name: &'static str, collective: fabcoll::Collective, form: Form) -> Function {
-    let is_typed = matches!(name.as_bytes(), b"alltoallw" | b"ialltoallw" | b"alltoallw_init");
-    Function { name, collective, is_typed, form }
+const fn function(
+    name: &'static str,
+    blocking: &'static str,
+    collective: fabcoll::Collective,
+    form: Form,
+) -> Function {
+    let family =
+        if matches!(collective, ReduceScatter | ReduceScatterv) { collective.name() } else { blocking };
+    Function { name, family, collective, is_typed: matches!(blocking.as_bytes(), [.., b'w']), form }
 }
 
 forms!(classic "Barrier" "barrier" Barrier () Data::new(Side::UNUSED, Side::UNUSED));
@@ -151,6 +157,30 @@ collectives! {
     "Alltoallw" "alltoallw" Alltoallv
         (send: Address, send_counts: *const Count, send_offsets: *const Count, send_types: *const Datatype,
         recv: Address, recv_counts: *const Count, recv_offsets: *const Count, recv_types: *const Datatype)
+        => Data::new(Side::typed(send, send_counts, send_offsets, send_types),
+            Side::typed(recv, recv_counts, recv_offsets, recv_types));
+
+    "Neighbor_allgather" "neighbor_allgather" NeighborAllgatherv (send: Address, send_count: Count, send_type: Datatype,
+        recv: Address, recv_count: Count, recv_type: Datatype)
+        => Data::new(Side::one(send, send_count, send_type), Side::per_rank(recv, recv_count, recv_type));
+
+    "Neighbor_allgatherv" "neighbor_allgatherv" NeighborAllgatherv (send: Address, send_count: Count,
+        send_type: Datatype, recv: Address, counts: *const Count, starts: *const Count, recv_type: Datatype)
+        => Data::new(Side::one(send, send_count, send_type), Side::placed(recv, counts, starts, recv_type));
+
+    "Neighbor_alltoall" "neighbor_alltoall" NeighborAlltoallv (send: Address, send_count: Count, send_type: Datatype,
+        recv: Address, recv_count: Count, recv_type: Datatype)
+        => Data::new(Side::per_rank(send, send_count, send_type), Side::per_rank(recv, recv_count, recv_type));
+
+    "Neighbor_alltoallv" "neighbor_alltoallv" NeighborAlltoallv
+        (send: Address, send_counts: *const Count, send_starts: *const Count, send_type: Datatype,
+        recv: Address, recv_counts: *const Count, recv_starts: *const Count, recv_type: Datatype)
+        => Data::new(Side::placed(send, send_counts, send_starts, send_type),
+            Side::placed(recv, recv_counts, recv_starts, recv_type));
+
+    "Neighbor_alltoallw" "neighbor_alltoallw" NeighborAlltoallv
+        (send: Address, send_counts: *const Count, send_offsets: *const isize, send_types: *const Datatype,
+        recv: Address, recv_counts: *const Count, recv_offsets: *const isize, recv_types: *const Datatype)
         => Data::new(Side::typed(send, send_counts, send_offsets, send_types),
             Side::typed(recv, recv_counts, recv_offsets, recv_types));
 }
