@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod host_mpi;
 mod job;
+mod links;
 mod method;
 mod report;
 mod results;
@@ -11,7 +12,7 @@ mod sides;
 mod statistics;
 
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
 use anyhow::{Context, Result, ensure};
 use fabcoll::{Config, tools};
@@ -68,6 +69,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
             config.profile = None;
             on_ranks(&options.ranks, config, |job| tune::run(job, options))
         }
+        Some(Command::Links(options)) => {
+            on_ranks(&options.ranks, Config::from_env()?, |job| commands::links::run(job, options))
+        }
         Some(Command::Report { files, output }) => {
             io::stdout().write_all(report::report(files, output.as_deref())?.as_bytes())?;
             Ok(ExitCode::SUCCESS)
@@ -94,7 +98,11 @@ fn config(options: &Options) -> Result<Config> {
 }
 
 /// Runs `body` as one rank of a job, or starts the ranks as copies of this process.
-fn on_ranks(ranks: &Ranks, config: Config, body: impl FnOnce(&Job) -> Result<()>) -> Result<ExitCode> {
+fn on_ranks<T: Termination>(
+    ranks: &Ranks,
+    config: Config,
+    body: impl FnOnce(&Job) -> Result<T>,
+) -> Result<ExitCode> {
     if !ranks.are_given() || std::env::var_os(IS_RANK).is_some() {
         return finish(Job::start(config)?, body);
     }
@@ -105,9 +113,9 @@ fn on_ranks(ranks: &Ranks, config: Config, body: impl FnOnce(&Job) -> Result<()>
     Ok(launch.run()?.into())
 }
 
-fn finish(job: Job, body: impl FnOnce(&Job) -> Result<()>) -> Result<ExitCode> {
+fn finish<T: Termination>(job: Job, body: impl FnOnce(&Job) -> Result<T>) -> Result<ExitCode> {
     match body(&job) {
-        Ok(()) => job.finish().map(|()| ExitCode::SUCCESS),
+        Ok(outcome) => job.finish().map(|()| outcome.report()),
         Err(error) => {
             // Closing would wait for ranks that are still measuring; to them, this rank now dies.
             std::mem::forget(job);

@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::links::Links;
 use crate::statistics::{Interval, Ratio, median};
 
 /// Raised only for a change that an older reader would misread; new fields are ignored.
@@ -21,6 +22,8 @@ pub struct Results {
     pub setting: Setting,
     pub machine: Machine,
     pub points: Vec<Point>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub links: Option<Links>,
 }
 
 /// What must be equal for two runs to be repeats of one experiment.
@@ -148,7 +151,7 @@ impl fmt::Display for Machine {
 
 impl Results {
     pub fn new(setting: Setting, machine: Machine) -> Self {
-        Self { version: VERSION, setting, machine, points: Vec::new() }
+        Self { version: VERSION, setting, machine, points: Vec::new(), links: None }
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -190,6 +193,7 @@ impl Results {
                 point.bytes
             );
         }
+        results.links.iter().try_for_each(Links::validate)?;
         Ok(results)
     }
 }

@@ -12,7 +12,10 @@ use fabcoll::tools::parse_duration;
 use fabcoll::{Collective, Op};
 
 use crate::method::Mode;
-use values::{Sizes, parse_collectives, parse_grid, parse_op, parse_percentage, parse_rate, parse_type};
+use values::{
+    Sizes, parse_collectives, parse_factor, parse_grid, parse_message_size, parse_op, parse_percentage,
+    parse_rate, parse_type,
+};
 
 /// The default of `--max-time`, as a multiple of `--time`.
 const PATIENCE: u32 = 4;
@@ -51,6 +54,8 @@ pub enum Command {
     Memory(Options),
     /// Measure this machine and fabric, and write a profile for FABCOLL_PROFILE
     Tune(Tune),
+    /// Measure latency and bandwidth between all pairs of nodes, and end with status 3 if a host or a pair is slow
+    Links(LinkOptions),
     /// Merge files from --json into Markdown tables and SVG plots
     Report {
         /// Results of any commands, MPIs and repeats
@@ -177,6 +182,33 @@ pub struct Tune {
     /// Where to write the profile
     #[arg(long, default_value = "fabcoll-profile.toml", value_name = "FILE")]
     pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct LinkOptions {
+    #[command(flatten)]
+    pub ranks: Ranks,
+    /// Bytes in the messages that measure bandwidth
+    #[arg(long, default_value = "4M", value_parser = parse_message_size)]
+    pub size: usize,
+    /// How long to measure the latency of a pair, and its bandwidth each way
+    #[arg(long, default_value = "20ms", value_name = "DURATION", value_parser = parse_duration)]
+    pub time: Duration,
+    /// Give each node only this many partners [default: all up to 256 nodes, and at least 16 beyond]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(3..))]
+    pub rounds: Option<u32>,
+    /// A latency this many times the usual one is slow
+    #[arg(long, default_value = "2", value_name = "FACTOR", value_parser = parse_factor)]
+    pub latency_factor: f64,
+    /// A bandwidth this many times below the usual one is slow
+    #[arg(long, default_value = "1.5", value_name = "FACTOR", value_parser = parse_factor)]
+    pub bandwidth_factor: f64,
+    /// Write the results to this file, from which report draws a heat map
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Names the experiment
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
 }
 
 impl Ranks {

@@ -56,10 +56,21 @@ impl Sizes {
     }
 }
 
-pub fn parse_bytes(text: &str) -> Result<usize> {
+fn parse_bytes(text: &str) -> Result<usize> {
     let bytes = parse_size(text)?;
     ensure!(bytes <= LARGEST_SIZE, "the largest size is {}G", LARGEST_SIZE >> 30);
     Ok(bytes)
+}
+
+pub fn parse_message_size(text: &str) -> Result<usize> {
+    let bytes = parse_bytes(text)?;
+    ensure!(bytes > 0, "an empty message has no bandwidth");
+    Ok(bytes)
+}
+
+pub fn parse_factor(text: &str) -> Result<f64> {
+    let factor = text.trim().trim_end_matches(['x', 'X']).trim().parse::<f64>().ok();
+    factor.filter(|factor| *factor > 1.0 && factor.is_finite()).context("write a number above 1, like 1.5")
 }
 
 pub fn parse_collectives(text: &str) -> Result<Vec<Collective>> {

@@ -1,5 +1,6 @@
-//! The commands that measure. Each says how to take one point; `session` does the rest.
+//! The commands that measure. Those that time collectives say how to take one point; `session` does the rest.
 
+pub mod links;
 pub mod measure;
 pub mod memory;
 pub mod overlap;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::columns::{Cell, SPEEDUP, Value, cells, size, three_digits};
+use super::links::{headline, host_rows};
 use super::merge::Series;
+use crate::links::Links;
 use crate::results::Kind;
 use crate::statistics::{Ratio, geometric_mean};
 
@@ -83,6 +85,13 @@ pub fn section(series: &Series) -> String {
     }
     let title = escape(&format!("{}: {}", series.collective, series.setting.title()));
     format!("## {title}\n\n{}\n{}{}", table(&headings, &lines), run_counts(series), forced_times(series))
+}
+
+pub fn links_section(title: &str, links: &Links) -> String {
+    let mut rows = Vec::from_iter(host_rows(links).into_iter().map(Vec::from));
+    let hosts = table(&rows.remove(0), &rows);
+    let slow = String::from_iter(links.slow.iter().map(|slow| format!("\n- slow: {}", escape(&slow.text))));
+    format!("## {}\n\n{}{slow}\n\n{hosts}\n", escape(title), headline(links))
 }
 
 /// Every heading once; one that only some rows have goes before the last, the algorithm.

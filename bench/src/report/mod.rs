@@ -1,6 +1,8 @@
 //! `fabcoll-bench report`: tables and plots from the results of several runs.
 
 pub mod columns;
+mod heat_map;
+pub mod links;
 mod markdown;
 pub mod merge;
 mod plot;
@@ -19,6 +21,15 @@ pub fn report(files: &[PathBuf], folder: Option<&Path>) -> Result<String> {
     let all = merge::merge(&runs);
     let mut text = format!("# Benchmark report\n\n{}\n{}", machines(&runs), markdown::summary(&all));
     let mut stems = BTreeSet::new();
+    for (setting, links) in runs.iter().filter_map(|run| Some((&run.setting, run.links.as_ref()?))) {
+        let title = format!("links: {}", setting.title());
+        text += &markdown::links_section(&title, links);
+        if let Some(folder) = folder {
+            let name = unused_stem(&title, &mut stems) + ".svg";
+            write(folder, &name, &heat_map::draw(links, &title)?)?;
+            text += &format!("![latency and bandwidth between the nodes]({name})\n\n");
+        }
+    }
     for series in &all {
         text += &markdown::section(series);
         if let Some(folder) = folder

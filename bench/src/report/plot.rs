@@ -14,7 +14,7 @@ use super::merge::{Rival, Series};
 use crate::results::Kind;
 use crate::statistics::Interval;
 
-const FONT: &str = "sans-serif";
+pub const FONT: &str = "sans-serif";
 const OURS: RGBColor = RGBColor(0, 0, 0);
 /// Okabe and Ito's colours, which colour-blind readers can tell apart.
 const THEIRS: [RGBColor; 6] = [
@@ -109,7 +109,7 @@ fn mpi_lines(series: &Series, mark: fn(f64, &Rival) -> Mark) -> Vec<Line> {
 }
 
 /// XML has no way to write control characters.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(
         |character: char| character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}'),
         " ",

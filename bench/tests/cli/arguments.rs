@@ -37,6 +37,11 @@ fn each_mistake_gets_a_message_with_its_cause() {
         ("sweep bcast -n 2 --algorithms fastest", "flat_tree"),
         ("sweep bcast -n 2 --profile missing.toml", "missing.toml"),
         ("tune -n 2 --output missing/profile.toml", "cannot write"),
+        ("links -n 2", "all ranks are on one node"),
+        ("links --size 0", "no bandwidth"),
+        ("links --latency-factor 1", "above 1"),
+        ("links --rounds 2", "--rounds"),
+        ("links --nodes 1+1 --json missing/out.json", "cannot write missing/out.json"),
         ("report", "<FILE>"),
     ] {
         assert_refused(folder.path(), line, message);

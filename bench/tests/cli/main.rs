@@ -1,6 +1,7 @@
 //! Runs the `fabcoll-bench` binary as a user does.
 
 mod arguments;
+mod links;
 mod measuring;
 mod report;
 
