@@ -1,15 +1,15 @@
 # shellcheck shell=bash
-# Helpers for the checks that start jobs of the roll_call example. It includes lib.sh.
+# Helpers for the checks that start jobs of `fabcoll check`. It includes lib.sh.
 # shellcheck source=ci/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-export FABCOLL=$TARGET/debug/fabcoll ROLL_CALL=$TARGET/debug/examples/roll_call
+export FABCOLL=$TARGET/debug/fabcoll
 
-need_roll_call() {
+need_fabcoll() {
   need_rust
   need_libfabric
   # With --workspace the features are those of ci/test, so nothing is built twice.
-  cargo build --quiet --workspace --bin fabcoll --example roll_call
+  cargo build --quiet --workspace --bin fabcoll
 }
 
 # enter_testbed HOSTS: starts the calling script again beside test hosts, with the argument "inside".

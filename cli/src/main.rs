@@ -1,11 +1,12 @@
 //! The `fabcoll` command.
 
+mod check;
 mod explain;
 mod info;
 mod run;
+mod words;
 
 use std::error::Error;
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -19,6 +20,7 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 enum Command {
     Run(run::Run),
     Info(info::Info),
+    Check(check::Check),
     Explain(Box<explain::Explain>),
 }
 
@@ -26,11 +28,11 @@ fn main() -> ExitCode {
     let outcome = match fabcoll_manual::parse() {
         Command::Run(run) => run.execute(),
         Command::Info(info) => info.execute(),
+        Command::Check(check) => check.execute(),
         Command::Explain(explain) => explain.execute(),
     };
     outcome.unwrap_or_else(|error| {
-        // `eprintln` would panic if the error is that stderr is full.
-        let _ = writeln!(std::io::stderr(), "fabcoll: {error}");
+        fabcoll_base::system::print_error(&format!("fabcoll: {error}\n"));
         ExitCode::FAILURE
     })
 }

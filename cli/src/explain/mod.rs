@@ -4,11 +4,13 @@ mod prediction;
 mod print;
 mod trace;
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use clap::builder::{PossibleValue, TypedValueParser};
 use fabcoll::{Config, tools};
 use fabcoll_algorithms::{Collective, Layout, Model, OperatorClass, Selector};
 
@@ -21,7 +23,8 @@ use prediction::{Prediction, Question};
 /// FABCOLL_WINDOW and FABCOLL_PROFILE apply as they do in a job.
 #[derive(clap::Args)]
 pub struct Explain {
-    /// Such as allreduce or bcast
+    /// The collective that is called
+    #[arg(value_parser = CollectiveParser)]
     collective: Collective,
 
     /// Bytes in the vector, or in one rank's block, such as 8, 64K or 4M
@@ -56,9 +59,34 @@ pub struct Explain {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
-    /// Print JSON instead of a table
+    /// List every candidate, not only the best five
+    #[arg(long)]
+    all: bool,
+
+    /// Print JSON instead of a table, always with every candidate
     #[arg(long)]
     json: bool,
+}
+
+/// Takes a name in any of the library's spellings, and lists the names for help and completion.
+#[derive(Clone)]
+struct CollectiveParser;
+
+impl TypedValueParser for CollectiveParser {
+    type Value = Collective;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Collective, clap::Error> {
+        str::parse::<Collective>.parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Collective::ALL.iter().map(|collective| PossibleValue::new(collective.name()))))
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -89,8 +117,11 @@ impl Explain {
         if let Some(path) = &self.trace {
             prediction.simulated = Some(trace::write(path, &question, &prediction.chosen, &selector.model)?);
         }
-        let print = if self.json { print::json } else { print::table };
-        std::io::stdout().write_all(print(&question, &parameters, &prediction).as_bytes())?;
+        let text = match self.json {
+            true => print::json(&question, &parameters, &prediction),
+            false => print::table(&question, &parameters, &prediction, self.all),
+        };
+        std::io::stdout().write_all(text.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -5,8 +5,12 @@ use fabcoll_algorithms::{Choice, Collective, Problem};
 use serde_json::json;
 
 use super::prediction::{Prediction, Question};
+use crate::words::counted;
 
-pub fn table(question: &Question, parameters: &str, prediction: &Prediction) -> String {
+/// How many candidates the table shows unless it is asked for all. The chosen one is always added.
+const BEST_FEW: usize = 5;
+
+pub fn table(question: &Question, parameters: &str, prediction: &Prediction, all: bool) -> String {
     let (problem, chosen) = (&question.problem, &prediction.chosen);
     let why = if prediction.is_forced { ", forced" } else { "" };
     let mut lines = vec![
@@ -19,10 +23,14 @@ pub fn table(question: &Question, parameters: &str, prediction: &Prediction) -> 
     lines.extend(prediction.simulated.map(|seconds| format!("simulated    {}", Seconds(seconds))));
     lines.push(format!("lower bound  {}\n", Seconds(prediction.lower_bound)));
 
-    let names = prediction.candidates.iter().map(|choice| choice.algorithm.to_string().len());
+    let is_shown = |(place, choice): &(usize, &Choice)| all || *place < BEST_FEW || *choice == chosen;
+    let shown =
+        Vec::from_iter(prediction.candidates.iter().enumerate().filter(is_shown).map(|(_, choice)| choice));
+    let hidden = prediction.candidates.len() - shown.len();
+    let names = shown.iter().map(|choice| choice.algorithm.to_string().len());
     let width = names.max().unwrap_or(0).max("candidate".len());
     lines.push(format!("  {:width$}  {:>9}  window  {:>9}  x bound", "candidate", "segment", "predicted"));
-    for choice @ &Choice { algorithm, segment, window, seconds } in &prediction.candidates {
+    for choice @ &Choice { algorithm, segment, window, seconds } in shown {
         let mark = if choice == chosen { '*' } else { ' ' };
         let ratio = match prediction.lower_bound {
             0.0 => "-".into(),
@@ -31,6 +39,7 @@ pub fn table(question: &Question, parameters: &str, prediction: &Prediction) -> 
         let (segment, time) = (Bytes(segment as u64), Seconds(seconds));
         lines.push(format!("{mark} {algorithm:width$}  {segment:>9}  {window:>6}  {time:>9}  {ratio:>7}"));
     }
+    lines.extend((hidden > 0).then(|| format!("  and {hidden} more, which --all shows")));
     lines.join("\n") + "\n"
 }
 
@@ -44,7 +53,6 @@ fn describe(problem: &Problem) -> String {
         collective if collective.has_vector() => format!(" of {}", Bytes(problem.bytes as u64)),
         _ => format!(" of {} a block", Bytes(problem.largest_block as u64)),
     };
-    let counted = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let (ranks, nodes) = (counted(problem.layout.ranks(), "rank"), counted(problem.layout.nodes(), "node"));
     format!("{}{size}, {ranks} on {nodes}", problem.collective)
 }

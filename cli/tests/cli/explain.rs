@@ -21,7 +21,7 @@ fn seconds(choice: &Value) -> f64 {
 #[test]
 fn the_table_shows_the_choice_the_bound_and_the_candidates() {
     let arguments = "allreduce --size 4M --nodes 64x32";
-    let table = stdout(&fabcoll(&format!("explain {arguments}")).output().unwrap());
+    let table = stdout(&fabcoll(&format!("explain {arguments} --all")).output().unwrap());
     let json = explained(arguments);
     let chosen = json["chosen"]["algorithm"].as_str().unwrap();
     assert!(table.starts_with("call         allreduce of 4 MiB, 2048 ranks on 64 nodes\n"), "{table}");
@@ -30,6 +30,22 @@ fn the_table_shows_the_choice_the_bound_and_the_candidates() {
     assert!(table.contains("lower bound  662 us\n"), "{table}");
     let rows = table.lines().skip_while(|line| !line.contains("candidate")).count() - 1;
     assert_eq!(rows, json["candidates"].as_array().unwrap().len());
+}
+
+#[test]
+fn the_table_keeps_to_the_best_five_and_the_chosen_one() {
+    let rows = |arguments: &str| {
+        let table = stdout(&fabcoll(&format!("explain {arguments}")).output().unwrap());
+        let rows = table.lines().skip_while(|line| !line.contains("candidate")).skip(1);
+        Vec::from_iter(rows.map(|row| Vec::from_iter(row.split_whitespace()).join(" ")))
+    };
+    let call = "allreduce --size 4M --nodes 64x32";
+    let (few, all) = (rows(call), rows(&format!("{call} --all")));
+    assert_eq!(few[..5], all[..5]);
+    assert_eq!(few[5..], [format!("and {} more, which --all shows", all.len() - 5)]);
+    let forced = rows(&format!("{call} --algorithm ring"));
+    assert!(forced.len() == 7 && forced[5].starts_with("* ring "), "{forced:?}");
+    assert_eq!(rows("sendrecv --nodes 2"), rows("sendrecv --nodes 2 --all"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `fabcoll` command, run as a user runs it.
 
+mod check;
 mod explain;
 mod info;
 mod run;

@@ -1,0 +1,3 @@
+repo:
+  namespace: fabcoll
+  api: v2.2
