@@ -8,7 +8,7 @@ pub use fabcoll_algorithms::{Choice, Layout, Selector};
 use crate::engine::CallId;
 pub use crate::init::init_through_root;
 use crate::job::Halves;
-pub use crate::observe::note_passed;
+pub use crate::observe::{UNRECORDED, Verdict, Visit, note_passed, note_timed, note_verdict, note_waiting};
 use crate::{Collective, Communicator, Error, Neighbors, Result};
 pub use fabcoll_kernels::{ElementType, Reduction, Strided};
 
@@ -162,6 +162,22 @@ pub fn name_calls(communicator: &Communicator, name: &'static str) {
     communicator.job().lock().name_calls(communicator.group(), name);
 }
 
+/// Has the report count the time until the result is dropped as spent in collectives.
+#[inline]
+pub fn time_visit(any: &Communicator) -> Option<Visit<'_>> {
+    any.job().time_visit()
+}
+
+/// Has the report count all the time since `began` as start-up.
+pub fn end_start_up(any: &Communicator, began: std::time::Instant) {
+    any.job().observer().inspect(|observer| observer.end_start_up(began));
+}
+
+/// Leaves what report and trace there are, if the job has failed. The caller may then end the process at once.
+pub fn publish_if_failed(any: &Communicator) {
+    any.job().publish_if_failed();
+}
+
 /// Advances every open call once, and says whether any is still running. An error shows in those calls.
 pub fn advance(any: &Communicator) -> bool {
     any.job().advance()
@@ -196,6 +212,11 @@ pub fn layout(communicator: &Communicator) -> Layout {
 /// The libfabric provider between the job's nodes, if it has several.
 pub fn provider(any: &Communicator) -> Option<&str> {
     any.job().provider()
+}
+
+/// The adapters that this rank uses, if the job has several nodes.
+pub fn adapters(any: &Communicator) -> &[String] {
+    &any.job().adapters
 }
 
 /// The address at which the other ranks reach this one.

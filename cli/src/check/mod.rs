@@ -1,6 +1,5 @@
 //! `fabcoll check`.
 
-mod adapter;
 mod census;
 mod data;
 mod partners;
@@ -40,7 +39,7 @@ impl Check {
     pub fn execute(self) -> Outcome {
         let mut config = Config::from_env().inspect_err(fabcoll_control::decline)?;
         config.timeout.get_or_insert(TIMEOUT);
-        let world = fabcoll::init_with(config.clone())?;
+        let world = fabcoll::init_with(config)?;
         // A rank that cannot print still takes part, or the others would report a mismatch.
         let mut printed = Ok(());
         let is_first = world.rank() == 0;
@@ -49,7 +48,7 @@ impl Check {
                 printed = io::stdout().write_all(text.as_bytes());
             }
         };
-        say(census::take(&world, &adapter::of(&world, &config)?)?);
+        say(census::take(&world, &raw::adapters(&world).join(", "))?);
         let rounds = self.run(&world, &mut say)?;
         let verdict = format!(
             "passed{}\n",

@@ -64,6 +64,8 @@ pub struct Config {
     pub profile: Option<PathBuf>,
     /// `FABCOLL_REPORT`: print at the end which collectives were used.
     pub report: bool,
+    /// `FABCOLL_REPORT_JSON`: write that report to this file.
+    pub report_json: Option<PathBuf>,
     /// `FABCOLL_TRACE`: write a timeline of the calls to this file.
     pub trace: Option<PathBuf>,
     /// `FABCOLL_MPI_SKIP`: collectives that the preload layer leaves to the host MPI.
@@ -95,6 +97,7 @@ impl Default for Config {
             progress_thread: false,
             profile: None,
             report: false,
+            report_json: None,
             trace: None,
             mpi_skip: Vec::new(),
             mpi_skip_functions: Vec::new(),
@@ -148,7 +151,7 @@ impl Config {
     }
 
     /// The settings on which all ranks must agree, in one spelling; empty where unset.
-    fn shared_settings(&self) -> [(&'static str, String); 9] {
+    fn shared_settings(&self) -> [(&'static str, String); 10] {
         let number = |value: Option<usize>| value.map_or_else(String::new, |value| value.to_string());
         let text = |set: bool, text: &str| if set { text.to_owned() } else { String::new() };
         [
@@ -158,6 +161,7 @@ impl Config {
             ("FABCOLL_CREDITS", number(self.credits)),
             ("FABCOLL_PROTOCOL", text(self.protocol != Protocol::Auto, &self.protocol.to_string())),
             ("FABCOLL_REPORT", text(self.report, "on")),
+            ("FABCOLL_REPORT_JSON", text(self.report_json.is_some(), "a file")),
             ("FABCOLL_TRACE", text(self.trace.is_some(), "a file")),
             ("FABCOLL_MPI_SKIP", self.mpi_skipped().join(",")),
             ("FABCOLL_CROSSCHECK", text(self.crosscheck, "on")),

@@ -28,6 +28,7 @@ pub(super) const VARIABLES: &[(&str, Setter)] = &[
     ("PROTOCOL", |config, value| set(&mut config.protocol, value.text()?.parse()?)),
     ("PROVIDER", |config, value| set(&mut config.provider, value.or_auto(|name| Ok(name.to_lowercase()))?)),
     ("REPORT", |config, value| set(&mut config.report, value.switch()?)),
+    ("REPORT_JSON", |config, value| set(&mut config.report_json, value.path()?)),
     ("SECRET", |config, value| set(&mut config.secret, Some(value.text()?.into()))),
     ("SEGMENT", |config, value| set(&mut config.segment, value.or_auto(parse_size)?)),
     ("STALL_WARNING", |config, value| set(&mut config.stall_warning, value.wait()?.unwrap_or(FOREVER))),

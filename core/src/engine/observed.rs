@@ -18,10 +18,6 @@ impl Engine {
         }
     }
 
-    pub fn take_recorder(&mut self) -> Option<Box<Recorder>> {
-        self.tools.recorder.take()
-    }
-
     /// Notes whom the running calls wait for, having got no further from `since` until now.
     pub fn record_idle(&mut self, since: Instant) {
         if self.tools.recorder.is_some() {

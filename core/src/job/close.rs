@@ -6,6 +6,7 @@ use fabcoll_base::system::float::with_default_environment;
 
 use super::{Job, catch_bug};
 use crate::engine::{Engine, GroupId};
+use crate::observe::ending::Ending;
 use crate::{Error, ErrorKind, Result};
 
 /// Between two counts of the packets in flight, at first and at most.
@@ -54,13 +55,14 @@ impl Job {
             engine = self.lock();
             self.settle(&mut engine, closed);
         }
-        self.await_verdict(engine).take_unreported().map_or(Ok(()), Err)
+        let failure = self.await_verdict(engine).take_unreported();
+        self.publish_if_failed();
+        failure.map_or(Ok(()), Err)
     }
 
     fn say_goodbye(&self) -> Result<()> {
         self.await_all_packets()?;
-        let recorder = self.lock().take_recorder();
-        recorder.map_or(Ok(()), |recorder| recorder.publish(&self.control))?;
+        self.observer().inspect(|observer| observer.publish(&self.control, Ending::Closed));
         // After this barrier, no rank has found any such thing.
         self.control.barrier(&mut || self.serve_peers())?;
         self.lock().close()?;

@@ -6,6 +6,7 @@
 mod close;
 mod lock;
 mod messages;
+mod observed;
 mod process;
 mod record;
 mod stalls;
@@ -30,6 +31,7 @@ pub(crate) use start::{Interconnect, start};
 use watchdog::Watchdog;
 
 use crate::engine::{Call, CallId, Driver, Engine, GroupId, Patience, Prepared};
+use crate::observe::Observer;
 use crate::{Error, ErrorKind, Result};
 use fabcoll_control::Control;
 
@@ -46,12 +48,14 @@ pub(crate) struct Job {
     /// The address at which the other ranks reach this one.
     pub address: std::net::IpAddr,
     provider: Option<String>,
+    pub adapters: Vec<String>,
     patience: Patience,
     /// Whether ranks outnumber cores, so that spinning would keep a peer from running.
     is_crowded: bool,
     process: Process,
     idle_hook: OnceLock<fn()>,
     watchdog: Watchdog,
+    observer: Option<Arc<Observer>>,
 }
 
 impl Job {
@@ -147,6 +151,7 @@ impl Job {
             let mut engine = self.visit()?;
             engine.leave_alone(id, false);
             if engine.is_running(id) && !self.drive(&mut engine, Driver::Program) {
+                self.note_idle_test();
                 self.watch(&mut engine, Instant::now());
             }
             self.watchdog.mind(&mut engine);
@@ -158,8 +163,8 @@ impl Job {
     pub fn advance(&self) -> bool {
         let advanced = self.shielded(|| {
             let mut engine = self.visit()?;
-            if !engine.is_idle() {
-                self.drive(&mut engine, Driver::Program);
+            if !engine.is_idle() && !self.drive(&mut engine, Driver::Program) {
+                self.note_idle_test();
             }
             Ok(!engine.is_idle())
         });
@@ -178,6 +183,7 @@ impl Job {
     /// write to them.
     #[inline(always)]
     fn shielded<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _visit = self.time_visit();
         catch_bug(body).unwrap_or_else(|bug| Err(self.abort(bug)))
     }
 

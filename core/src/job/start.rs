@@ -1,6 +1,7 @@
 //! Joins a job: finds the peers, maps the node's memory and connects the nodes.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use fabcoll_algorithms::{Layout, Model, Place, Selector};
 use fabcoll_base::system::descriptors;
@@ -16,7 +17,7 @@ use super::{EngineLock, Job, Watchdog, member};
 use crate::config::profile;
 use crate::engine::GroupId;
 use crate::engine::{Engine, Patience};
-use crate::observe::Recorder;
+use crate::observe::{Files, Observer, Recorder, Setting};
 use crate::{Config, Error, Protocol, Result};
 
 /// How many sends to one peer may be complete before it has consumed them.
@@ -43,7 +44,7 @@ pub(crate) fn start(
 }
 
 fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(Arc<Job>, GroupId)> {
-    let owns_process = matches!(source, Source::Environment);
+    let (owns_process, began) = (matches!(source, Source::Environment), Instant::now());
     let joined = fabcoll_control::join(&config.for_start_up(), source)?;
     let places: Vec<_> = joined
         .locations
@@ -52,9 +53,14 @@ fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(
         .collect();
     let neighbours: Vec<_> =
         (0..joined.size).filter(|rank| places[*rank].node == places[joined.rank].node).collect();
-    let (mut engine, provider) = build_engine(config, &joined, &neighbours, interconnect)
+    let files = Files::create(config, joined.rank).inspect_err(|error| joined.control.abort(error))?;
+    let mut setting = Setting::new(config, joined.rank, &places);
+    let mut engine = build_engine(config, &joined, &neighbours, interconnect, &mut setting)
         .map_err(descriptors::note_shortage)
         .inspect_err(|error| joined.control.abort(error))?;
+    let (provider, adapters) = (setting.provider.clone(), setting.adapters.clone());
+    let observer = files.map(|files| Arc::new(Observer::new(setting, files, began)));
+    engine.set_recorder(observer.clone().map(Recorder::new));
     // A peer that asked a job without this group would take the group to have been freed.
     let (group, first_sequence) = engine.groups.reserve()?;
     let members = (0..joined.size).map(|rank| member(&neighbours, rank, group)).collect();
@@ -67,15 +73,18 @@ fn join(config: &Config, source: Source, interconnect: Interconnect) -> Result<(
         neighbours,
         address: joined.address,
         provider,
+        adapters,
         patience: Patience { warning: config.stall_warning, timeout: config.timeout },
         is_crowded: joined.ranks_per_core > 1.0,
         process: Process::current(),
         idle_hook: OnceLock::new(),
         watchdog: Watchdog::default(),
+        observer,
     });
     if job.places.len() > 1 || config.progress_thread {
         Watchdog::spawn(&job, config.progress_thread).map_err(|error| job.abort(error))?;
     }
+    job.watch_for_ending().map_err(|error| job.abort(error))?;
     if owns_process {
         close_at_exit(&job);
     }
@@ -88,8 +97,8 @@ fn build_engine(
     joined: &Joined,
     neighbours: &[usize],
     interconnect: Interconnect,
-) -> Result<(Engine, Option<String>)> {
-    let recorder = Recorder::new(config, joined.rank, joined.size)?;
+    setting: &mut Setting,
+) -> Result<Engine> {
     let profile_path = config.profile.as_deref().filter(|_| joined.rank == 0);
     let own_profile = profile_path.map(profile::Profile::read).transpose()?;
     let cannot_share = |cause| Error::system("make shared memory", cause);
@@ -131,8 +140,11 @@ fn build_engine(
         Interconnect::StandIn(wire) => has_network.then_some(wire),
     };
 
-    let provider = wire.as_ref().map(|wire| wire.provider().to_owned());
-    own_profile.zip(profile_path).inspect(|(own, path)| own.warn_if_foreign(path, provider.as_deref()));
+    setting.provider = wire.as_ref().map(|wire| wire.provider().to_owned());
+    setting.adapters = wire.as_ref().map(|wire| wire.adapters()).unwrap_or_default();
+    own_profile
+        .zip(profile_path)
+        .inspect(|(own, path)| own.warn_if_foreign(path, setting.provider.as_deref()));
     let mut model = profile.or_else(|| wire.as_ref().map(|wire| wire.costs())).unwrap_or_else(Model::tcp);
     model.ranks_per_core = joined.most_ranks_per_core;
     let one_sided = (config.protocol != Protocol::Auto).then_some(config.protocol == Protocol::Write);
@@ -152,9 +164,7 @@ fn build_engine(
         segment: config.segment.or(is_frugal.then_some(FRUGAL_SEGMENT)),
         window: config.window.or(is_frugal.then_some(FRUGAL_WINDOW)),
     };
-    let mut engine = Engine::new(joined.rank, transport, selector);
-    engine.set_recorder(recorder);
-    Ok((engine, provider))
+    Ok(Engine::new(joined.rank, transport, selector))
 }
 
 fn connect(endpoint: OpenEndpoint, rank: usize, mut records: Records) -> Result<Box<dyn Wire>> {

@@ -1,91 +1,146 @@
 //! The text of `FABCOLL_REPORT`.
 
-use super::tally::{Route, Row, Tally};
+use super::ending::Ending;
+use super::summary::{Crosscheck, Function, Late, OnRank, Row, Share, Summary};
 use super::units::{Bytes, Seconds};
-use super::waits::{Waited, late_ranks};
-use crate::Collective;
 
-const RANKS_NAMED: usize = 3;
-
-/// `tally` has rank 0's calls, and `waited` every rank's waiting.
-pub(super) fn text<'a>(tally: &Tally, waited: &[Vec<Waited>], host_of: impl Fn(usize) -> &'a str) -> String {
+/// `own` has rank 0's calls.
+pub(super) fn text(summary: &Summary, own: &[Function]) -> String {
     let mut lines = Vec::new();
-    for &collective in Collective::ALL {
-        let mut rows: Vec<_> = tally.rows.iter().filter(|row| row.function.0 == collective).collect();
-        let late = late_ranks(collective, waited);
-        rows.sort_by_key(|row| (row.function.1, is_passed(row), row.least_bytes));
-        for rows in rows.chunk_by(|a, b| a.function == b.function) {
-            lines.push(headline(rows[0].function.1, rows));
-            lines.extend(rows.iter().map(|row| detail(row)));
+    for collective in crate::Collective::ALL.iter().map(|collective| collective.name()) {
+        let before = lines.len();
+        for all in summary.functions.iter().filter(|function| function.collective == collective) {
+            let own = own.iter().find(|own| own.name == all.name);
+            lines.extend(function(all, own, summary.ranks_reporting));
         }
-        if rows.is_empty() && !late.is_empty() {
-            lines.push(headline(collective.name(), &[]));
-        }
-        if !late.is_empty() {
-            let name = |&(rank, time): &(usize, std::time::Duration)| {
-                format!("rank {rank} on {} ({})", host_of(rank), Seconds(time.as_secs_f64()))
-            };
-            let mut names: Vec<_> = late.iter().take(RANKS_NAMED).map(name).collect();
-            names.extend((late.len() > RANKS_NAMED).then(|| format!("{} more", late.len() - RANKS_NAMED)));
-            lines.push(format!("  waited for most: {}", names.join(", ")));
+        if let Some(late) = summary.late.iter().find(|late| late.collective == collective) {
+            // The one call may still have been running.
+            lines.extend((lines.len() == before).then(|| headline(collective, None)));
+            lines.push(late_ranks(late));
         }
     }
-    if lines.is_empty() {
-        lines.push("rank 0 made no collective call".into());
-    }
+    lines.extend(job(summary));
+    lines.extend(summary.crosscheck.iter().flat_map(|crosscheck| payoff(crosscheck, summary)));
     lines.iter().map(|line| format!("fabcoll: {line}\n")).collect()
 }
 
-fn headline(name: &str, rows: &[&Row]) -> String {
-    let calls = |passed| rows.iter().filter(|row| is_passed(row) == passed).map(|row| row.calls).sum::<u64>();
-    let time = Seconds(rows.iter().map(|row| row.time.as_secs_f64()).fold(0.0, |sum, time| sum + time));
-    format!("{name} handled={} passed={} in {time}", calls(false), calls(true))
+fn headline(name: &str, own: Option<&Function>) -> String {
+    let (handled, passed, time) = own.map_or((0, 0, 0.0), |own| (own.handled, own.passed, own.time));
+    format!("{name} handled={handled} passed={passed} in {}", Seconds(time))
 }
 
-fn is_passed(row: &Row) -> bool {
-    matches!(row.route, Route::Passed(_))
+fn function(all: &Function, own: Option<&Function>, ranks: usize) -> Vec<String> {
+    let own_rows = own.map_or(&[][..], |own| &own.routes);
+    let mut lines = vec![headline(all.name, own)];
+    lines.extend(own_rows.iter().map(|own| row(own, "passed on")));
+    let elsewhere = |all: &&Row| all.passed_on && own_rows.iter().all(|own| own.route != all.route);
+    lines.extend(all.routes.iter().filter(elsewhere).map(|all| row(all, "passed on by other ranks")));
+    if ranks > 1 {
+        let (calls, passed, time) = (all.handled + all.passed, all.passed, Seconds(all.time));
+        lines.push(format!("  all ranks: {}, {passed} passed on, {time} a rank", count(calls, "call")));
+    }
+    lines
 }
 
-fn detail(row: &Row) -> String {
+fn row(row: &Row, passed_on: &str) -> String {
     let sizes = match (Bytes(row.least_bytes), Bytes(row.most_bytes)) {
         (least, most) if least.0 == most.0 => least.to_string(),
         (least, most) => format!("{least} to {most}"),
     };
-    let route = match row.route {
-        Route::Handled(Some(algorithm)) => algorithm.to_string(),
-        Route::Handled(None) => "nothing to move".into(),
-        Route::Passed(reason) => format!("passed on: {reason}"),
-    };
-    format!("  {:>9} x {sizes:<20} {:>8}  {route}", row.calls, Seconds(row.time.as_secs_f64()))
+    let route = if row.passed_on { format!("{passed_on}: {}", row.route) } else { row.route.into() };
+    format!("  {:>9} x {sizes:<20} {:>8}  {route}", row.calls, Seconds(row.time))
 }
 
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
+fn on_rank(OnRank { rank, host, time }: &OnRank) -> String {
+    format!("rank {rank} on {host} ({})", Seconds(*time))
+}
 
-    use fabcoll_algorithms::Algorithm;
+fn late_ranks(late: &Late) -> String {
+    let more = (late.more > 0).then(|| format!("{} more", late.more));
+    format!("  waited for most: {}", Vec::from_iter(late.ranks.iter().map(on_rank).chain(more)).join(", "))
+}
 
-    use super::*;
-    use crate::Collective::{Allreduce, Bcast};
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
 
-    #[test]
-    fn each_function_has_a_line_and_each_route_a_row() {
-        let ring = Algorithm::all(Allreduce).find(|algorithm| algorithm.to_string() == "ring");
-        let mut tally = Tally::default();
-        tally.add((Allreduce, "allreduce"), Route::Passed("intercommunicator"), 8, Duration::from_micros(5));
-        for bytes in [4 << 20, 1 << 20] {
-            tally.add((Allreduce, "allreduce"), Route::Handled(ring), bytes, Duration::from_millis(1));
-        }
-        tally.add((Bcast, "ibcast"), Route::Handled(None), 0, Duration::from_nanos(200));
-        tally.add((Bcast, "bcast"), Route::Handled(None), 0, Duration::from_nanos(100));
-        let expected = "\
-            fabcoll: bcast handled=1 passed=0 in 100 ns\n\
-            fabcoll:           1 x 0 B                    100 ns  nothing to move\n\
-            fabcoll: ibcast handled=1 passed=0 in 200 ns\n\
-            fabcoll:           1 x 0 B                    200 ns  nothing to move\n\
-            fabcoll: allreduce handled=2 passed=1 in 2.00 ms\n\
-            fabcoll:           2 x 1 MiB to 4 MiB        2.00 ms  ring\n\
-            fabcoll:           1 x 8 B                   5.00 us  passed on: intercommunicator\n";
-        assert_eq!(text(&tally, &[], |_| ""), expected);
+fn job(summary: &Summary) -> Vec<String> {
+    let Summary { ranks, ranks_reporting, wall, .. } = *summary;
+    let Share { time, waiting, moving, passed_on, ref least, ref most } = summary.collectives;
+    let adapters =
+        summary.adapters.iter().map(|(name, users)| format!("{name} ({})", count(*users as u64, "rank")));
+    let way = match (summary.provider, Vec::from_iter(adapters).join(", ")) {
+        (None, _) => "shared memory".into(),
+        (Some(provider), adapters) if adapters.is_empty() => format!("provider {provider}"),
+        (Some(provider), adapters) => format!("provider {provider} on {adapters}"),
+    };
+    let mut lines =
+        vec![format!("{} on {}, {way}", count(ranks as u64, "rank"), count(summary.nodes as u64, "node"))];
+    let cause = match summary.ending {
+        Ending::Closed | Ending::Running => None,
+        Ending::Failed => Some("the job failed"),
+        Ending::Exited => Some("rank 0 exited without closing the job"),
+        Ending::Signalled => Some("a signal ended the job"),
+    };
+    lines.extend(cause.map(|cause| format!("{cause}; this report covers {ranks_reporting} of its ranks")));
+    let share =
+        |title: &str, time: f64| format!("{title:<26}{:>8} {:>5.1}%", Seconds(time), percent(time, wall));
+    lines.push(format!(
+        "{:<26}{:>8}         after {} of start-up",
+        "wall time",
+        Seconds(wall),
+        Seconds(summary.start_up)
+    ));
+    lines.push(share("in collectives", time) + "  on average");
+    lines.push(share("  waiting for late ranks", waiting));
+    lines.push(share("  moving data", moving));
+    lines.extend((passed_on > 0.0).then(|| share("  passed on", passed_on)));
+    lines.extend(
+        (ranks_reporting > 1).then(|| format!("  least: {}; most: {}", on_rank(least), on_rank(most))),
+    );
+    lines.extend(summary.crosscheck.as_ref().map(|crosscheck| share("cross-checking", crosscheck.cost)));
+    lines
+}
+
+fn percent(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
+}
+
+fn payoff(crosscheck: &Crosscheck, summary: &Summary) -> Vec<String> {
+    let Crosscheck { compared, differed, undecided, cost, saved, noise, ref functions, .. } = *crosscheck;
+    let mut lines = vec![format!("crosscheck compared={compared} differed={differed} undecided={undecided}")];
+    if functions.is_empty() {
+        lines.push("time saved: unknown, since the preload layer took no blocking call".into());
+        return lines;
     }
+    lines.push(format!(
+        "{:<26}{:>8} {:>9} {:>9} {:>9}",
+        "from a common start", "calls", "fabcoll", "host", "speed-up"
+    ));
+    for race in functions {
+        let (ours, theirs) = (Seconds(race.fabcoll), Seconds(race.host));
+        let remark = if (race.host - race.fabcoll).abs() <= race.noise { "  within the noise" } else { "" };
+        let ratio = percent(race.host, race.fabcoll) / 100.0;
+        lines
+            .push(format!("  {:<24}{:>8} {ours:>9} {theirs:>9} {ratio:>9.2}{remark}", race.name, race.calls));
+    }
+    let untimed = compared.saturating_sub(functions.iter().map(|race| race.calls).sum());
+    lines.extend(
+        (untimed > 0).then(|| format!("  {:<24}{untimed:>8}  not timed", "non-blocking, persistent")),
+    );
+    lines.push(format!(
+        "time saved: {}{} +- {} a rank, which is {:.1}% of a run without fabcoll; start-up took {}",
+        if saved < 0.0 { "-" } else { "" },
+        Seconds(saved.abs()),
+        Seconds(noise),
+        percent(saved, summary.wall - cost + saved),
+        Seconds(summary.start_up)
+    ));
+    lines.push(match &crosscheck.skip {
+        Some(skip) => {
+            format!("advice: set FABCOLL_MPI_SKIP={skip} to gain {}", Seconds(crosscheck.saved_by_skip))
+        }
+        None => "advice: the host is not clearly quicker at any of these, so skip none".into(),
+    });
+    lines
 }

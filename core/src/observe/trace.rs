@@ -1,9 +1,7 @@
 //! The timeline of `FABCOLL_TRACE`.
 
-use std::fs::File;
-use std::io::{self, BufWriter};
+use std::io::{self, Write};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use fabcoll_algorithms::Algorithm;
@@ -11,7 +9,7 @@ use fabcoll_algorithms::timeline::{Activity, Slice, TimelineWriter, track};
 use serde::{Deserialize, Serialize};
 
 use super::Subject;
-use crate::{Collective, Error, ErrorKind, Result};
+use crate::Collective;
 
 /// A trace keeps this many calls, and as many segments. More would be beyond a viewer.
 const MOST_PER_RANK: usize = 100_000;
@@ -27,8 +25,9 @@ pub(super) struct Tracer {
 }
 
 /// One rank's track, in the form in which it travels. Times are nanoseconds from `origin`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Log {
+    rank: usize,
     /// By the host's wall clock, since 1970.
     origin: Duration,
     /// Each collective that was used, with the name of an algorithm.
@@ -39,7 +38,7 @@ pub(super) struct Log {
     segments_left_out: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct CallEvent {
     during: Range<u64>,
     call: u64,
@@ -47,7 +46,7 @@ struct CallEvent {
     bytes: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct SegmentEvent {
     during: Range<u64>,
     call: u64,
@@ -56,8 +55,9 @@ struct SegmentEvent {
 }
 
 impl Tracer {
-    pub fn new(ranks: usize) -> Self {
-        let log = Log { origin: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), ..Log::default() };
+    pub fn new(rank: usize, ranks: usize) -> Self {
+        let log =
+            Log { rank, origin: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), ..Log::default() };
         Self { origin: Instant::now(), room: MOST_PER_RANK.min(MOST_PER_JOB / ranks), kinds: Vec::new(), log }
     }
 
@@ -76,28 +76,39 @@ impl Tracer {
         self.log.calls.push(CallEvent { during: self.nanoseconds(during), call, kind, bytes });
     }
 
-    pub fn has_room_for_segments(&self) -> bool {
+    fn has_room_for_segments(&self) -> bool {
         self.log.segments.len() < self.room
     }
 
-    /// `during` is `None` for a segment that began when there was no room.
-    pub fn add_segment(&mut self, call: u64, phase: usize, segment: usize, during: Option<Range<Instant>>) {
+    /// `during` is `None` for a segment that began when there was no room. Says whether there is room for more.
+    pub fn add_segment(
+        &mut self,
+        call: u64,
+        phase: usize,
+        segment: usize,
+        during: Option<Range<Instant>>,
+    ) -> bool {
         match during.filter(|_| self.has_room_for_segments()).map(|during| self.nanoseconds(during)) {
             Some(during) => self.log.segments.push(SegmentEvent { during, call, phase, segment }),
             None => self.log.segments_left_out += 1,
         }
+        self.has_room_for_segments()
     }
 
     fn nanoseconds(&self, during: Range<Instant>) -> Range<u64> {
         (during.start - self.origin).as_nanos() as u64..(during.end - self.origin).as_nanos() as u64
     }
 
-    pub fn into_log(self) -> Log {
-        self.log
+    pub fn log(&self) -> &Log {
+        &self.log
     }
 }
 
 impl Log {
+    pub fn slice_count(&self) -> usize {
+        self.calls.len() + self.segments.len()
+    }
+
     fn remark(&self, host: &str) -> String {
         match (self.calls_left_out, self.segments_left_out) {
             (0, 0) => host.into(),
@@ -129,32 +140,14 @@ impl Log {
     }
 }
 
-pub(super) struct TraceFile {
-    path: PathBuf,
-    file: File,
-}
-
-impl TraceFile {
-    pub fn create(path: &Path) -> Result<Self> {
-        let file = File::create(path).map_err(|cause| {
-            let message =
-                format!("FABCOLL_TRACE: cannot create {}: {cause}; name another file", path.display());
-            Error::new(ErrorKind::Config, message)
-        })?;
-        Ok(Self { path: path.into(), file })
+pub(super) fn write<'a>(out: impl Write, logs: &[Log], host_of: impl Fn(usize) -> &'a str) -> io::Result<()> {
+    let origin = logs.iter().map(|log| log.origin).min().unwrap_or_default();
+    let (mut writer, mut logs) = (TimelineWriter::new(out)?, Vec::from_iter(logs));
+    logs.sort_by_key(|log| log.rank);
+    for log in logs {
+        writer.add(track(log.rank, &log.remark(host_of(log.rank)), log.slices(origin)).as_bytes())?;
     }
-
-    pub fn write<'a>(self, logs: Vec<Log>, host_of: impl Fn(usize) -> &'a str) -> Result<()> {
-        let origin = logs.iter().map(|log| log.origin).min().unwrap_or_default();
-        let write = || -> io::Result<()> {
-            let mut writer = TimelineWriter::new(BufWriter::new(self.file))?;
-            for (rank, log) in logs.iter().enumerate() {
-                writer.add(track(rank, &log.remark(host_of(rank)), log.slices(origin)).as_bytes())?;
-            }
-            writer.finish()
-        };
-        write().map_err(|cause| Error::system(format_args!("write the trace {}", self.path.display()), cause))
-    }
+    writer.finish()
 }
 
 #[cfg(test)]
@@ -163,14 +156,14 @@ mod tests {
 
     #[test]
     fn a_full_trace_stops_growing_and_says_what_it_left_out() {
-        let mut tracer = Tracer::new(MOST_PER_JOB / 8);
+        let mut tracer = Tracer::new(0, MOST_PER_JOB / 8);
         let (subject, now) =
             (Subject { collective: Collective::Bcast, algorithm: None, bytes: 0 }, Instant::now());
         for call in 0..10 {
-            (0..3).for_each(|segment| tracer.add_segment(call, 0, segment, Some(now..now)));
+            (0..3).for_each(|segment| _ = tracer.add_segment(call, 0, segment, Some(now..now)));
             tracer.add_call(call, subject, now..now);
         }
-        let log = tracer.into_log();
+        let log = tracer.log();
         assert_eq!(log.slices(log.origin).len(), 16);
         assert_eq!(log.remark("n1"), "n1; the last 2 calls and 22 segments are left out");
     }

@@ -5,6 +5,7 @@
 //! A rank that only hands a delay on comes out at zero. This needs no common clock.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -13,10 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::Collective;
 
-/// How many peers a rank names for each collective, which keeps rank 0's share linear in the job's size.
+/// How many peers a rank names for each collective, which keeps what it sends short.
 const PEERS_NAMED: usize = 8;
 /// Lateness below this share of the longest wait is noise.
-const LEAST_SHARE: u32 = 10;
+const LEAST_SHARE: u64 = 10;
 
 /// One rank's waiting so far.
 #[derive(Default)]
@@ -31,13 +32,10 @@ struct Total {
     counted_until: Instant,
 }
 
-/// One rank's waiting in one collective.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Waited {
-    collective: u8,
-    time: Duration,
-    peers: Vec<(u32, Duration)>,
-}
+/// Some ranks' waiting, in nanoseconds: by collective and rank, the rank's own, and the longest that any one of them
+/// waited for it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Lateness(BTreeMap<(u8, u32), (u64, u64)>);
 
 impl Waits {
     /// Stretches may overlap, but must end in order.
@@ -50,37 +48,41 @@ impl Waits {
         }
     }
 
-    pub fn summarise(self) -> Vec<Waited> {
-        let summary = |&collective: &Collective| {
-            let time = self.totals.get(&(collective, None))?.time;
-            let totals = self.totals.iter().filter(|((of, _), _)| *of == collective);
-            let mut peers: Vec<_> =
-                totals.filter_map(|((_, peer), total)| Some(((*peer)?, total.time))).collect();
-            peers.sort_by_key(|&(peer, time)| (Reverse(time), peer));
-            peers.truncate(PEERS_NAMED);
-            Some(Waited { collective: collective as u8, time, peers })
-        };
-        Collective::ALL.iter().filter_map(summary).collect()
+    /// This is `rank`.
+    pub fn lateness(&self, rank: usize) -> Lateness {
+        let mut waits = Vec::from_iter(self.totals.iter().map(|(&(collective, peer), total)| {
+            (collective as u8, peer.is_some(), Reverse(total.time.as_nanos() as u64), peer)
+        }));
+        waits.sort_unstable();
+        let mut lateness = Lateness::default();
+        for waits in waits.chunk_by(|a, b| a.0 == b.0) {
+            for &(collective, _, Reverse(time), peer) in waits.iter().take(1 + PEERS_NAMED) {
+                let (own, caused) = lateness.0.entry((collective, peer.unwrap_or(rank as u32))).or_default();
+                *if peer.is_some() { caused } else { own } = time;
+            }
+        }
+        lateness
     }
 }
 
-/// The ranks that were late for `collective`, latest first, given each rank's summary.
-pub(super) fn late_ranks(collective: Collective, ranks: &[Vec<Waited>]) -> Vec<(usize, Duration)> {
-    let (mut own, mut caused) = (vec![Duration::ZERO; ranks.len()], vec![Duration::ZERO; ranks.len()]);
-    for (rank, summary) in ranks.iter().enumerate() {
-        let Some(waited) = summary.iter().find(|waited| waited.collective == collective as u8) else {
-            continue;
-        };
-        own[rank] = waited.time;
-        for &(peer, time) in &waited.peers {
-            caused[peer as usize] = caused[peer as usize].max(time);
+impl Lateness {
+    pub fn merge(&mut self, other: Self) {
+        for (key, (own, caused)) in other.0 {
+            let ours = self.0.entry(key).or_default();
+            *ours = (ours.0.max(own), ours.1.max(caused));
         }
     }
-    let noise = own.iter().max().map_or(Duration::ZERO, |longest| *longest / LEAST_SHARE);
-    let lateness = caused.iter().zip(&own).map(|(caused, own)| caused.saturating_sub(*own));
-    let mut late: Vec<_> = lateness.enumerate().filter(|(_, lateness)| *lateness > noise).collect();
-    late.sort_by_key(|&(_, lateness)| Reverse(lateness));
-    late
+
+    /// The ranks that were late for `collective`, latest first.
+    pub fn late_ranks(&self, collective: Collective) -> Vec<(usize, Duration)> {
+        let ranks = self.0.range((collective as u8, 0)..=(collective as u8, u32::MAX));
+        let noise = ranks.clone().map(|(_, (own, _))| own / LEAST_SHARE).max().unwrap_or(0);
+        let lateness = ranks.map(|(&(_, rank), &(own, caused))| (rank as usize, caused.saturating_sub(own)));
+        let late = lateness.filter(|(_, lateness)| *lateness > noise);
+        let mut late = Vec::from_iter(late.map(|(rank, lateness)| (rank, Duration::from_nanos(lateness))));
+        late.sort_by_key(|&(_, lateness)| Reverse(lateness));
+        late
+    }
 }
 
 #[cfg(test)]
@@ -88,8 +90,8 @@ mod tests {
     use super::*;
     use crate::Collective::{Allreduce, Bcast};
 
-    /// The summary of a rank that waits, in turn, for each set of peers for so many seconds.
-    fn summary(stretches: &[(Collective, &[u32], u64)]) -> Vec<Waited> {
+    /// The records of a rank that waits, in turn, for each set of peers for so many seconds.
+    fn summary(stretches: &[(Collective, &[u32], u64)]) -> Waits {
         let (mut waits, mut now) = (Waits::default(), Instant::now());
         for &(collective, peers, seconds) in stretches {
             let since = now;
@@ -98,7 +100,13 @@ mod tests {
                 waits.add(since..now, peers.iter().map(|&peer| (collective, peer)));
             }
         }
-        waits.summarise()
+        waits
+    }
+
+    fn late_ranks(collective: Collective, ranks: &[Waits]) -> Vec<(usize, Duration)> {
+        let mut all = Lateness::default();
+        ranks.iter().enumerate().for_each(|(rank, waits)| all.merge(waits.lateness(rank)));
+        all.late_ranks(collective)
     }
 
     #[test]
@@ -119,7 +127,7 @@ mod tests {
     #[test]
     fn the_latest_comes_first_and_noise_is_left_out() {
         let waiter = summary(&[(Allreduce, &[1, 2, 3], 1), (Allreduce, &[1, 2], 9), (Allreduce, &[2], 10)]);
-        let late = late_ranks(Allreduce, &[waiter, Vec::new(), Vec::new(), Vec::new()]);
+        let late = late_ranks(Allreduce, &[waiter]);
         assert_eq!(late, [(2, Duration::from_secs(20)), (1, Duration::from_secs(10))]);
     }
 }

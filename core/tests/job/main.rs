@@ -3,6 +3,7 @@
 mod deaths;
 mod endings;
 mod harness;
+mod interrupted;
 mod observing;
 mod shared_machines;
 mod work;

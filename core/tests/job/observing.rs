@@ -1,4 +1,4 @@
-//! `FABCOLL_REPORT` and `FABCOLL_TRACE`.
+//! `FABCOLL_REPORT`, `FABCOLL_REPORT_JSON` and `FABCOLL_TRACE`.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -40,7 +40,11 @@ fn mixed_calls(world: &Communicator) -> Result<()> {
 fn rank_0_reports_each_collective_with_its_sizes_and_routes() {
     let variables = [("FABCOLL_REPORT", "1"), ("FABCOLL_ALGORITHM", "allreduce=ring")];
     let Some([first, second]) = outputs("2+1", &variables, mixed_calls) else { return };
-    let lines = Vec::from_iter(lines(&first).into_iter().filter(|line| !line.starts_with("waited")));
+    let lines = Vec::from_iter(
+        lines(&first)
+            .into_iter()
+            .filter(|line| !line.starts_with("waited") && !line.starts_with("all ranks")),
+    );
     let expected = [
         ("bcast handled=1 passed=0 in ", "s"),
         ("1 x 0 B ", " nothing to move"),
@@ -48,7 +52,7 @@ fn rank_0_reports_each_collective_with_its_sizes_and_routes() {
         ("2 x 8 B to 1 MiB ", " ring"),
         ("1 x 64 B 500 s ", "passed on: intercommunicator"),
     ];
-    assert_eq!(lines.len(), expected.len(), "{first}");
+    assert!(lines[expected.len()].starts_with("3 ranks on 2 nodes, provider "), "{first}");
     for (line, (start, end)) in lines.iter().zip(expected) {
         assert!(line.starts_with(start) && line.ends_with(end), "{first}");
     }
@@ -76,7 +80,7 @@ fn the_report_names_the_late_rank_by_its_number_in_the_job() {
     };
     let Some([report, _]) = outputs("3+2", &variables, body) else { return };
     let mut lines = lines(&report).into_iter().skip_while(|line| !line.starts_with("allreduce"));
-    assert!(lines.nth(2).unwrap().starts_with("waited for most: rank 3 on "), "{report}");
+    assert!(lines.nth(3).unwrap().starts_with("waited for most: rank 3 on "), "{report}");
 }
 
 fn traced(layout: &str, path: &Path) -> Ranks {
@@ -86,8 +90,42 @@ fn traced(layout: &str, path: &Path) -> Ranks {
     Ranks::new(layout).config(config)
 }
 
-fn scratch_file(name: &str) -> PathBuf {
+pub fn scratch_file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{}.json", std::process::id()))
+}
+
+pub fn take_json(path: &Path) -> Value {
+    let json = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    std::fs::remove_file(path).unwrap();
+    json
+}
+
+#[test]
+fn the_json_report_covers_every_rank_and_tells_waiting_from_moving() {
+    const LATE: Duration = Duration::from_secs(2);
+    let (path, mut config) = (scratch_file("report"), Config::default());
+    config.report_json = Some(path.clone());
+    Ranks::new("6+5").config(config).in_memory(1).run(|world| {
+        let without_rank_0 = world.split((world.rank() > 0).then_some(0), 0)?;
+        without_rank_0.map_or(Ok(()), |others| others.bcast(&mut [0_u8; 100], 0))?;
+        world.allreduce_in_place(&mut [1], Op::Sum)?;
+        if world.rank() == 7 {
+            std::thread::sleep(LATE);
+        }
+        world.allreduce_in_place(&mut [1], Op::Sum)
+    });
+    let report = take_json(&path);
+    let heading =
+        ["version", "ending", "ranks", "ranks_reporting", "nodes"].map(|key| report[key].to_string());
+    assert_eq!(heading, ["1", "\"closed\"", "11", "11", "2"]);
+    let function =
+        |name| report["functions"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    assert_eq!([&function("bcast")["handled"], &function("allreduce")["handled"]], [10, 22]);
+    let [time, waiting, moving] =
+        ["time", "waiting", "moving"].map(|key| report["collectives"][key].as_f64().unwrap());
+    assert!((time - waiting - moving).abs() < 1e-6 && time < report["wall"].as_f64().unwrap(), "{report:#}");
+    assert!(waiting > LATE.as_secs_f64() / 2.0 && waiting > moving, "{report:#}");
+    assert_eq!(report["collectives"]["least"]["rank"], 7, "{report:#}");
 }
 
 /// In nanoseconds.
@@ -105,8 +143,7 @@ fn a_trace_has_each_ranks_calls_around_their_segments() {
         world.barrier()?;
         Ok(first.wait().map(drop)?)
     });
-    let trace: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-    std::fs::remove_file(path).unwrap();
+    let trace = take_json(&path);
     for rank in 0..11 {
         let track = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["pid"] == rank + 1);
         let title = &track.clone().find(|event| event["name"] == "process_name").unwrap()["args"]["name"];

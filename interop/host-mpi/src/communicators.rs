@@ -152,6 +152,12 @@ impl Mpi {
         self.check(unsafe { (self.support.comm_set_attr)(comm, keyval.0, without_provenance_mut(comm.0)) })
     }
 
+    /// `MPI_Barrier`.
+    pub fn barrier(&self, comm: Comm) -> Result<()> {
+        // SAFETY: it takes no buffer.
+        self.check(unsafe { (self.collectives.barrier)(comm) })
+    }
+
     /// Enters a non-blocking barrier, which matches no blocking call, and says whether it ended while
     /// `keep_waiting` allowed. If not, it stays pending.
     pub fn barrier_while(&self, comm: Comm, mut keep_waiting: impl FnMut() -> bool) -> Result<bool> {

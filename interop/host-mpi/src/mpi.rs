@@ -148,11 +148,6 @@ impl Mpi {
         self.null_request
     }
 
-    /// `MPI_INFO_NULL`.
-    pub fn null_info(&self) -> usize {
-        self.null_info
-    }
-
     /// `MPI_IN_PLACE`.
     #[inline]
     pub fn in_place(&self) -> *mut c_void {

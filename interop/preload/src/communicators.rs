@@ -22,12 +22,14 @@ use crate::gpu;
 use crate::outcome::{
     GPU_RUNTIME, NESTED, NOT_SET_UP, OTHER_JOB, Reason, Result, Stop, TOO_MANY, UNKNOWN_COMMUNICATOR,
 };
+use crate::race::Turns;
 
 /// fabcoll's side of an MPI communicator.
 pub struct Twin {
     pub link: Link,
     pub checker: Checker,
     pub identity: Identity,
+    pub turns: Turns,
 }
 
 /// How a communicator's calls reach fabcoll. It changes at the same call on every rank.
@@ -131,7 +133,12 @@ pub fn expect(comm: Comm, parent: Comm) {
 
 fn remember(comm: Comm, life: Life, place: (usize, usize), is_within_world: bool, link: Link) {
     let identity = Identity(comm, GENERATION.fetch_add(1, Release));
-    let twin = RefCell::new(Twin { link, checker: Checker::new(place.0, place.1), identity });
+    let twin = RefCell::new(Twin {
+        link,
+        checker: Checker::new(place.0, place.1),
+        identity,
+        turns: Turns::default(),
+    });
     lock(&KNOWN).insert(comm, (life, Arc::new(Entry { twin, identity, place, is_within_world })));
 }
 

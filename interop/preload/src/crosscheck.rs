@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fabcoll::Collective::{ReduceScatter, ReduceScatterv};
-use fabcoll::raw::ElementType;
+use fabcoll::Communicator;
+use fabcoll::raw::{self, ElementType, Verdict};
 use fabcoll_base::system::float::with_default_environment;
 use fabcoll_host_mpi::{Comm, Mpi, Operator, Request};
 
@@ -15,37 +16,53 @@ use crate::arguments::{Form, OnHost};
 use crate::checked::Checked;
 use crate::datatypes;
 use crate::outcome::{Result, tell};
+use crate::race::{Library, Race};
 use crate::staging::{Packed, Staging};
 
 /// How many differences a rank describes; later ones are only counted.
 const DESCRIBED: u64 = 10;
 
-static COMPARED: AtomicU64 = AtomicU64::new(0);
 static DIFFERED: AtomicU64 = AtomicU64::new(0);
-/// Calls whose bits differed in a type that the layer cannot read, so that rounding may be the cause.
-static UNDECIDED: AtomicU64 = AtomicU64::new(0);
 
-/// Makes a blocking call with `on_fabcoll` and then on the host, both in the program's buffers.
+/// Makes a blocking call in both libraries in this `order`, each in the program's buffers.
 ///
 /// # Safety
-/// As for [`Staging::new`]; `on_host` makes the same call.
+/// As for [`Staging::new`]; `on_fabcoll` and `on_host` make that call.
 #[cold]
-pub unsafe fn run(call: &Checked, on_fabcoll: impl FnOnce() -> Result<()>, on_host: OnHost) -> Result<()> {
+pub unsafe fn run(
+    call: &Checked,
+    communicator: &Communicator,
+    order: [Library; 2],
+    on_fabcoll: impl Fn() -> Result<()>,
+    on_host: OnHost,
+) -> Result<()> {
+    let mut race = Race::begin(call, communicator)?;
     // SAFETY: the caller's promise.
     let (mut judge, mut before) = unsafe { (Judge::new(call)?, Staging::new(call, true)?) };
     before.fill()?;
     judge.weigh(&before);
     // The output may hold input, whether or not fabcoll reads it there.
     let original = judge.read_output()?.to_vec();
-    on_fabcoll()?;
-    let ours = judge.read_output()?.to_vec();
-    let put =
-        |judge: &Judge, bytes| if call.roles.writes_output { judge.output.write(bytes) } else { Ok(()) };
-    put(&judge, &original)?;
-    call.mpi.check(on_host(std::ptr::null_mut()))?;
+    let put = |judge: &Judge, bytes: &[u8]| {
+        if call.roles.writes_output { judge.output.write(bytes) } else { Ok(()) }
+    };
+    let mut results = [Vec::new(), Vec::new()];
+    for library in order {
+        put(&judge, &original)?;
+        race.time(library, || match library {
+            Library::Fabcoll => on_fabcoll(),
+            Library::Host => Ok(call.mpi.check(on_host(std::ptr::null_mut()))?),
+        })?;
+        results[library as usize] = judge.read_output()?.to_vec();
+    }
+    let [ours, theirs] = results;
     call.mpi.sum_in_place(call.arguments.comm, &mut judge.magnitudes)?;
-    judge.compare(&ours)?;
-    Ok(put(&judge, &ours)?)
+    judge.compare(&ours, &theirs)?;
+    put(&judge, &ours)?;
+    // Freeing long copies takes time too, and is not the call's.
+    drop((judge, before, original, ours, theirs));
+    race.finish();
+    Ok(())
 }
 
 /// The host's side of a call that outlives its function. The two libraries run at once, so the host has the
@@ -92,7 +109,9 @@ impl Shadow {
                 return Ok(false);
             }
         }
-        self.judge.compare(ours.output.as_ref().map_or(&[], |output| &output.bytes))?;
+        self.judge.read_output()?;
+        self.judge
+            .compare(ours.output.as_ref().map_or(&[], |output| &output.bytes), &self.judge.output.bytes)?;
         Ok(true)
     }
 }
@@ -106,17 +125,6 @@ impl Drop for Shadow {
             std::mem::take(&mut self.judge.magnitudes).leak();
         }
     }
-}
-
-/// Prints the job's totals on rank 0. Collective.
-pub fn summarise(mpi: &Mpi) -> Result<()> {
-    let mut totals = [&COMPARED, &DIFFERED, &UNDECIDED].map(|count| count.load(Relaxed) as f64);
-    mpi.sum_in_place(mpi.world(), &mut totals)?;
-    let [compared, differed, undecided] = totals;
-    if mpi.rank(mpi.world())? == 0 {
-        tell(format_args!("crosscheck compared={compared} differed={differed} undecided={undecided}"));
-    }
-    Ok(())
 }
 
 /// Knows how far one call's results may differ.
@@ -203,11 +211,14 @@ impl Judge {
         Ok(&self.output.bytes)
     }
 
-    /// Compares `ours` with what the host has left in the program's buffer.
-    fn compare(&mut self, ours: &[u8]) -> Result<()> {
-        self.read_output()?;
-        COMPARED.fetch_add(1, Relaxed);
-        if let Some(difference) = with_default_environment(|| self.first_difference(ours))
+    fn compare(&self, ours: &[u8], theirs: &[u8]) -> Result<()> {
+        let difference = with_default_environment(|| self.first_difference(ours, theirs));
+        raw::note_verdict(match (&difference, self.kind) {
+            (Some(_), _) => Verdict::Differed,
+            (None, Kind::Unreadable) if ours != theirs => Verdict::Undecided,
+            (None, _) => Verdict::Agreed,
+        });
+        if let Some(difference) = difference
             && DIFFERED.fetch_add(1, Relaxed) < DESCRIBED
         {
             let (rank, name, bytes) = (self.mpi.rank(self.mpi.world())?, self.name, ours.len());
@@ -216,13 +227,10 @@ impl Judge {
         Ok(())
     }
 
-    fn first_difference(&self, ours: &[u8]) -> Option<String> {
-        let theirs = &self.output.bytes;
+    fn first_difference(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
         let at = ours.iter().zip(theirs).position(|(ours, theirs)| ours != theirs)?;
         let Kind::Rounded { float, parts, first, operator } = self.kind else {
-            let is_exact = matches!(self.kind, Kind::Exact);
-            UNDECIDED.fetch_add((!is_exact).into(), Relaxed);
-            return is_exact
+            return matches!(self.kind, Kind::Exact)
                 .then(|| format!("byte {at}: fabcoll {:#04x}, host {:#04x}", ours[at], theirs[at]));
         };
         let (ours, theirs, magnitudes) = (float.read(ours), float.read(theirs), &self.magnitudes[first..]);

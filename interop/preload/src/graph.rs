@@ -4,7 +4,7 @@
 //! can touch them. Repeated edges pair up in order there, and the lists put the host's own order in its place.
 
 use fabcoll::{Communicator, Neighbors, raw};
-use fabcoll_host_mpi::{Comm, Datatype, Mpi, Topology};
+use fabcoll_host_mpi::{Basic, Comm, Datatype, Mpi, Topology};
 use rustc_hash::FxHashMap;
 
 use crate::arguments::{Arguments, Blocks, Data, Function, Side};
@@ -75,6 +75,15 @@ impl Graph {
             raw::with_neighbors(communicator, Neighbors::new(present(sources), present(destinations)))?;
         }
         Ok(())
+    }
+
+    /// Waits in the host until every source has got here. `comm` has this graph.
+    pub fn await_sources(&self, mpi: &Mpi, comm: Comm) -> Result<()> {
+        let (byte, mut all) = (mpi.datatype(Basic::Byte), vec![0_u8; self.topology.sources.len() + 1]);
+        let (mine, theirs) = all.split_at_mut(1);
+        let (mine, theirs) = (mine.as_ptr().cast(), theirs.as_mut_ptr().cast());
+        // SAFETY: there is a byte to send, and one for each source.
+        Ok(mpi.check(unsafe { (mpi.collectives.neighbor_allgather)(mine, 1, byte, theirs, 1, byte, comm) })?)
     }
 
     /// # Safety

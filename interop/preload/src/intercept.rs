@@ -12,6 +12,7 @@ use crate::communicators::{self, Link, Twin};
 use crate::layer::{self, Layer};
 use crate::outcome::{INTERCOMMUNICATOR, INVALID, Reason, Result, SKIPPED, Stop, UNKNOWN_COMMUNICATOR};
 use crate::pending::{Pending, Route};
+use crate::race::Turns;
 use crate::staging::Staging;
 use crate::tick::Tick;
 use crate::{crosscheck, datatypes, gpu, progress, requests};
@@ -54,9 +55,10 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
     if !layer.skipped.is_empty() && is_skipped(layer, function) {
         return Err(Stop::Pass(SKIPPED));
     }
+    let _visit = if layer.reports { raw::time_visit(&layer.world) } else { None };
     // SAFETY: the twin is used for this one collective, for whose arguments the caller vouches.
     unsafe {
-        let Twin { link, checker, identity } = &mut *communicators::twin(comm)?;
+        let Twin { link, checker, identity, turns } = &mut *communicators::twin(comm)?;
         if let Link::Refused(reason) = link {
             return Err(Stop::Pass(reason));
         }
@@ -81,7 +83,7 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
         if let Some(graph) = call.graph {
             graph.connect(communicator)?;
         }
-        if config.report {
+        if layer.reports {
             raw::name_calls(communicator, function.reported());
         }
         if function.form == Form::Blocking {
@@ -89,7 +91,7 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
             return match route {
                 Route::Direct => Ok(raw::run(communicator, &call.raw())?),
                 Route::Staged => run_staged(&{ call }, communicator),
-                Route::Audited => run_audited(&{ call }, communicator, on_host),
+                Route::Audited => run_audited(&{ call }, communicator, turns, on_host),
             };
         }
         let pending = Pending::new(&call, communicator, *identity, route, on_host)?;
@@ -119,14 +121,20 @@ unsafe fn run_staged(call: &Checked, communicator: &Communicator) -> Result<()> 
 }
 
 #[cold]
-unsafe fn run_audited(call: &Checked, communicator: &Communicator, on_host: OnHost) -> Result<()> {
+unsafe fn run_audited(
+    call: &Checked,
+    communicator: &Communicator,
+    turns: &mut Turns,
+    on_host: OnHost,
+) -> Result<()> {
+    let order = turns.next(call.arguments.function.collective);
     // SAFETY: the caller vouches for the call.
-    unsafe { crosscheck::run(call, || run_staged(call, communicator), on_host) }
+    unsafe { crosscheck::run(call, communicator, order, || run_staged(call, communicator), on_host) }
 }
 
 #[inline(never)]
 fn pass(layer: &Layer, arguments: &Arguments, reason: Reason, on_host: OnHost) -> c_int {
-    if !layer.config.report {
+    if !layer.reports {
         return on_host(arguments.request);
     }
     let started = Instant::now();

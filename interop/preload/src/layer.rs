@@ -10,9 +10,7 @@ use fabcoll::{Communicator, Config, raw};
 use fabcoll_host_mpi::{Comm, ErrorClass, Mpi};
 
 use crate::outcome::{Result, Stop, tell};
-use crate::{
-    chain, communicators, crosscheck, datatypes, gpu, graph_rehearsal, objects, progress, rehearsal, requests,
-};
+use crate::{chain, communicators, datatypes, gpu, graph_rehearsal, objects, progress, rehearsal, requests};
 
 static LAYER: OnceLock<Layer> = OnceLock::new();
 
@@ -22,6 +20,8 @@ pub struct Layer {
     pub world: Communicator,
     /// The names in `FABCOLL_MPI_SKIP`, as the report spells them.
     pub skipped: Vec<String>,
+    /// Whether a report is wanted, in either form.
+    pub reports: bool,
     running: AtomicBool,
 }
 
@@ -56,7 +56,8 @@ fn step_aside(error: &fabcoll_host_mpi::Error) {
 
 impl Layer {
     fn new(mpi: &'static Mpi) -> Result<Self> {
-        let mut config = Config::from_env()?;
+        let (began, mut config) = (Instant::now(), Config::from_env()?);
+        config.report |= config.crosscheck;
         // It would run the host's operators on a thread that MPI does not expect.
         config.progress_thread = false;
         if config.mpi_host_buffers {
@@ -82,14 +83,13 @@ impl Layer {
         // MPI_Finalize first deletes MPI_COMM_SELF's attributes, newest first: so this one comes last.
         mpi.watch_comm(mpi.alone(), mpi.comm_keyval(on_finalize)?)?;
         let skipped = config.mpi_skipped().into_iter().map(String::from).collect();
-        Ok(Self { mpi, config, world, skipped, running: AtomicBool::new(true) })
+        let reports = config.report || config.report_json.is_some();
+        raw::end_start_up(&world, began);
+        Ok(Self { mpi, config, world, skipped, reports, running: AtomicBool::new(true) })
     }
 
     fn stop(&self) -> Result<()> {
         self.running.store(false, Relaxed);
-        if self.config.crosscheck {
-            crosscheck::summarise(self.mpi)?;
-        }
         let closed = raw::end_job(raw::share(&self.world));
         requests::stop(self.mpi)?;
         graph_rehearsal::stop(self.mpi)?;
@@ -107,6 +107,7 @@ impl Layer {
         }
         tell(format_args!("rank {}: {name} failed: {error}", self.world.rank()));
         drop(error);
+        raw::publish_if_failed(&self.world);
         self.mpi.raise(comm, ErrorClass::Other)
     }
 }

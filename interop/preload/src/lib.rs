@@ -8,7 +8,7 @@
 //! | `intercept`, `completion` | take a collective or pass it on; wait for and test requests |
 //! | `layer` | start in `MPI_Init`, and stop in `MPI_Finalize` |
 //! | `requests`, `pending`, `crosscheck`, `staging` | calls that outlive their function, or need copies |
-//! | `communicators`, `checked`, `graph`, `buffers`, `operators` | turn MPI's arguments into fabcoll's |
+//! | `communicators`, `race`, `checked`, `graph`, `buffers`, `operators` | turn MPI's arguments into fabcoll's |
 //! | `datatypes`, `flatten`, `graph_rehearsal`, `rehearsal`, `arguments` | describe those arguments |
 //! | `progress`, `gpu`, `chain`, `objects`, `tick`, `outcome` | the host and the process around the layer |
 //!
@@ -36,6 +36,7 @@ mod operators;
 mod outcome;
 mod pending;
 mod progress;
+mod race;
 mod rehearsal;
 mod requests;
 mod staging;

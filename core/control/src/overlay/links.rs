@@ -23,6 +23,7 @@ pub(super) enum Message {
     Parcel(Parcel),
     Failure(Notice),
     Goodbye,
+    Findings(Vec<u8>),
 }
 
 struct Link {
@@ -31,6 +32,7 @@ struct Link {
     /// `None` once the peer has gone, with a goodbye or without.
     connection: Option<Connection>,
     parcels: VecDeque<Parcel>,
+    findings: Option<Vec<u8>>,
     knows_of_failure: bool,
 }
 
@@ -71,6 +73,7 @@ impl Links {
             purpose,
             connection,
             parcels: VecDeque::new(),
+            findings: None,
             knows_of_failure: false,
         });
     }
@@ -155,6 +158,19 @@ impl Links {
         link.parcels.pop_front().map(Ok).or_else(|| failure.or_else(left).map(Err))
     }
 
+    pub fn send_findings(&mut self, peer: usize, findings: Vec<u8>) {
+        if let Some(connection) = &mut self.tree_link(peer).connection {
+            connection.send(&Message::Findings(findings));
+        }
+    }
+
+    /// The findings of `peer`, or `Some(None)` if none will come.
+    pub fn take_findings(&mut self, peer: usize) -> Option<Option<Vec<u8>>> {
+        let has_failed = self.failure.is_some();
+        let link = self.tree_link(peer);
+        (link.findings.is_some() || has_failed || link.connection.is_none()).then(|| link.findings.take())
+    }
+
     /// Sends and receives whatever is possible without waiting.
     pub fn serve(&mut self) {
         let mut told = None;
@@ -189,6 +205,7 @@ impl Link {
             match connection.receive(MESSAGE_LIMIT)? {
                 None => break,
                 Some(Message::Parcel(parcel)) => self.parcels.push_back(parcel),
+                Some(Message::Findings(findings)) => self.findings = Some(findings),
                 Some(Message::Goodbye) => self.connection = None,
                 Some(Message::Failure(notice)) => {
                     self.knows_of_failure = true;

@@ -7,6 +7,7 @@
 mod connection;
 mod dial;
 mod door;
+mod findings;
 mod handover;
 mod handshake;
 mod links;

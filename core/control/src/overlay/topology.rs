@@ -22,6 +22,11 @@ impl Topology {
         self.rank.checked_sub(1).map(|index| index / CHILDREN)
     }
 
+    /// How many links of the tree lie between this rank and rank 0.
+    pub(super) fn depth(self) -> usize {
+        self.parent().map_or(0, |rank| 1 + Self { rank, ..self }.depth())
+    }
+
     pub(super) fn children(self) -> Range<usize> {
         let first = self.rank * CHILDREN + 1;
         first.min(self.size)..(first + CHILDREN).min(self.size)

@@ -191,6 +191,10 @@ impl Wire for FabricWire {
         self.endpoint.as_ref().map_or("none", |endpoint| endpoint.provider().name())
     }
 
+    fn adapters(&self) -> Vec<String> {
+        self.endpoint.iter().map(|endpoint| endpoint.provider().adapter().into()).collect()
+    }
+
     fn abilities(&self) -> Abilities {
         self.abilities
     }

@@ -170,6 +170,14 @@ impl Wire for Rails {
         self.first.provider()
     }
 
+    fn adapters(&self) -> Vec<String> {
+        self.first
+            .adapters()
+            .into_iter()
+            .chain(self.further.iter().flat_map(|rail| rail.wire.adapters()))
+            .collect()
+    }
+
     fn costs(&self) -> Model {
         let (one, rails) = (self.first.costs(), self.count() as f64);
         Model {

@@ -17,6 +17,11 @@ pub trait Wire: Send {
     /// The name of libfabric's provider.
     fn provider(&self) -> &str;
 
+    /// The adapter of each rail.
+    fn adapters(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The provider's costs and limits, for a job without a profile.
     fn costs(&self) -> Model;
 
