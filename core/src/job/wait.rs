@@ -32,7 +32,9 @@ impl Job {
         self.shielded(|| {
             let has_given_up = Cell::new(false);
             let is_over = |engine: &Engine| !engine.is_running(id) || has_given_up.get();
-            let mut engine = self.wait_with(self.visit()?, is_over, |idle| has_given_up.set(gives_up(idle)));
+            let mut engine = self.visit()?;
+            engine.leave_alone(id, false);
+            let mut engine = self.wait_with(engine, is_over, |idle| has_given_up.set(gives_up(idle)));
             self.watchdog.mind(&mut engine);
             engine.outcome(id).map(|()| !engine.is_running(id) && !has_given_up.get())
         })

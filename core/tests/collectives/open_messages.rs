@@ -145,6 +145,25 @@ fn recv_from_a_rank_that_has_dropped_the_communicator(reuses_id: bool) {
     assert_eq!(outcomes[0].as_ref().unwrap_err().kind(), ErrorKind::Mismatch);
 }
 
+#[test]
+fn a_wait_that_may_be_given_up_learns_that_the_sender_has_closed() {
+    let outcomes = Ranks::new(2).time_limit(LIMIT).try_run(|world| {
+        if world.rank() == 1 {
+            return Ok(true);
+        }
+        let mut byte = 0_u8;
+        let counts = raw::Counts::Message { count: 1, peer: 1 };
+        let output = raw::Buffer { start: &raw mut byte, length: Some(1), counts, layout: None };
+        let (collective, input) = (fabcoll::Collective::Sendrecv, Some(raw::Buffer::NONE));
+        let recv = raw::Call { collective, root: 0, element: 1, reduction: None, input, output };
+        // SAFETY: the byte outlives the request.
+        let mut request = unsafe { raw::prepare(world, &recv, false)? };
+        request.start()?;
+        request.wait_unless(|_| false)
+    });
+    assert_eq!(outcomes[0].as_ref().unwrap_err().kind(), ErrorKind::Mismatch);
+}
+
 /// The receiver has freed the first message's slot, but has had no cause to say so.
 #[test]
 fn a_tag_that_comes_round_again_is_recalled() {
