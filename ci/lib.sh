@@ -128,6 +128,11 @@ require_tests() {
   done
 }
 
+# For checks whose features differ from the tests', so that cargo compiles everything again.
+build_unoptimised() {
+  export CARGO_TARGET_DIR=$TARGET/unoptimised CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
+}
+
 # make_scratch: sets SCRATCH to a new folder that is removed when the script ends.
 make_scratch() {
   SCRATCH=$(mktemp -d)

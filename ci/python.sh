@@ -15,6 +15,7 @@ enter_with_wheel() {
   make_scratch
   if [[ -z ${WHEEL-} ]]; then
     need_wheels maturin maturin
+    [[ $1 == release ]] || build_unoptimised
     "$PEERS/maturin/bin/maturin" build --quiet --profile "$1" --out "$SCRATCH"
     WHEEL=$(echo "$SCRATCH"/fabcoll-*-abi3-*.whl)
   fi
