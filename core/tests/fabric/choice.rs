@@ -54,7 +54,7 @@ fn an_unknown_interface_is_answered_with_the_known_ones() {
 }
 
 #[test]
-#[ignore = "needs the adapter of ci/rdma-guest"]
+#[ignore = "needs the adapter of ci/hosts/rdma-guest"]
 fn a_real_adapter_is_found_through_its_interface() {
     let mut request = Request::default();
     (request.iface, request.address) = (Some("d0".to_owned()), [10, 9, 0, 1].into());

@@ -104,7 +104,7 @@ fn only_a_job_on_several_nodes_needs_libfabric() {
 }
 
 #[test]
-#[ignore = "needs the adapter of ci/rdma-guest"]
+#[ignore = "needs the adapter of ci/hosts/rdma-guest"]
 fn a_fall_back_to_tcp_beside_an_adapter_is_mentioned_once() {
     let main = |_, mut config: Config| {
         config.iface = Some("d0".to_owned());

@@ -106,7 +106,7 @@ fn efa_can_fork_when_huge_pages_are_turned_off() {
 
 /// As in a process where an MPI has loaded libfabric before us, and left its cache on.
 #[test]
-#[ignore = "needs the adapter of ci/rdma-guest"]
+#[ignore = "needs the adapter of ci/hosts/rdma-guest"]
 fn a_cache_that_was_on_before_us_is_bypassed() {
     // The adapter's queues are too short for libfabric's own guess at the job's size.
     let loaded = [("LD_PRELOAD", "libfabric.so.1"), ("FI_UNIVERSE_SIZE", "16")];

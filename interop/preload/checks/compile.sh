@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Source it after ci/interop.sh.
+# Source it after ci/lib/interop.sh.
 
-# compile_for MPI c|fortran ARG...: MPI is a peer of ci/peer-run, with -abi added for the MPI-5 standard ABI.
+# compile_for MPI c|fortran ARG...: MPI is a peer of ci/hosts/peer-run, with -abi added for the MPI-5 standard ABI.
 # The wrappers of conda's MPIs would want conda's compilers.
 compile_for() {
   local home=$PEERS/${1%-abi}

@@ -1,5 +1,6 @@
 /* Times a program's blocking collectives from outside, alike with and without the layer. Preload it first.
- * Rank R writes a line per call to `stopwatch.R`: name, ranks, and start and end in ms. One thread only. */
+ * Rank R writes a line per call to `stopwatch.R`: name, ranks, and start and end in ms. A last line, `wall`,
+ * spans the time between MPI_Init and MPI_Finalize. One thread only. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -50,6 +51,22 @@ static struct Call *begin(const char *name, long comm) {
     int MPI_##name(PARAMETERS) __attribute__((alias("PMPI_" #name)));
 COLLECTIVES(WRAP)
 
+static double initialised, finalised;
+
+/* Each has up to four arguments. */
+#define MARK(name, before, after)                                                \
+    int PMPI_##name(long a1, long a2, long a3, long a4) {                        \
+        int (*next)(long, long, long, long) = dlsym(RTLD_NEXT, "PMPI_" #name);   \
+        before;                                                                  \
+        int code = next(a1, a2, a3, a4);                                         \
+        after;                                                                   \
+        return code;                                                             \
+    }                                                                            \
+    int MPI_##name(long, long, long, long) __attribute__((alias("PMPI_" #name)));
+MARK(Init, , initialised = now())
+MARK(Init_thread, , initialised = now())
+MARK(Finalize, finalised = now(), )
+
 __attribute__((destructor)) static void report(void) {
     if (!made) return;
     char path[64];
@@ -58,5 +75,6 @@ __attribute__((destructor)) static void report(void) {
     if (!file) abort();
     for (struct Call *call = calls; call < calls + made; call++)
         fprintf(file, "%s %d %.6f %.6f\n", call->name, call->ranks, call->start, call->end);
+    fprintf(file, "wall 0 %.6f %.6f\n", initialised, finalised);
     fclose(file);
 }

@@ -140,7 +140,7 @@ def test_a_wrong_setting():
 def under_mpiexec(script):
     """Debian's Open MPI, which ci/checks/python installs. It picks an outside interface unless there is none."""
     if not (shutil.which("mpirun.openmpi") and os.environ.get("TESTBED_RSH")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("it needs Open MPI, inside ci/testbed")
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("it needs Open MPI, inside ci/hosts/testbed")
     command = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "4", sys.executable, "-c", script]
     variables = dict(os.environ, MPI4PY_LIBMPI="libmpi.so.40")
     return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=TIME_LIMIT, check=False)

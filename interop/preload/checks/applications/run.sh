@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Debian's LAMMPS, HPCC, Quantum ESPRESSO, PETSc, mpi4py-fft and CP2K on small inputs, for
-# ci/checks/applications and ci/preload-timings. Source it after ci/interop.sh.
+# the checks and the timings of the preload layer. Source it after ci/lib/interop.sh.
 
 APPLICATION_INPUTS=$ROOT/interop/preload/checks/applications
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
@@ -79,4 +79,24 @@ pw() {
   printed 'JOB DONE'
   printed '^! +total energy'
   awk '/^! +total energy/ { print $5 }' output >result
+}
+
+build_stopwatch() { cc -O2 -shared -fPIC "$ROOT/interop/preload/checks/stopwatch.c" -ldl -o stopwatch.so; }
+
+# timed WAY APPLICATION HOSTS [LAYER [NAME=VALUE...]]: adds a run's milliseconds to files in the folder WAY.
+# They are the mean of the two ranks'. The wall time runs from MPI_Init to MPI_Finalize.
+# All but "with-waiting" leave out the time before both had arrived.
+timed() {
+  rm -f stopwatch.[01]
+  "$2" "$3" $(($3 ? 1 : 2)) "LD_PRELOAD=$PWD/stopwatch.so:${4-}" "${@:5}"
+  awk -v way="$1" '
+    function add(name, start, end, both_came) {
+      ms["collectives-with-waiting"] += (end - start) / 2
+      if (end > both_came) { ms[name] += (end - both_came) / 2; ms["collectives"] += (end - both_came) / 2 }
+    }
+    $1 == "wall" { ms["wall"] += ($4 - $3) / 2; next }
+    $2 == 1 { add($1, $3, $4, $3); next }
+    FNR == NR { start[++calls] = $3; end[calls] = $4; next }
+    { call++; last = $3 > start[call] ? $3 : start[call]; add($1, $3, $4, last); add($1, start[call], end[call], last) }
+    END { for (name in ms) print ms[name] >>way "/" name; exit call != calls }' stopwatch.[01]
 }

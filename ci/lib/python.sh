@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Helpers for the checks and timings of the Python package. It includes interop.sh.
-# shellcheck source=ci/interop.sh
+# shellcheck source=ci/lib/interop.sh
 source "$(dirname "${BASH_SOURCE[0]}")/interop.sh"
 
 export PYTHONDONTWRITEBYTECODE=1
@@ -48,7 +48,7 @@ readme_example_runs() {
 # under_torchrun PREFIX HOSTS RANKS ARG...: that many ranks on each test host, or here if HOSTS is 0.
 under_torchrun() {
   # shellcheck disable=SC2016  # expanded inside the testbed
-  succeeds "$ROOT/ci/testbed" --hosts "$2" -- bash -c '
+  succeeds "$ROOT/ci/hosts/testbed" --hosts "$2" -- bash -c '
     hosts=$1 && shift
     ((hosts)) || GLOO_SOCKET_IFNAME=lo exec "$@"
     for ((host = 0; host < hosts; host++)); do

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Helpers for the checks of libfabcoll and libfabcoll_mpi.so. Source it in place of lib.sh.
-# shellcheck source=ci/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# Helpers for the checks of libfabcoll and libfabcoll_mpi.so. Source it in place of common.sh.
+# shellcheck source=ci/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 # enter_with_prefix dev|release: installs fabcoll in $PREFIX, and changes to an empty folder outside
 # the checkout. If INSTALLED names a prefix that interop/install has filled, that one is used instead.
@@ -32,8 +32,8 @@ succeeds() {
   ((status == 0)) || die_with_output "status $status from: $*"
 }
 
-# on_hosts PEER HOSTS RANKS PROGRAM [ARG...]: the same for a job under ci/peer-run.
-on_hosts() { succeeds "$ROOT/ci/testbed" --hosts "$2" -- "$ROOT/ci/peer-run" "$@"; }
+# on_hosts PEER HOSTS RANKS PROGRAM [ARG...]: the same for a job under ci/hosts/peer-run.
+on_hosts() { succeeds "$ROOT/ci/hosts/testbed" --hosts "$2" -- "$ROOT/ci/hosts/peer-run" "$@"; }
 
 # printed PATTERN: requires a line of `output` to match an extended regular expression.
 printed() { grep -Eq -- "$1" output || die_with_output "no line of the output matches: $1"; }

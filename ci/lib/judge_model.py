@@ -18,7 +18,7 @@ FITTED_ON = "2+1+1"
 JUDGED_ON = ["1+1+1+1+1+1", "2+2+2+2", "3+2+1", "1+1+1+1+1", "3+3+1+1"]
 SIZES = ["1M", "8M"]
 CALLS = list(itertools.product(["allreduce", "bcast", "reduce"], SIZES))
-# The cap of ci/testbed.
+# The cap of ci/hosts/testbed.
 LINK_BYTES_PER_SECOND = 125e6
 LINK_BURST = 96 << 10
 # One factor scales each list. Between test hosts, latency is the kernel's work too.
@@ -52,8 +52,8 @@ class Prediction(NamedTuple):
 def bench(layout: str, *arguments: str | Path) -> None:
     hosts = str(layout.count("+") + 1)
     cap = [] if layout == PAIR else ["--rate", f"{8 * LINK_BYTES_PER_SECOND:.0f}bit"]
-    testbed = ["ci/testbed", "--hosts", hosts, *cap, "--"]
-    launcher = ["ci/peer-run", "mpich4", hosts, layout]
+    testbed = ["ci/hosts/testbed", "--hosts", hosts, *cap, "--"]
+    launcher = ["ci/hosts/peer-run", "mpich4", hosts, layout]
     command: list[str | Path] = [*testbed, *launcher, programs / "fabcoll-bench", *arguments]
     subprocess.run(command, check=True, timeout=300, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
 

@@ -3,7 +3,7 @@
 # repository's root. Each need_* function does nothing, and needs no root, once its goal is met.
 set -euo pipefail
 
-ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Holds everything that is not installed system-wide, one prefix per folder.
 PEERS=${PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/fabcoll-peers}
 TARGET=${CARGO_TARGET_DIR:-$ROOT/target}
@@ -81,7 +81,7 @@ need_conda() { need_prefix "$1" install_conda "${@:2}"; }
 # need_wheels NAME REQUIREMENT...: a Python virtual environment in $PEERS/NAME.
 need_wheels() { need_prefix "$1" install_wheels "${@:2}"; }
 
-# need_peer PEER...: the MPIs that ci/peer-run starts.
+# need_peer PEER...: the MPIs that ci/hosts/peer-run starts.
 need_peer() {
   local peer
   for peer; do
@@ -113,10 +113,10 @@ need_libfabric() {
 # libfabric 2, in $PEERS/libfabric2.
 need_libfabric_2() { need_conda libfabric2 'libfabric>=2,<3'; }
 
-# What ci/testbed needs; skips the calling check where namespaces cannot be made.
+# What ci/hosts/testbed needs; skips the calling check where namespaces cannot be made.
 need_testbed() {
   need_debian iproute2
-  ci/testbed --hosts 1 -- true || skip "ci/testbed needs root or unprivileged user namespaces"
+  ci/hosts/testbed --hosts 1 -- true || skip "ci/hosts/testbed needs root or unprivileged user namespaces"
 }
 
 # require_tests TARGET NAME...: each name must pick a test, since cargo is content to run none.

@@ -1,4 +1,4 @@
-"""Times the PyTorch backend beside Gloo, in the same processes. ci/python-timings starts it."""
+"""Times the PyTorch backend beside Gloo, in the same processes. ci/figures/python-timings starts it."""
 
 import functools
 import statistics

@@ -1,4 +1,4 @@
-"""Times allreduce from Python beside mpi4py's, in the same processes. ci/python-timings starts it."""
+"""Times allreduce from Python beside mpi4py's, in the same processes. ci/figures/python-timings starts it."""
 
 import statistics
 import sys

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Helpers for the checks that start jobs of `fabcoll check`. It includes lib.sh.
-# shellcheck source=ci/lib.sh
-source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+# Helpers for the checks that start jobs of `fabcoll check`. It includes common.sh.
+# shellcheck source=ci/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 export FABCOLL=$TARGET/debug/fabcoll
 
@@ -15,7 +15,7 @@ need_fabcoll() {
 # enter_testbed HOSTS: starts the calling script again beside test hosts, with the argument "inside".
 enter_testbed() {
   need_testbed
-  exec ci/testbed --hosts "$1" -- "$ROOT/ci/checks/${0##*/}" inside </dev/null
+  exec ci/hosts/testbed --hosts "$1" -- "$ROOT/ci/checks/${0##*/}" inside </dev/null
 }
 
 # expect ok|error PATTERN COMMAND...: the command must end that way within two minutes, and print

@@ -1,4 +1,4 @@
-"""Prints the table of predicted times in docs/scaling.md. usage: python3 ci/scaling_table.py FABCOLL"""
+"""Prints the table of predicted times in docs/scaling.md. usage: python3 ci/figures/scaling_table.py FABCOLL"""
 
 import json
 import subprocess
