@@ -1,7 +1,7 @@
 //! Copies that are quicker than `memcpy` for data that comes from, or goes to, another core.
 //!
-//! `memcpy` leaves long copies to a string instruction, which reads from memory at half speed when its
-//! two addresses are not aligned alike. And it cannot be told to write past the cache, which spares
+//! `memcpy` leaves long copies to a string instruction. Some processors have nothing quicker, but on others it reads
+//! from memory at half speed when its two addresses are not aligned alike. And it cannot be told to write past the cache, which spares
 //! reading each line in order to overwrite it.
 
 use std::ptr::copy_nonoverlapping;
@@ -42,8 +42,7 @@ pub(super) unsafe fn copy_unfenced(from: *const u8, to: *mut u8, bytes: usize, i
         match is_streamed {
             true => copy_by_lines(from, to, bytes, Store::Streamed),
             false if bytes < WORTH_VECTORS => copy_nonoverlapping(from, to, bytes),
-            false if MemoryProfile::get().claiming_pays => copy_by_lines(from, to, bytes, Store::Claimed),
-            false => copy_by_lines(from, to, bytes, Store::Cached),
+            false => copy_by_lines(from, to, bytes, MemoryProfile::get().cached_store),
         }
     }
 }

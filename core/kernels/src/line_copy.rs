@@ -1,4 +1,4 @@
-//! Copies whole cache lines with vector instructions, by each kind of store.
+//! Copies whole cache lines, by each kind of store.
 
 use std::ptr::copy_nonoverlapping;
 
@@ -7,11 +7,13 @@ pub(super) use platform::fence;
 use super::kernel::LINE;
 
 /// How a copy writes its destination.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Store {
     Cached,
     /// Through the cache, with each line prefetched for writing.
     Claimed,
+    /// Through the cache, by the string instruction, which need not read the lines that it overwrites.
+    String,
     /// Past the cache.
     Streamed,
 }
@@ -35,6 +37,7 @@ pub(super) unsafe fn copy_by_lines(from: *const u8, to: *mut u8, bytes: usize, s
 
 #[cfg(target_arch = "x86_64")]
 mod platform {
+    use std::arch::asm;
     use std::arch::x86_64::*;
     use std::sync::atomic::{Ordering, compiler_fence};
 
@@ -58,6 +61,7 @@ mod platform {
     /// `bytes` is whole lines of the destination.
     pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, store: Store) {
         let copy = match (InstructionSet::best().level(), store) {
+            (_, Store::String) => move_string,
             (Level::Baseline, Store::Streamed) => stream_sse2,
             (Level::Avx2, Store::Streamed) => stream_avx,
             (Level::Avx512, Store::Streamed) => stream_avx512,
@@ -68,6 +72,14 @@ mod platform {
         };
         // SAFETY: the caller's promise, and the processor has the chosen instructions.
         unsafe { copy(from, to, bytes) }
+    }
+
+    unsafe fn move_string(from: *const u8, to: *mut u8, bytes: usize) {
+        // SAFETY: the caller's promise, and Rust keeps the direction flag clear.
+        unsafe {
+            asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") bytes => _,
+                options(nostack, preserves_flags));
+        }
     }
 
     /// Orders streamed stores before the flag that announces them.
@@ -135,7 +147,7 @@ mod tests {
     #[test]
     fn every_kind_of_store_copies_its_bytes_and_no_others() {
         let from = Vec::from_iter((0..70_000).map(|index| (index % 251) as u8 + 1));
-        for store in [Store::Cached, Store::Claimed, Store::Streamed] {
+        for store in [Store::Cached, Store::Claimed, Store::String, Store::Streamed] {
             for (start, bytes) in [(0, 0), (5, 40), (63, 129), (1, 9000), (17, 69_000)] {
                 let mut to = vec![0; from.len()];
                 // SAFETY: both ranges lie in their vectors.

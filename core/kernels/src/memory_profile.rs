@@ -8,15 +8,16 @@ use crate::line_copy::{Store, copy_by_lines, fence};
 
 const BYTES: usize = 128 << 10;
 const TRIES: usize = 3;
-const PAGES: usize = BYTES / 4096;
+const PAGE: usize = 4096;
+const PAGES: usize = BYTES / PAGE;
 
 /// What the measurement found.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryProfile {
     /// Whether non-temporal stores keep up with cached ones. They then win, as they leave nothing to write back.
     pub streaming_pays: bool,
-    /// Whether a store waits so long for its line that a copy should prefetch its destination.
-    pub claiming_pays: bool,
+    /// The quickest way to copy through the cache.
+    pub(crate) cached_store: Store,
     /// What [`ticks_of`] gives for a load from memory.
     pub miss_ticks: u64,
 }
@@ -30,34 +31,46 @@ impl MemoryProfile {
     }
 
     fn measure() -> Self {
-        let [from, mut to] = [1, 2].map(|byte| vec![Line([byte; LINE]); BYTES / LINE]);
-        let mut copy = |store| {
-            // SAFETY: both vectors have that length.
-            unsafe { copy_by_lines(from.as_ptr().cast(), to.as_mut_ptr().cast(), BYTES, store) };
+        let [mut from, mut to] = [1, 2].map(|byte| vec![Line([byte; LINE]); (BYTES + PAGE) / LINE]);
+        let (source, target) = (from.as_mut_ptr().cast::<u8>(), to.as_mut_ptr().cast::<u8>());
+        let copy = |from, to, store| {
+            // SAFETY: each vector has that length, after a start within its first page.
+            unsafe { copy_by_lines(from, to, BYTES, store) };
             fence();
         };
-        let mut quickest = [u64::MAX; 3];
-        for _ in 0..TRIES {
-            for (store, ticks) in
-                [Store::Cached, Store::Claimed, Store::Streamed].into_iter().zip(&mut quickest)
-            {
-                // Streaming takes the destination out of the cache.
-                copy(Store::Streamed);
-                *ticks = ticks_of(|| copy(store)).min(*ticks);
-            }
-        }
-        let [cached, claimed, streamed] = quickest;
+        // Streaming takes a destination out of the cache.
+        let stores = [Store::Cached, Store::Claimed, Store::String, Store::Streamed];
+        let [cached, claimed, string, streamed] = quickest(stores, |store| {
+            copy(source, target, Store::Streamed);
+            ticks_of(|| copy(source, target, store))
+        });
+        let vectors = if 8 * claimed < 7 * cached { Store::Claimed } else { Store::Cached };
+        // The string instruction is at its worst with a cold source, nearly a whole number of pages from the target.
+        let awkward = source.wrapping_add(target.addr().wrapping_sub(source.addr() + 16) % PAGE);
+        let string_pays = 8 * string < 7 * cached.min(claimed) && {
+            let [string, vectors] = quickest([Store::String, vectors], |store| {
+                copy(target, awkward, Store::Streamed);
+                ticks_of(|| copy(awkward, target, store))
+            });
+            string <= vectors
+        };
+        copy(source, target, Store::Streamed);
         let miss = |line: &Line| ticks_of(|| _ = black_box(black_box(line).0[0]));
         // One line of each page, in an order that no prefetcher guesses: triangular numbers.
-        let scattered = |turn: usize| turn * (turn + 1) / 2 % PAGES * (4096 / LINE) + turn;
+        let scattered = |turn: usize| turn * (turn + 1) / 2 % PAGES * (PAGE / LINE) + turn;
         let mut misses = Vec::from_iter((0..PAGES).map(|turn| miss(&to[scattered(turn)])));
         misses.sort_unstable();
         Self {
             streaming_pays: 7 * streamed < 8 * cached.min(claimed),
-            claiming_pays: 8 * claimed < 7 * cached,
+            cached_store: if string_pays { Store::String } else { vectors },
             miss_ticks: misses[misses.len() / 2],
         }
     }
+}
+
+/// Each store's least time, over tries that take turns.
+fn quickest<const N: usize>(stores: [Store; N], time: impl Fn(Store) -> u64) -> [u64; N] {
+    (0..TRIES).fold([u64::MAX; N], |least, _| std::array::from_fn(|index| time(stores[index]).min(least[index])))
 }
 
 /// The clock ticks that `work` takes, down to a single cache miss. It is 0 where no clock is that fine.
