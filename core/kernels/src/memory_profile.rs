@@ -70,7 +70,8 @@ impl MemoryProfile {
 
 /// Each store's least time, over tries that take turns.
 fn quickest<const N: usize>(stores: [Store; N], time: impl Fn(Store) -> u64) -> [u64; N] {
-    (0..TRIES).fold([u64::MAX; N], |least, _| std::array::from_fn(|index| time(stores[index]).min(least[index])))
+    (0..TRIES)
+        .fold([u64::MAX; N], |least, _| std::array::from_fn(|index| time(stores[index]).min(least[index])))
 }
 
 /// The clock ticks that `work` takes, down to a single cache miss. It is 0 where no clock is that fine.

@@ -64,6 +64,10 @@ fn run(job: &Weak<Job>, observer: &Observer, watch: Watch) {
             continue;
         }
         let since = Instant::now();
+        // A launcher may kill this rank before the others' parts have arrived and been written.
+        if ending == Ending::Signalled {
+            observer.draft(&job.control);
+        }
         observer.publish_at_ending(&job.control, ending);
         // A launcher kills every rank when the first has ended, so that one should be rank 0.
         let awaits_root = || ending == Ending::Signalled && job.rank != 0 && !job.control.has_failed();

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, TryLockError};
 use std::time::{Duration, Instant};
 
 use fabcoll_base::system::{exit, lock};
@@ -16,6 +16,7 @@ use serde::Serialize;
 
 /// The longest that the end of the process is held up.
 pub(crate) const GRACE: Duration = Duration::from_secs(5);
+const LONGEST_CHANGE: Duration = Duration::from_millis(200);
 
 /// The process that has [`Watch`]es. A forked child has their count, but not their threads.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -110,9 +111,20 @@ impl<T> Guarded<T> {
         uninterrupted(|| change(&mut lock(&self.0)))
     }
 
-    /// For the thread that SIGTERM must not stop.
-    pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> R {
-        read(&lock(&self.0))
+    /// For the thread that SIGTERM must not stop. `None` if the program's own handler has interrupted a change and
+    /// called `exit`.
+    pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> Option<R> {
+        let since = Instant::now();
+        loop {
+            match self.0.try_lock() {
+                Ok(records) => return Some(read(&records)),
+                Err(TryLockError::Poisoned(records)) => return Some(read(&records.into_inner())),
+                Err(TryLockError::WouldBlock) if is_ending() && since.elapsed() > LONGEST_CHANGE => {
+                    return None;
+                }
+                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+            }
+        }
     }
 }
 
@@ -156,6 +168,10 @@ extern "C" fn on_exit() {
     if MUST_DIE.load(SeqCst) {
         die();
     }
+}
+
+fn is_ending() -> bool {
+    IS_SIGNALLED.load(SeqCst) || IS_EXITING.load(SeqCst)
 }
 
 fn is_watched() -> bool {

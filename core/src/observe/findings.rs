@@ -68,11 +68,14 @@ impl Findings {
     }
 
     pub fn merge(&mut self, other: Self) {
+        if other.ranks > 0 {
+            self.least = if self.ranks > 0 { self.least.min(other.least) } else { other.least };
+        }
         self.ranks += other.ranks;
         (self.start_up, self.wall) = (self.start_up.max(other.start_up), self.wall.max(other.wall));
         (self.inside, self.idle) = (self.inside + other.inside, self.idle + other.idle);
         self.auditing += other.auditing;
-        (self.least, self.most) = (self.least.min(other.least), self.most.max(other.most));
+        self.most = self.most.max(other.most);
         for (name, ranks) in other.adapters {
             let has_room = self.adapters.len() < ADAPTERS_NAMED || self.adapters.contains_key(&name);
             *self.adapters.entry(if has_room { name } else { "others".into() }).or_default() += ranks;

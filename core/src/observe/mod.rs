@@ -31,7 +31,7 @@ use rustc_hash::FxHashSet;
 
 use ending::{Ending, Guarded};
 use findings::Findings;
-use ledger::LEDGER;
+use ledger::{LEDGER, Ledger};
 pub use ledger::{Verdict, note_passed, note_timed, note_verdict, note_waiting};
 use output::Output;
 use presence::Presence;
@@ -171,7 +171,13 @@ impl Observer {
 
     fn findings(&self) -> Findings {
         let Setting { rank, adapters, .. } = &self.setting;
-        self.records.read(|records| LEDGER.read(|ledger| Findings::of_rank(*rank, adapters, records, ledger)))
+        let of = |records: &_, ledger: &_| Findings::of_rank(*rank, adapters, records, ledger);
+        let own = self.records.read(|records| LEDGER.read(|ledger| of(records, ledger))).flatten();
+        // The findings of the ranks below this one must still get through.
+        own.unwrap_or_else(|| Findings {
+            ranks: 0,
+            ..of(&Records::new(Instant::now(), None), &Ledger::new())
+        })
     }
 
     /// Has rank 0 write its own part so far, in case that it gets no chance later.

@@ -1,7 +1,7 @@
 //! A file that may be written several times, and that a killed job leaves whole.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::{Error, ErrorKind, Result};
@@ -60,9 +60,8 @@ impl Output {
         if !self.takes_drafts() {
             return fill(&self.file, content);
         }
-        (&self.file).rewind()?;
-        self.file.set_len(0)?;
-        fill(&self.file, content)
+        // A draft may have taken the place of the file that is open.
+        fill(&File::create(&self.path)?, content)
     }
 }
 

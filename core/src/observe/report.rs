@@ -94,7 +94,10 @@ fn job(summary: &Summary) -> Vec<String> {
     lines.push(share("in collectives", time) + "  on average");
     lines.push(share("  waiting for late ranks", waiting));
     lines.push(share("  moving data", moving));
-    lines.extend((passed_on > 0.0).then(|| share("  passed on", passed_on)));
+    let is_started = |function: &Function| function.name.starts_with('i') || function.name.ends_with("_init");
+    let misses_waits = summary.functions.iter().any(|function| function.passed > 0 && is_started(function));
+    let remark = if misses_waits { "  and more, in waits for the host's requests" } else { "" };
+    lines.extend((passed_on > 0.0).then(|| share("  passed on", passed_on) + remark));
     lines.extend(
         (ranks_reporting > 1).then(|| format!("  least: {}; most: {}", on_rank(least), on_rank(most))),
     );

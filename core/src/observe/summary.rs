@@ -154,7 +154,7 @@ impl<'a> Summary<'a> {
 }
 
 fn mean(time: Duration, ranks: usize) -> f64 {
-    time.as_secs_f64() / ranks as f64
+    time.as_secs_f64() / ranks.max(1) as f64
 }
 
 /// The calls of so many ranks, in the order of [`Collective::ALL`].

@@ -1,6 +1,6 @@
 use fabcoll_algorithms::Algorithm;
 
-use super::ledger::{Ledger, Timed};
+use super::ledger::Timed;
 use super::tally::{Route, Totals};
 use super::*;
 use crate::Collective::{Allreduce, Bcast};
@@ -60,7 +60,7 @@ wall time                   1.00 s         after 20.0 ms of start-up
 in collectives              100 ms  10.0%  on average
   waiting for late ranks   50.0 ms   5.0%
   moving data              30.0 ms   3.0%
-  passed on                20.0 ms   2.0%
+  passed on                20.0 ms   2.0%  and more, in waits for the host's requests
   least: rank 1 on n1 (70.0 ms); most: rank 0 on n1 (130 ms)
 ";
     assert_eq!(text(&setting, rank(0, 100), [rank(1, 0)]), expected);

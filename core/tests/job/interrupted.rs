@@ -87,12 +87,20 @@ fn a_program_that_handles_sigterm_goes_on_and_closes() {
     assert_eq!((remains.report["ending"].as_str(), remains.tracks), (Some("closed"), 3));
 }
 
+extern "C" fn leave(_: c_int) {
+    // SAFETY: programs do this, although a handler may not.
+    unsafe { libc::exit(7) }
+}
+
+#[test]
+fn a_handler_that_exits_from_within_a_call_leaves_a_report() {
+    let Some(remains) = remains("exits-in-call", Some(leave), TERMINATE_ALL, barriers) else { return };
+    assert_eq!(remains.statuses[0].code(), Some(7), "{}", remains.printed);
+    assert_eq!(remains.report["ending"], "signalled", "{}", remains.printed);
+}
+
 #[test]
 fn a_handler_that_exits_keeps_its_status_and_leaves_a_report() {
-    extern "C" fn leave(_: c_int) {
-        // SAFETY: programs do this, although a handler may not.
-        unsafe { libc::exit(7) }
-    }
     let body = |_: &Communicator| {
         println!("ready");
         loop {

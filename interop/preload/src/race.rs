@@ -36,8 +36,10 @@ impl Turns {
 pub struct Race<'a> {
     call: &'a Checked<'a>,
     communicator: &'a Communicator,
-    /// When the last rank had arrived.
+    /// When this rank arrived.
     began: Instant,
+    /// The time of the first barrier, less that of one for which no rank was late.
+    waiting: Duration,
     /// By [`Library`].
     times: [Duration; 2],
 }
@@ -45,11 +47,18 @@ pub struct Race<'a> {
 impl<'a> Race<'a> {
     /// Waits for the late ranks, as the call itself would have.
     pub fn begin(call: &'a Checked, communicator: &'a Communicator) -> Result<Self> {
-        let race = Self { call, communicator, began: Instant::now(), times: Default::default() };
+        let race = Self {
+            call,
+            communicator,
+            began: Instant::now(),
+            waiting: Duration::ZERO,
+            times: Default::default(),
+        };
         race.line_up(Library::Fabcoll)?;
-        let began = Instant::now();
-        raw::note_waiting(began - race.began);
-        Ok(Self { began, ..race })
+        let first = race.began.elapsed();
+        race.line_up(Library::Fabcoll)?;
+        let second = race.began.elapsed() - first;
+        Ok(Self { waiting: first.saturating_sub(second), ..race })
     }
 
     pub fn time(&mut self, library: Library, run: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -60,14 +69,15 @@ impl<'a> Race<'a> {
         Ok(())
     }
 
-    /// All the time but fabcoll's own is the cross-check's cost.
+    /// All the time but the waiting and fabcoll's own is the cross-check's cost.
     pub fn finish(self) {
         let [fabcoll, host] = self.times;
+        raw::note_waiting(self.waiting);
         raw::note_timed(
             self.call.arguments.function.reported(),
             fabcoll,
             host,
-            self.began.elapsed() - fabcoll,
+            self.began.elapsed() - self.waiting - fabcoll,
         );
     }
 

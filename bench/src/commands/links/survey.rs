@@ -42,6 +42,12 @@ pub fn survey(
     Ok(pairs)
 }
 
+/// Whether it has stood out in enough tries to be believed. There may not have been rounds for all of them.
+pub fn is_confirmed(finding: &Finding, pairs: &[Pair]) -> bool {
+    let witnesses = finding.pairs.iter().filter(|&&place| pairs[place].tries >= TRIES).count();
+    witnesses >= WITNESSES.min(finding.pairs.len())
+}
+
 /// The places of the pairs for one more round. Those that have had the fewest tries come first, since a second try
 /// clears most of what is not really slow.
 fn retries(nodes: usize, pairs: &[Pair], findings: &[Finding]) -> Vec<usize> {
@@ -95,7 +101,18 @@ mod tests {
         assert!(played <= 2 * nodes + SPARE_ROUNDS);
         let (pairs, names) = (pairs.unwrap(), Vec::from_iter((0..nodes).map(|node| format!("n{node}"))));
         let judge = Judge::new(nodes, &pairs, TOLERANCE);
-        judge.findings().iter().map(|finding| judge.describe(finding, &names)).collect()
+        let confirmed = judge.findings().into_iter().filter(|finding| is_confirmed(finding, &pairs));
+        confirmed.map(|finding| judge.describe(&finding, &names)).collect()
+    }
+
+    #[test]
+    fn pairs_that_only_met_in_a_switch_are_not_slow() {
+        let measured = std::cell::RefCell::new(std::collections::HashSet::new());
+        let collides_at_first = |a: usize, b: usize| {
+            let times = (0..).find(|time| measured.borrow_mut().insert((a, b, *time))).unwrap();
+            if times < 2 && (a + b).is_multiple_of(4) { [1.0, 2.0] } else { SOUND }
+        };
+        assert_eq!(culprits(256, 1, collides_at_first), [""; 0]);
     }
 
     /// The lines up to their first punctuation.
