@@ -84,12 +84,15 @@ def watch_exit() -> None:
         Finalize(None, lambda: _leave(sys.exception(), closes_all=True), exitpriority=-100)
 
 
+def is_failure(error: BaseException | None) -> bool:
+    return error is not None and not (isinstance(error, SystemExit) and not error.code)
+
+
 def _leave(error: BaseException | None, closes_all: bool) -> None:
-    has_failed = error is not None and not (isinstance(error, SystemExit) and not error.code)
     for step in before_exit:
         step()
     try:
-        _native.leave_all(f"it raised {error!r}" if has_failed else None, closes_all)
+        _native.leave_all(f"it raised {error!r}" if is_failure(error) else None, closes_all)
     except Error as failure:
         print(f"fabcoll: {failure}", file=sys.stderr)
 

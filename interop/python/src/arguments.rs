@@ -1,5 +1,7 @@
 //! From a method's arguments to a call of the core's.
 
+use std::ops::Range;
+
 use fabcoll::Collective::{self, *};
 use fabcoll::raw::{Buffer, Call, Counts, Reduction};
 use fabcoll::{Communicator, Op};
@@ -24,6 +26,21 @@ impl Blocks {
     fn counts(&self) -> Counts<'_> {
         Counts::Ragged { counts: &self.counts, displacements: self.displacements.as_deref() }
     }
+}
+
+/// The addresses of a buffer's blocks that are not empty. Without `blocks`, it is one.
+fn addresses(export: &Export, blocks: Option<&Blocks>) -> Vec<Range<usize>> {
+    let address = |index: usize| export.start.addr() + index.min(export.length) * export.element.size();
+    let whole = [export.length];
+    let (counts, starts) =
+        blocks.map_or((&whole[..], None), |blocks| (&blocks.counts, blocks.displacements.as_ref()));
+    let mut end = 0;
+    let ranges = counts.iter().enumerate().map(|(index, count)| {
+        let start = starts.and_then(|starts| starts.get(index)).copied().unwrap_or(end);
+        end = start.saturating_add(*count);
+        address(start)..address(end)
+    });
+    ranges.filter(|range| !range.is_empty()).collect()
 }
 
 type Object<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
@@ -88,7 +105,26 @@ impl<'a, 'py> Arguments<'a, 'py> {
             .as_ref()
             .zip(output.as_ref())
             .is_some_and(|(input, output)| self.is_in_place(communicator, input, output));
-        Ok(Exports { input: input.filter(|_| !is_in_place), output })
+        let input = input.filter(|_| !is_in_place);
+        if input.as_ref().zip(output.as_ref()).is_some_and(|(input, output)| self.overlap(input, output)) {
+            return Err(PyValueError::new_err("the input and the output overlap; copy the input first"));
+        }
+        Ok(Exports { input, output })
+    }
+
+    /// Whether they share a byte. Their blocks may interleave without that, as in a halo exchange within one array.
+    fn overlap(&self, input: &Export, output: &Export) -> bool {
+        let end = |export: &Export| export.start.addr() + export.length * export.element.size();
+        if end(input) <= output.start.addr() || end(output) <= input.start.addr() {
+            return false;
+        }
+        // The core refuses blocks of an output that overlap each other, so their ends are in order too.
+        let mut written = addresses(output, self.received.as_ref());
+        written.sort_unstable_by_key(|block| block.start);
+        addresses(input, self.sent.as_ref()).iter().any(|read| {
+            let next = written.partition_point(|block| block.end <= read.start);
+            written.get(next).is_some_and(|block| block.start < read.end)
+        })
     }
 
     /// Whether the input is the very part of the output that the in-place form would read.

@@ -125,6 +125,10 @@ def test_pythons_own_exceptions_leave_the_job_usable():
         (TypeError, "counts", lambda: world.gatherv(two, np.ones(4), root=world.rank)),
         (TypeError, "the input is None", lambda: world.scatter(None, two, root=world.rank)),
         (TypeError, "one set of blocks", lambda: world.alltoallv(two, send_counts=[1, 1], recv_counts=[1, 1])),
+        (ValueError, "overlap", lambda: world.alltoallv(two, two, send_counts=[1, 1], recv_counts=[1, 1])),
+        (ValueError, "overlap", lambda: world.allgatherv(two[:1], two, counts=[1, 1])),
+        (ValueError, "overlap", lambda: world.reduce_scatterv(two, two[1:], counts=[1, 1])),
+        (ValueError, "overlap", lambda: world.sendrecv(two, 1 - world.rank, two, 1 - world.rank)),
         (ValueError, "no neighbours", lambda: world.neighbor_alltoall(two, np.ones(2))),
         (TypeError, "float32 or float64, not int64", lambda: world.exact_sum(np.ones(2, "i8"))),
         (ValueError, "2 and 3 elements", lambda: world.exact_dot(two, np.ones(3))),
@@ -138,6 +142,15 @@ def test_pythons_own_exceptions_leave_the_job_usable():
             call()
     world.allreduce(two)
     assert two.tolist() == [2, 2]
+
+
+@on_ranks("2")
+def test_blocks_may_interleave_in_one_array():
+    world = fabcoll.init()
+    row = np.array([0, 1, 2, 0]) + 10 * world.rank
+    blocks = {"send_counts": [1, 1], "send_displacements": [1, 2], "recv_counts": [1, 1], "recv_displacements": [0, 3]}
+    world.with_grid([2], periodic=[True]).neighbor_alltoallv(row, row, **blocks)
+    assert row.tolist() == [[12, 1, 2, 11], [2, 11, 12, 1]][world.rank]
 
 
 @on_ranks("2")

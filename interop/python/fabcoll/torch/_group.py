@@ -1,7 +1,9 @@
 """The process group: PyTorch's calls in terms of a communicator's."""
 
+import contextlib
 import functools
 import math
+import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,6 +15,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .._errors import Error
+from .._job import is_failure
 from .._native import Communicator, Request
 from . import _sparse
 from ._messages import Messages
@@ -22,6 +25,7 @@ from ._tensors import (
     check_dtype,
     check_length,
     deal,
+    is_plain,
     joined,
     lend,
     lengths,
@@ -36,6 +40,9 @@ from ._work import Backlog, Work, backend_error
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 # A started call, and what is left to do when it is over.
 _Started = tuple[Request, Finish | None]
+
+# In seconds.
+_PATIENCE_AFTER_RAISING = 5.0
 
 # The default group's communicator, if that group is ours. Other groups then share its job.
 _world: Communicator | None = None
@@ -182,7 +189,7 @@ class ProcessGroupFabcoll(dist.ProcessGroup):
         check_dtype(input, output)
         room, finish = writable(output)
         # FSDP's input is its own block of the output, which needs no copy.
-        is_own_block = input.data_ptr() == room.data_ptr() + self._rank * input.nbytes
+        is_own_block = is_plain(input) and input.data_ptr() == room.data_ptr() + self._rank * input.nbytes
         source = lend(readable(input, beside=None if is_own_block else room))
         if root is None:
             return self._calls.allgather(source, lend(room)), finish
@@ -284,7 +291,8 @@ class ProcessGroupFabcoll(dist.ProcessGroup):
     def barrier(self, opts: Any = None) -> Work:
         """Like Gloo's, it is over only when the group's earlier collectives are."""
         earlier = self._backlog.collectives()
-        started = [(request, None) for work in earlier for request in work._requests]
+        # An earlier barrier holds the same requests again.
+        started = dict.fromkeys((request, None) for work in earlier for request in work._requests)
         return self._work(
             "barrier", opts, [], *started, (self._calls.barrier(), lambda: [w._advance(0) for w in earlier])
         )
@@ -340,10 +348,19 @@ class ProcessGroupFabcoll(dist.ProcessGroup):
 
     def shutdown(self) -> None:
         """For the default group, it waits until all ranks have come to destroy theirs."""
+        error = sys.exception()
+        if is_failure(error) and self._communicator is _world:
+            self._fail_unless_all_raise(error)
         for work in self._backlog.collectives():
-            if not work._advance(work._timeout):
+            if not work._advance(_PATIENCE_AFTER_RAISING if is_failure(error) else work._timeout):
                 work._time_out()
         self._close()
+
+    def _fail_unless_all_raise(self, error: BaseException | None) -> None:
+        """In a `finally`, waiting for ranks that wait for this one would hide the exception."""
+        with contextlib.suppress(Error, ValueError):
+            if not self._monitor.nonblocking.barrier()._wait(_PATIENCE_AFTER_RAISING, False):
+                self._communicator.abort(f"it raised {error!r}")
 
     def _close(self) -> None:
         for close in (self._messages.close, self._monitor.close, self._communicator._leave):

@@ -62,6 +62,9 @@ def is_plain(tensor: Tensor) -> bool:
         )
     if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_nested:
         raise NotImplementedError("the fabcoll backend takes dense tensors, and sparse COO ones only in all_reduce")
+    # A wrapper, such as the result of a functional collective, has no memory of its own.
+    if type(tensor) is not Tensor and type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        return False
     return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
 
 

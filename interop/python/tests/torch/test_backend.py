@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from groups import place, start
 from ranks import assert_all_succeeded, on_ranks, run_script, wait_for_file
 
@@ -63,6 +64,25 @@ def test_a_barrier_ends_the_calls_before_it():
         dist.all_gather(outputs, torch.full([100_000], float(index + rank)), async_op=True)
     dist.barrier()
     assert [outputs[1][-1] for outputs in lists] == list(range(1, 101))
+
+
+@on_ranks("2")
+def test_many_open_barriers():
+    rank, _ = start()
+    if rank == 1:
+        wait_for_file("started")
+    works = [dist.barrier(async_op=True) for _ in range(100)]
+    Path("started").touch()
+    assert all(work.wait() for work in works)
+
+
+@on_ranks("2")
+def test_the_result_of_a_functional_collective_can_be_passed_on():
+    rank, _ = start()
+    result = functional.all_reduce(torch.ones(3), "sum", dist.group.WORLD)
+    dist.all_reduce(result[1:])
+    dist.all_gather_into_tensor(whole := torch.zeros(6), functional.all_reduce(torch.ones(3), "sum", dist.group.WORLD))
+    assert (result.tolist(), whole.tolist()) == ([2, 4, 4], [2] * 6), rank
 
 
 @on_ranks("2")
@@ -281,6 +301,23 @@ def test_a_rank_that_ends_early_leaves_nobody_waiting(ending, report):
     waiter, leaver = run_script("2", START, "other = dist.new_group()", f"if rank == 1: {ending}", "dist.barrier()")
     assert (waiter.status, leaver.status) == (1, 1), waiter.output + leaver.output
     assert re.search(f"DistBackendError: .*{report}", waiter.output), waiter.output
+
+
+def test_an_exception_is_not_hidden_by_destroying_the_groups():
+    script = """
+        try:
+            dist.new_group() if rank == 0 else 1 / 0
+        finally:
+            dist.destroy_process_group()
+    """
+    waiter, raiser = run_script("2", START, script)
+    assert "it raised ZeroDivisionError" in waiter.output and "division by zero" in raiser.output, (waiter, raiser)
+
+
+def test_ranks_that_all_handle_an_exception_destroy_their_groups_cleanly():
+    ranks = run_script("2", START, "try: 1 / 0\nexcept ZeroDivisionError: dist.destroy_process_group()")
+    assert_all_succeeded(ranks)
+    assert not any("fabcoll" in rank.output for rank in ranks), ranks
 
 
 def test_an_exit_without_destroying_the_groups_is_clean():
