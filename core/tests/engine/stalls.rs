@@ -230,7 +230,7 @@ fn a_wait_that_is_given_up_leaves_the_call_running() {
         let barrier =
             Call { collective, root: 0, element: 1, reduction: None, input: None, output: Buffer::NONE };
         // SAFETY: a barrier has no buffers.
-        let mut request = unsafe { raw::prepare(&world, &barrier, false)? };
+        let mut request = unsafe { raw::prepare(world, &barrier, false)? };
         request.start()?;
         let is_over = request.wait_unless(|idle| idle.as_millis() >= 30)?;
         has_given_up.wait();

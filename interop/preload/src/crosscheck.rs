@@ -46,8 +46,13 @@ pub unsafe fn run(
     let put = |judge: &Judge, bytes: &[u8]| {
         if call.roles.writes_output { judge.output.write(bytes) } else { Ok(()) }
     };
+    let is_in_place = call.arguments.data.send.address == call.mpi.in_place();
     let mut results = [Vec::new(), Vec::new()];
     for library in order {
+        // A reduce-scatter in place may use all of its input as scratch.
+        if let Some(input) = before.input.as_ref().filter(|_| is_in_place) {
+            input.write(&input.bytes)?;
+        }
         put(&judge, &original)?;
         race.time(library, || match library {
             Library::Fabcoll => on_fabcoll(),
