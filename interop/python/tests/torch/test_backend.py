@@ -293,7 +293,7 @@ def test_a_killed_rank_is_named_within_two_seconds(layout, wait):
         ("1 / 0", "rank 1 .* it raised ZeroDivisionError"),
         ("dist.all_reduce(torch.ones(1), group=other, async_op=True).get_future(); 1 / 0", "ZeroDivisionError"),
         ("sys.exit(1)", "rank 1 .* died"),
-        ("dist.destroy_process_group(); sys.exit(1)", "rank 1 .*closed"),
+        ("dist.destroy_process_group(); sys.exit(1)", "rank 1\\b.*closed"),
         ("dist.irecv(torch.ones(1), 0); dist.destroy_process_group(); sys.exit(1)", "rank 1 .* left the job"),
     ],
 )
