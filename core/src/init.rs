@@ -10,6 +10,9 @@ use fabcoll_control::Source;
 /// A job on several nodes adds defaults for libfabric to the environment for a moment. Other threads may read
 /// the environment meanwhile, but not change it.
 ///
+/// It may be called from a constructor inside `dlopen`, and the library stays loaded after `dlclose`. Closed standard
+/// descriptors are filled with placeholders, so that no socket takes their numbers.
+///
 /// ```
 /// let world = fabcoll::init()?;
 /// let mut field = vec![world.rank() as f64; 1 << 10];

@@ -22,6 +22,10 @@ pub fn neighbor_allgatherv<'c, I: Input<Item = O::Item>, O: Output>(
 /// Sends one of the equal blocks of `input` to each of the rank's destinations, and fills one of those of `output`
 /// from each source. This is a halo exchange.
 ///
+/// On a fabric with one-sided writes, a persistent exchange registers its buffers once and posts one write for each
+/// neighbour and segment. A segment is 128 KiB with the InfiniBand defaults, which suits buffers that are not
+/// registered; raise `FABCOLL_SEGMENT` to have longer blocks go in one write.
+///
 /// ```
 /// let world = fabcoll::init()?;
 /// let ring = world.with_grid(&[world.size()], &[true])?;

@@ -28,6 +28,7 @@ impl Communicator {
     }
 
     /// Makes a communicator of the same ranks and neighbours, whose calls are independent of this one's.
+    /// The other ways to make a communicator do not keep the neighbours.
     pub fn dup(&self) -> Result<Communicator> {
         let copy = self.split_all(0)?;
         self.neighbors().map_or(Ok(()), |neighbors| copy.connect(neighbors.clone(), self.grid().cloned()))?;

@@ -1,4 +1,6 @@
 //! The profile: a machine's measured cost parameters, as a TOML file.
+//!
+//! It is UTF-8, and may have CRLF line ends and a byte-order mark. Rank 0 sends its profile to the other ranks.
 
 use std::fs::File;
 use std::io::Read;

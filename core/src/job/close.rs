@@ -1,4 +1,6 @@
 //! Leaving a job cleanly.
+//!
+//! The ranks count their messages until all that were sent have arrived. If some stay in the fabric, rank 0 warns.
 
 use std::time::{Duration, Instant};
 

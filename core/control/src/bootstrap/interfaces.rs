@@ -1,4 +1,6 @@
 //! This host's network interfaces, in the order in which they are tried.
+//!
+//! A rank offers up to about 50 addresses. One that both hosts have, like that of `docker0`, is skipped.
 
 use std::cmp::Reverse;
 use std::fs;

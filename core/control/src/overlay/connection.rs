@@ -1,4 +1,6 @@
 //! A TCP connection that carries length-prefixed messages and never blocks.
+//!
+//! Every message has a limit on its length, and takes memory only as its bytes arrive.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read};

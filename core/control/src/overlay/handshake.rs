@@ -2,6 +2,7 @@
 //!
 //! The caller sends a [`Hello`] and the listener a [`Welcome`]. Each holds a keyed hash of the two
 //! ranks, so a call to a wrong address does not give the job's secret away.
+//! The hash is SipHash-2-4. An eavesdropper can replay a greeting.
 
 use std::{fmt, io};
 

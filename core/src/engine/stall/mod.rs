@@ -5,6 +5,11 @@
 //! stalled in the same call passes on whom it has found missing, so no rank has to ask everyone.
 //!
 //! Only evidence is taken for a disagreement, and never the time that has passed.
+//! Awaited data will never come only if its sender has closed without making the call, or has ended the call and
+//! all that it ever sent has arrived. Both ends count their messages for this.
+//!
+//! Each communicator's collectives are a queue. So are the messages to and from each peer, which are watched once
+//! the program has tested or waited for one. Later calls may only be queueing behind the oldest.
 
 mod audit;
 mod watch;

@@ -95,6 +95,8 @@ fn at_master_address(environment: &Environment) -> Result<Detected> {
 }
 
 /// PALS serves nothing. It reserves a port on every host, at which the job's ranks may meet.
+///
+/// `PMI_SHARED_SECRET`, or else `PALS_APID`, admits a rank there, together with `FABCOLL_SECRET`.
 fn pals(environment: &Environment) -> Result<Detected> {
     let path: String = environment.required("PALS_APINFO", "PALS_APINFO")?;
     let Application { ranks, nodes, first_host } = Application::read(&path)

@@ -1,4 +1,6 @@
 //! Start-up without a launcher's server: rank 0 serves PMI-1 at an agreed address until the ranks have met.
+//!
+//! A rank needs `FABCOLL_SECRET` and `WORLD_SIZE` to be admitted. Once it has connected, its death is reported at once.
 
 use std::io;
 use std::net::Shutdown;
