@@ -1,4 +1,7 @@
 //! The timeline of `FABCOLL_TRACE`.
+//!
+//! A call's slice lasts until the library completes it, and a segment's while it is in the window. Slices that
+//! overlap go on separate rows, so the number of segment rows shows the window in use.
 
 use std::io::{self, Write};
 use std::ops::Range;

@@ -1,6 +1,10 @@
 //! The definitions that this library's exports hide: a profiling tool's, or else the host's own.
 //!
 //! Each is found at its first use, since a program may load its MPI long after it starts, or never.
+//!
+//! A tool that comes after this library and finds the next definition with `dlsym` reaches the host directly. So
+//! the collectives that it wraps are not taken, and it sees no waits for the layer's requests. Calls from Fortran
+//! or by a `_c` name may go past it, and then meet no partner.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;

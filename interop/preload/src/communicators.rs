@@ -4,6 +4,9 @@
 //! ranks. An attribute tells of its end. The program's own attribute callbacks may run after that and make
 //! collectives, and MPICH may run them all long after `MPI_Comm_free`. So a twin outlasts the attribute, but
 //! then serves only a communicator that still has the very same group.
+//!
+//! A constructor costs one small allgather of the host's. The first blocking collective of all the ranks adds a
+//! small allreduce. `MPI_Comm_idup` may not wait, so its result is set up by its first blocking collective.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::{c_int, c_void};

@@ -2,6 +2,8 @@
 //!
 //! fabcoll gets a graph without `MPI_PROC_NULL`, and lists that leave those blocks out. So nothing after this module
 //! can touch them. Repeated edges pair up in order there, and the lists put the host's own order in its place.
+//!
+//! The trace shows all these collectives as `neighbor_allgatherv` or `neighbor_alltoallv`.
 
 use fabcoll::{Communicator, Neighbors, raw};
 use fabcoll_host_mpi::{Basic, Comm, Datatype, Mpi, Topology};

@@ -1,4 +1,9 @@
 //! Asks the host how it treats a neighbourhood collective, by making a tiny one on a topology of this rank alone.
+//!
+//! MPI 4.1 says that on a grid the block sent downwards arrives from above, and that on a graph repeated edges
+//! pair up in order. Hosts depart from that in their alltoalls. Open MPI 4.1 and 5 (non-blocking and persistent),
+//! MPICH 4.0 (`alltoallv` and `alltoallw`) and Intel MPI pair them in order on a grid too. MPICH 4.0
+//! (`alltoall`) and MVAPICH pair them in reverse order.
 
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, OnceLock};

@@ -1,5 +1,7 @@
 //! Turns MPI's operator and datatype into a reduction: fabcoll's own kernel where it has one, and
 //! otherwise the host's `MPI_Reduce_local`.
+//!
+//! Only blocking calls can use the latter, since the others advance on a thread that may not call MPI.
 
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;

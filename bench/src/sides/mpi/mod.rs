@@ -1,4 +1,7 @@
 //! The host MPI as a contender, and fabcoll's preload layer in its place.
+//!
+//! Where both neighbours along a dimension are one rank, MPIs differ on the order of its two blocks, so their
+//! neighbourhood collectives may deliver either.
 
 mod collective;
 mod messages;
