@@ -1,4 +1,7 @@
 //! Leaders: who speaks for a node, and how the node's other ranks hang from it.
+//!
+//! Inside a node, a lane's whole share of a segment moves in one step, while the leaders cut it further among the
+//! nodes. Selection chooses the number of lanes together with the segment size, which keeps messages long.
 
 use crate::Layout;
 use crate::group::Group;

@@ -5,6 +5,11 @@
 //!
 //! Costs in the files' opening comments count `p` ranks on `h` nodes, `n` bytes in the larger buffer and
 //! radix `k`. "Bytes" are those that the busiest rank or link moves in one direction.
+//!
+//! A plan that names every rank takes time in proportion to `p` to build: longest for `alltoall=bruck`,
+//! `reduce=gather` and `allreduce=allgather`. Rings, `direct`, `smp_direct`, `pairwise`, alltoallv and the roots of
+//! gatherv and scatterv have such plans. So do `allgather=smp_bruck` and `reduce_scatter=smp_circulant` if a node's
+//! ranks are not consecutive.
 
 mod allgather;
 mod allreduce;

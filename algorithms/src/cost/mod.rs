@@ -2,6 +2,9 @@
 //!
 //! An algorithm prices one [`Segment`] as rounds of a [`Team`]. Selection extends that to the whole call.
 //! Only correctly rounded operations are used, so that every rank arrives at the same bits.
+//!
+//! Costs assume the worst placement of ranks. Where a node holds several, they overprice the flat
+//! `double_binary_tree` and `direct` by half or more.
 
 mod bound;
 mod model;

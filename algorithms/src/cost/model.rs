@@ -77,6 +77,7 @@ impl Model {
             message_overhead: 5e-6,
             injection_bandwidth: 4e9,
             link_bandwidth: 2.5e9 / 8.0,
+            // TCP does not interleave flows without gaps. So long data goes around rings and along chains.
             contention: 0.12,
             eager_limit: 128 << 10,
             one_sided: false,

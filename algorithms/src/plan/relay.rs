@@ -2,7 +2,8 @@
 //!
 //! Such a plan has three parts. Its first phase runs the algorithm's steps on the blocks' lengths, so that every rank
 //! learns what will pass through it, and every receiver can check what it expects. The second runs the same steps
-//! on the short blocks. The later ones send each long block straight to its destination.
+//! on the short blocks. The later ones send each long block straight to its destination, as `direct` does, or as
+//! `pairwise` does in an alltoallv of more than 128 ranks. Empty blocks cause no message.
 
 use std::ops::Range;
 

@@ -1,4 +1,7 @@
 //! Chooses the algorithm, segment size and window with the lowest predicted time.
+//!
+//! It uses only what all ranks know alike: the layout, the root, the operator's class, the agreed settings and
+//! the size.
 
 mod forced;
 mod pipeline;

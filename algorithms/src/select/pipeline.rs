@@ -1,4 +1,7 @@
 //! From the cost of one segment to the time of a call, and the segment size and window that minimise it.
+//!
+//! A call takes one segment's path, plus the time of the busiest processor or link for each further segment. The
+//! window covers twice a segment's lifetime, as far as the memory budget allows.
 
 use super::{Choice, Selector};
 use crate::cost::{Cost, Segment};

@@ -3,7 +3,12 @@
 //! Each rank has one processor, which runs the ready steps of earlier segments first. Each node has one
 //! link, on which its ranks' connections take turns. A message above the eager limit leaves only once the
 //! receiving step is unblocked and its CTS has come, behind any data on the same connection. The
-//! switches add latency and never congest, and all ranks enter the call together.
+//! switches add latency and never congest, and all ranks enter the call together. There are no caches.
+//!
+//! In `ci/checks/model`, the selected algorithm's simulated time is within 7% of the measured one in 41 of 42
+//! calls. The other is a broadcast of 1 MiB on `2+2+2+2`, which comes out 6% to 15% too fast from run to run. Of 489
+//! pairs of algorithms that differ by over 15%, 488 come out in the right order. TCP often sends one long message
+//! first instead of taking turns, so a `knomial` broadcast is overpriced by 14% at the median and 62% at worst.
 
 mod agenda;
 mod network;

@@ -1,6 +1,9 @@
 //! Bruck's alltoall (Bruck, Ho, Kipnis, Upfal and Weathersby, 1997), in any radix: a block that has to go `d`
 //! ranks ahead makes one hop for each non-zero digit of `d`. `ceil(log_k p)` rounds of `n(k-1)/k` bytes, and
 //! as much scratch. Equal blocks only.
+//!
+//! For 64 B on 8 nodes of 16 ranks, `ci/checks/growth` counts 504 messages, or 1,856 as planned for a
+//! core to each rank.
 
 use crate::catalogue::entry::{Entry, RADIX, equal_blocks};
 use crate::cost::{Cost, Round, Segment};

@@ -1,4 +1,7 @@
 //! Broadcast.
+//!
+//! Träff's round-optimal broadcast (arXiv 2407.18004) is left out. It saves rounds only where a rank sends one
+//! message a round. Here messages overlap, and the simulator finds `double_binary_tree` a little faster.
 
 mod direct;
 mod double_binary_tree;

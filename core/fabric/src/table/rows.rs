@@ -87,6 +87,11 @@ const TCP: Row = Row {
 };
 
 /// `core` under libfabric's rxm layer.
+///
+/// After a failure we deregister all memory, which stops an adapter, and never call it again, which stops TCP.
+/// It must be closed all the same if a cache keeps the adapter's access, or if it runs unpolled. Without a shared
+/// queue, or with messages longer than its buffers, it can use a dead peer's connection after freeing it. So long
+/// data is written, or if it must be tagged, sent only once the receive is posted.
 const fn under_rxm(core: Row) -> Row {
     Row {
         // It fetches a longer message, and crashes if the sender's connection has ended by then.
@@ -122,6 +127,8 @@ pub(crate) const ROWS: &[Row] = &[
         delivers_notices: |_| false,
         ..FABRIC
     },
+    // Its close waits for the packets that it has sent. It uses no cache, since we register every buffer for it.
+    // Before 1.20 it always opens an shm endpoint too, with that provider's file and signal handlers.
     Row {
         name: "efa",
         devices: rdma_devices(Some("efa")),
@@ -130,6 +137,7 @@ pub(crate) const ROWS: &[Row] = &[
         aborts_without_event_queue: true,
         ..FABRIC
     },
+    // A send of several packets waits until the peer has acknowledged earlier ones.
     Row {
         name: "opx",
         contact: Contact::AddInOneBatch,
@@ -137,7 +145,8 @@ pub(crate) const ROWS: &[Row] = &[
         variables: &[variables::OPX],
         unit_variable: Some("FI_OPX_HFI_SELECT"),
         job_key: JobKey::Variable("FI_OPX_UUID"),
-        // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself.
+        // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself. So a build with
+        // `OPX_AV=table` has no medium protocol. Nor has ucx, whose receives cannot name a sender.
         matches_only_in_maps: true,
         delivers_notices: |_| false,
         ..FABRIC
@@ -169,6 +178,7 @@ pub(crate) const ROWS: &[Row] = &[
         confirms_delivery: false,
         ..UNLISTED
     },
+    // Over rxm, it gives that layer long tagged messages, and closes it in mid-transfer.
     Row { name: "lnx", ..UNLISTED },
     // `net` is the fork of `tcp` that libfabric 1.16 and 1.17 ship. Before 1.18 there is no bare `tcp`.
     Row { name: "tcp", ..TCP },
@@ -177,7 +187,9 @@ pub(crate) const ROWS: &[Row] = &[
     Row { name: "net;ofi_rxm", ..TCP_RXM },
     Row { name: "sockets", ..STREAM },
     Row { name: "udp;ofi_rxd", ..KERNEL },
-    // It stands in for a fabric of a microsecond, between pretended nodes.
+    // It stands in for a fabric of a microsecond, between pretended nodes. It pins nothing, and a processor does all
+    // copying. A receiver copies long data out of the sender's process, even after the sender has closed its endpoint.
+    // To remove its file on SIGINT, SIGTERM, SIGSEGV and SIGBUS, it puts handlers in front of the program's.
     Row {
         name: "shm",
         eager_limit: 4 << 10,

@@ -1,4 +1,7 @@
 //! The variables of libfabric that the rows refer to: our defaults for them, and what their values mean.
+//!
+//! A default is in the environment only while libfabric reads it, and never replaces the user's value. If an MPI
+//! loaded libfabric first, only the `reread` ones apply.
 
 use super::Settings;
 use super::settings::number;
@@ -13,7 +16,7 @@ pub(crate) struct Circumstances<'a> {
     /// Whether libfabric may have read its variables already, as it has if an MPI loaded it.
     pub is_late: bool,
     /// Whether there is the one memory monitor that is safe. `memhooks` misses raw system calls, and `userfaultfd`
-    /// can halt a thread that touches remapped pages.
+    /// can halt a thread that touches remapped pages, such as those that `realloc` has added to a buffer.
     pub has_kdreg2: bool,
     /// Finds the user's value of a variable.
     pub given: &'a dyn Fn(&str) -> Option<String>,
@@ -154,11 +157,15 @@ pub(super) const RXM_ON_ADAPTERS: &[Variable] = &[
     // large jobs have two a peer. Up to 2000 ranks that makes 1 MiB.
     read_once("FI_UNIVERSE_SIZE", |here| is(((4096 + 4 * here.peers) / 128).max(95))),
     // rxm pins its buffers 1024 at a time, and needs spares for messages that have no receive yet.
+    // The shared queue has no flow control. If all peers' credits would overfill it, each starts with an even share
+    // of half the queue, but at least two. Peers that run out get their full number from the other half, while it
+    // lasts. Up to 384 ranks, the credits then never exceed a queue of 1536.
     read_once(RXM_QUEUE, |here| {
         let is_worth_more = here.peers > 16 && here.locked_memory >= ROOMY_LOCKED_MEMORY;
         let is_shared = (here.given)(RXM_SHARING).is_none_or(|value| is_on(&value));
         is(if is_worth_more { 1536 } else { 512 }).filter(|_| is_shared)
     }),
+    // Its own 16 KiB pin about 33 MiB.
     read_once(RXM_BUFFER, |here| is(1024).filter(|_| here.locked_memory < TIGHT_LOCKED_MEMORY)),
 ];
 
