@@ -14,7 +14,7 @@
 use fabcoll_base::Result;
 
 use super::Network;
-use super::operations::{Action, Operation, Owner};
+use super::operations::{Action, Owner};
 use super::packet::{Body, Kind, TAG_BITS};
 use super::receive::Receive;
 use crate::context::Context;
@@ -129,8 +129,7 @@ impl Network {
             tag: tag(envelope.label.key, envelope.length),
             into,
         };
-        let token = self.operations.add(Operation::new(action, Owner::Receive(id)));
-        self.operations.post(token).map(drop)
+        self.post_data_receive(action, id)
     }
 
     /// Follows the header of data that is on its way.

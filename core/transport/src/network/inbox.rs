@@ -69,7 +69,8 @@ impl Network {
             }
         }
         self.inboxes.is_idle = index == 0;
-        Ok((index > 0) | (self.operations.has_deferred() && self.operations.retry()?))
+        Ok((index > 0 || self.operations.post_held()?)
+            | (self.operations.has_deferred() && self.operations.retry()?))
     }
 
     #[inline(never)]

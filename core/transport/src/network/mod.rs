@@ -166,7 +166,7 @@ impl Network {
         self.limits.medium_limit.div_ceil(SLOTS_FOR_LONGEST).next_multiple_of(CACHE_LINE)
     }
 
-    /// Whether data of this length is read by this rank's processor as it is sent. An adapter reads memory as fast
+    /// Whether data of this length is read by a processor as it is sent. An adapter reads memory as fast
     /// as it reads a cache.
     #[inline]
     pub(crate) fn reads_back(&self, bytes: usize) -> bool {

@@ -62,6 +62,8 @@ pub(super) struct Operations {
     /// other. `None` stands for receives.
     deferred: FxHashMap<Option<u32>, VecDeque<Token>>,
     spare_queues: Vec<VecDeque<Token>>,
+    /// Receives that wait until this rank has nothing else to do.
+    held: VecDeque<Token>,
 }
 
 impl Operation {
@@ -81,7 +83,8 @@ impl Action {
 
 impl Operations {
     pub fn new(wire: Box<dyn Wire>) -> Self {
-        Self { wire, open: Slab::new(), deferred: FxHashMap::default(), spare_queues: Vec::new() }
+        let (open, deferred, spare_queues, held) = Default::default();
+        Self { wire, open, deferred, spare_queues, held }
     }
 
     /// The token that the next operation will get.
@@ -120,6 +123,16 @@ impl Operations {
             self.deferred.entry(action.target()).or_insert_with(new_queue).push_back(token);
         }
         Ok(is_posted)
+    }
+
+    pub fn hold(&mut self, token: Token) {
+        self.held.push_back(token);
+    }
+
+    /// Posts the oldest receive that was held, and says whether there was one.
+    #[inline]
+    pub fn post_held(&mut self) -> Result<bool> {
+        self.held.pop_front().map_or(Ok(false), |token| self.post(token).map(|_| true))
     }
 
     /// Posts what was put off, as far as the wire has room, and says whether it had any.

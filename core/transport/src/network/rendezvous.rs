@@ -121,11 +121,21 @@ impl Network {
         } else {
             let tag = token_tag(self.operations.next_token());
             let action = Action::Receive { source: None, tag, into: piece.local };
-            let token = self.operations.add(Operation::new(action, Owner::Receive(id)));
-            self.operations.post(token)?;
+            self.post_data_receive(action, id)?;
             Body { address: tag, ..Body::default() }
         };
         self.post_request(context, &envelope, Kind::Cts, body)
+    }
+
+    /// Where the processor copies, the receive waits until this rank has nothing else to do. A rank that copied
+    /// before it had sent would leave its peer idle, and the two would go on taking turns.
+    pub(super) fn post_data_receive(&mut self, action: Action, id: u32) -> Result<()> {
+        let token = self.operations.add(Operation::new(action, Owner::Receive(id)));
+        if self.abilities.copies_as_it_receives {
+            self.operations.hold(token);
+            return Ok(());
+        }
+        self.operations.post(token).map(drop)
     }
 
     pub(super) fn end_tagged_receive(&mut self, context: &mut Context, id: u32) -> Result<()> {

@@ -111,8 +111,10 @@ pub struct Abilities {
     pub leaves_alone_up_to: usize,
     /// Whether a write of any length does.
     pub writes_leave_alone: bool,
-    /// Whether this rank's own processor copies what it sends, and so wants that in its cache.
+    /// Whether a processor of this machine copies what is sent, and so wants that in its cache.
     pub copies_as_it_sends: bool,
+    /// Whether this rank's own processor fetches a long message, in the poll or the post that finds it matched.
+    pub copies_as_it_receives: bool,
     pub max_inject: usize,
     /// Longer data never travels inside a packet.
     pub longest_packet: usize,
