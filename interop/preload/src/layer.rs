@@ -2,7 +2,7 @@
 //!
 //! Starting must work from a constructor under `dlopen`, and with floating-point traps on. The layer starts even
 //! with `FABCOLL_MPI_SKIP=all`, and does nothing in a process that never initialises MPI.
-//! 
+//!
 //! On several nodes, start-up pays for loading libfabric. Debian's 1.17 links PSM libraries that sleep for 0.2 s
 //! as they load, and its verbs provider reads `/proc/kallsyms` twice.
 
