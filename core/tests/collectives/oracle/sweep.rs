@@ -155,8 +155,10 @@ impl<'a> Sweep<'a> {
         let Case { collective, ranks, .. } = draw.case;
         let blocks = algorithm.blocks(&self.problem(collective, draw.operation));
         let random = &mut self.common;
-        // A reduce_scatter may hold every block of every rank, in scratch that the network must register.
-        let pieces = if collective.reduces() && !collective.has_vector() { ranks * ranks } else { 1 };
+        // These may hold every block of every rank, in scratch that the network must register.
+        let is_alltoall = matches!(collective, Collective::Alltoall | Collective::Alltoallv);
+        let pieces =
+            if is_alltoall || collective.reduces() && !collective.has_vector() { ranks * ranks } else { 1 };
         let segment =
             random.choice(SEGMENTS).copied().unwrap().min(fabcoll::testing::LOWEST_REGION_LIMIT / pieces);
         let window =
