@@ -30,6 +30,11 @@ impl MemoryProfile {
         *MEASURED
     }
 
+    /// Whether a copy overwrites lines without reading them, which a reduction's stores cannot do.
+    pub fn copies_skip_reading(&self) -> bool {
+        self.cached_store == Store::String
+    }
+
     fn measure() -> Self {
         let [mut from, mut to] = [1, 2].map(|byte| vec![Line([byte; LINE]); (BYTES + PAGE) / LINE]);
         let (source, target) = (from.as_mut_ptr().cast::<u8>(), to.as_mut_ptr().cast::<u8>());

@@ -53,7 +53,7 @@ impl Node {
         }
         let mut neighbours = peers.iter().filter_map(|envelope| envelope.peer.on_node);
         let is_near = neighbours.all(|peer| self.is_near(peer));
-        let mut kind = self.slot_kind(is_near, bytes);
+        let mut kind = self.slot_kind(is_near, bytes, pass);
         // The next call would have to overwrite a result that a far peer has read.
         if let Some(span) = shared.filter(|_| !(pass.combines() && kind == SlotKind::Streamed))
             && let Some(offset) = context.memory.offset(span)
@@ -112,7 +112,8 @@ impl Node {
             let Some(offer) = neighbour.offers.take(&envelope.label.key) else { continue };
             envelope.check(context.rank, &offer.header.label.signature, offer.header.length)?;
             let target = neighbour.locate(&offer)?;
-            if pass.is_streaming() || self.slot_kind(self.is_near(peer), target.bytes()) == SlotKind::Streamed
+            if pass.is_streaming()
+                || self.slot_kind(self.is_near(peer), target.bytes(), pass) == SlotKind::Streamed
             {
                 pass.stream(target)
             } else {
@@ -130,11 +131,12 @@ impl Node {
     }
 
     #[inline]
-    fn slot_kind(&self, is_near: bool, bytes: usize) -> SlotKind {
+    fn slot_kind(&self, is_near: bool, bytes: usize, pass: &Pass) -> SlotKind {
         match self.policy.slots {
             _ if bytes < SHORT_BYTES => SlotKind::Cached,
             Some(forced) => forced,
             None if is_near => SlotKind::Ring,
+            None if pass.combines() && bytes >= self.policy.streams_results_from => SlotKind::Streamed,
             None => self.race.leading_slot(bytes),
         }
     }
