@@ -53,9 +53,10 @@ COLLECTIVES(WRAP)
 
 static double initialised, finalised;
 
-/* Each has up to four arguments. */
+/* Each has up to four arguments. Python loads Open MPI privately, where RTLD_NEXT would not look. */
 #define MARK(name, before, after)                                                \
     int PMPI_##name(long a1, long a2, long a3, long a4) {                        \
+        dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL);                          \
         int (*next)(long, long, long, long) = dlsym(RTLD_NEXT, "PMPI_" #name);   \
         before;                                                                  \
         int code = next(a1, a2, a3, a4);                                         \
