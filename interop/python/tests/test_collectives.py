@@ -262,7 +262,8 @@ def test_communicators():
         copy.barrier()
 
 
-@on_ranks("2")
+# By default, a result for a distant core may go through a slot, if that is quicker.
+@on_ranks("2", FABCOLL_NODE_COPY="cached")
 def test_alloc_gives_arrays_that_need_no_staging_and_outlive_the_job():
     world = fabcoll.init()
     array = world.alloc((256, 1024), np.float32)
