@@ -62,7 +62,7 @@ pub fn note_passed(
     LEDGER.with(|ledger| ledger.passed.add((collective, name), Route::Passed(reason), call));
 }
 
-/// Notes a part of a [visit](crate::raw::time_visit) that a cross-check spent waiting for late ranks.
+/// Notes a part of a [visit](crate::raw::time_visit) that the preload layer spent waiting for late ranks.
 pub fn note_waiting(time: Duration) {
     LEDGER.with(|ledger| ledger.waiting += time);
 }

@@ -265,6 +265,7 @@ impl Link {
 
     #[cold]
     fn settle(&mut self, comm: Comm) -> Result<()> {
+        let began = std::time::Instant::now();
         match self {
             Self::Missing => *self = Self::new(comm)?,
             Self::Provisional(_) if gpu::on_any_rank(job().mpi, comm)? => *self = Self::Refused(GPU_RUNTIME),
@@ -272,6 +273,8 @@ impl Link {
         }
         if let Self::Provisional(communicator) = self {
             *self = Self::Settled(raw::share(communicator));
+            // The host's collective has taken the call's wait for late ranks.
+            raw::note_waiting(began.elapsed());
         }
         Ok(())
     }
