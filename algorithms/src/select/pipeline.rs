@@ -15,6 +15,8 @@ const SMALLEST_SEGMENT: usize = 64;
 const LARGEST_SEGMENT: usize = 1 << 20;
 /// The window if the budget allows: never so small that one late message stalls the pipeline.
 const WINDOWS: (usize, usize) = (4, 64);
+/// The most packets into which data is cut only to keep it eager.
+const LONGEST_TRAIN: usize = 8;
 /// Where counts are private, segments are sized for long blocks and algorithms ranked on the geometric mean of
 /// their times for two typical lengths.
 const LONG_BLOCK: usize = 1 << 20;
@@ -105,8 +107,8 @@ impl<'a> Pipeline<'a> {
     /// The longest segment that is eager, if a few such hold the data. With its header it is no power of two.
     fn eager_segment(&self) -> Option<usize> {
         let segment = self.selector.model.protocol_limits().eager_bytes();
-        let is_candidate =
-            self.problem.layout.nodes() > 1 && (segment + 1..=WINDOWS.0 * segment).contains(&self.longest);
+        let is_candidate = self.problem.layout.nodes() > 1
+            && (segment + 1..=LONGEST_TRAIN * segment).contains(&self.longest);
         is_candidate.then_some(segment)
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fabcoll_algorithms::Collective::{self, *};
 use fabcoll_algorithms::job::{Job, Sizes};
-use fabcoll_algorithms::{Choice, OperatorClass, lower_bound};
+use fabcoll_algorithms::{Choice, HEADER_BYTES, Model, OperatorClass, lower_bound};
 
 use crate::call::{Call, peers};
 
@@ -63,6 +63,13 @@ fn a_burst_shortens_the_cost_the_simulation_and_the_bound_alike() {
             assert!((1.0..1.05).contains(&(seconds / on_link)), "{bytes}: {seconds} for {on_link}");
         }
     }
+}
+
+#[test]
+fn data_that_four_packets_miss_only_by_their_headers_stays_eager() {
+    let mut call = Call::new(Bcast, "2x1", 16 << 10);
+    call.selector.model = Model { eager_limit: 4 << 10, zero_copy_overhead: 1e-3, ..Model::infiniband() };
+    assert_eq!(call.choice().segment, (4 << 10) - HEADER_BYTES);
 }
 
 #[test]
