@@ -1,8 +1,8 @@
 //! Copies that are quicker than `memcpy` for data that comes from, or goes to, another core.
 //!
-//! `memcpy` leaves long copies to a string instruction. Some processors have nothing quicker, but on others it reads
-//! from memory at half speed when its two addresses are not aligned alike. And it cannot be told to write past the cache, which spares
-//! reading each line in order to overwrite it.
+//! `memcpy` leaves long copies to a string instruction. Some processors have nothing quicker, but on others it
+//! reads from memory at half speed when its two addresses are not aligned alike. And it cannot be told to write past
+//! the cache, which spares reading each line in order to overwrite it.
 
 use std::ptr::copy_nonoverlapping;
 

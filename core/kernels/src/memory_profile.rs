@@ -36,6 +36,9 @@ impl MemoryProfile {
     }
 
     fn measure() -> Self {
+        if !cfg!(target_arch = "x86_64") {
+            return Self { streaming_pays: false, cached_store: Store::Cached, miss_ticks: 0 };
+        }
         let [mut from, mut to] = [1, 2].map(|byte| vec![Line([byte; LINE]); (BYTES + PAGE) / LINE]);
         let (source, target) = (from.as_mut_ptr().cast::<u8>(), to.as_mut_ptr().cast::<u8>());
         let copy = |from, to, store| {
