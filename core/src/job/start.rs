@@ -179,7 +179,7 @@ fn request(config: &Config, joined: &Joined, neighbours: &[usize], index_on_node
     request.provider.clone_from(&config.provider);
     request.iface.clone_from(&config.iface);
     (request.address, request.peers) = (joined.address, joined.size);
-    (request.index_on_node, request.job_key) = (index_on_node, Some(joined.job_secret));
+    (request.index_on_node, request.job_key) = (index_on_node, Some(joined.job_key));
     request.numa_domains = neighbours.iter().map(|rank| joined.locations[*rank].numa).collect();
     request
 }

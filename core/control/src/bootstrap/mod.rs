@@ -68,8 +68,8 @@ pub struct Joined {
     pub ranks_per_core: f64,
     /// The largest `ranks_per_core` in the job. Every rank knows it alike, so selection may use it.
     pub most_ranks_per_core: f64,
-    /// Random bytes that only this job's ranks know.
-    pub job_secret: [u8; 16],
+    /// Random bytes that tell this job from others. Providers may show them to other users, so they admit nobody.
+    pub job_key: [u8; 16],
     /// The channel to the other ranks.
     pub control: Control,
 }
@@ -127,7 +127,7 @@ fn join_through(
         address: mine.address.ip(),
         ranks_per_core: mine.ranks_per_core,
         most_ranks_per_core: control.contacts().map(|contact| contact.ranks_per_core).fold(1.0, f64::max),
-        job_secret: meeting.secret.0,
+        job_key: meeting.secret.job_key(),
         control,
     })
 }

@@ -84,11 +84,11 @@ fn ranks_learn_the_layout_and_share_a_secret() {
             member.locations.iter().map(|location| location.node).collect::<Vec<_>>(),
             [0, 1, 0, 2, 1]
         );
-        assert_eq!(member.job_secret, members[0].job_secret);
+        assert_eq!(member.job_key, members[0].job_key);
         assert_eq!(member.most_ranks_per_core, members[0].ranks_per_core);
         assert!(member.address.is_loopback());
     }
-    assert_ne!(members[0].job_secret, self::members(2)[0].job_secret);
+    assert_ne!(members[0].job_key, self::members(2)[0].job_key);
 }
 
 #[test]

@@ -31,6 +31,11 @@ impl Secret {
         Self(Self([0; 16]).sign(words).to_le_bytes())
     }
 
+    /// Names the job, and does not give the secret away.
+    pub fn job_key(&self) -> [u8; 16] {
+        self.sign(&"job key").to_le_bytes()
+    }
+
     fn sign(&self, words: &impl Serialize) -> u128 {
         SipHasher24::new_with_key(&self.0).hash(&encode(words)).as_u128()
     }
@@ -102,5 +107,17 @@ impl Welcome {
             }
             answer => Ok(answer.is_some()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_key_depends_on_the_secret_without_being_it() {
+        let secrets = [Secret([1; 16]), Secret([2; 16])];
+        assert!(secrets.iter().all(|secret| secret.job_key() != secret.0));
+        assert_ne!(secrets[0].job_key(), secrets[1].job_key());
     }
 }

@@ -200,7 +200,7 @@ fn rank_0_listens_on_the_socket_that_its_launcher_has_bound() {
     let reserved = free_port();
     let master = Master { listener: Some(reserved.as_raw_fd()), ..master_at(&reserved) };
     let members = each(0..3, |rank| join_at(&master, rank, 3).unwrap());
-    assert!(members.iter().all(|member| member.job_secret == members[0].job_secret));
+    assert!(members.iter().all(|member| member.job_key == members[0].job_key));
 }
 
 #[test]
@@ -228,7 +228,7 @@ fn a_proxy_may_hang_up_until_rank_0_listens() {
                 let _ = to.shutdown(std::net::Shutdown::Both);
             });
         }
-        assert_eq!(join_at(&back, 0, 2).unwrap().job_secret, second.join().unwrap().job_secret);
+        assert_eq!(join_at(&back, 0, 2).unwrap().job_key, second.join().unwrap().job_key);
     });
 }
 
@@ -246,7 +246,7 @@ fn a_rendezvous_admits_only_those_who_know_the_secret() {
     let members = each(attendees.enumerate(), |(rank, attendee)| {
         join_through(Box::new(attendee), Topology { rank, size: 4 }, &Settings::default()).unwrap()
     });
-    assert!(members.iter().all(|member| member.job_secret == members[0].job_secret));
+    assert!(members.iter().all(|member| member.job_key == members[0].job_key));
 }
 
 proptest! {
@@ -272,8 +272,10 @@ proptest! {
         let mut bytes = apinfo();
         bytes[place] = byte;
         bytes.truncate(length);
+        // Damage to the size or the offset of the nodes can put a name inside a shorter file.
+        let holds_a_name = length >= 264 || (88..104).contains(&place);
         match detected_under_pals(&bytes, "PMI_CONTROL_PORT=1") {
-            Ok(found) => prop_assert!(length >= 264 && matches!(found, Detected::Rendezvous { rank: 2, .. }), "{:?}", found),
+            Ok(found) => prop_assert!(holds_a_name && matches!(found, Detected::Rendezvous { rank: 2, .. }), "{:?}", found),
             Err(error) => prop_assert!(error.to_string().contains("PALS_")),
         }
     }
