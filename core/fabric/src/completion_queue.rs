@@ -7,7 +7,7 @@ use fabcoll_fabric_sys as sys;
 
 use super::handle::Handle;
 use super::library::text_at;
-use super::{Domain, Result};
+use super::{Domain, Provider, Result};
 
 /// Room for the entries of one read.
 pub(super) type Batch = MaybeUninit<[sys::fi_cq_tagged_entry; 32]>;
@@ -26,15 +26,20 @@ pub(super) struct Failure {
 }
 
 impl CompletionQueue {
-    /// Opens a queue with room for everything that the limits allow in flight. It has no wait
-    /// object, which some providers lack and others pay for in latency.
+    /// Room for everything that the limits allow in flight, or more if the provider needs that.
+    pub fn size_for(provider: &Provider) -> usize {
+        let limits = provider.limits;
+        let in_flight = limits.max_transmits + limits.max_receives + limits.max_notices;
+        in_flight.max((provider.row().least_completions)(&provider.settings))
+    }
+
+    /// Opens a queue with no wait object, which some providers lack and others pay for in latency.
     ///
     /// # Safety
     /// It closes before `domain`.
     pub unsafe fn open(domain: &Domain) -> Result<Self> {
-        let limits = domain.provider.limits;
         let mut attributes = sys::fi_cq_attr {
-            size: limits.max_transmits + limits.max_receives + limits.max_notices,
+            size: Self::size_for(&domain.provider),
             format: sys::FI_CQ_FORMAT_TAGGED,
             wait_obj: sys::FI_WAIT_NONE,
             ..Default::default()

@@ -22,7 +22,8 @@ impl Domain {
     pub fn open(mut provider: Provider) -> Result<Self> {
         let row = provider.row();
         match (row.job_key, provider.job_key) {
-            (JobKey::AuthKey, Some(key)) => provider.info.set_auth_key(&key),
+            // Before 1.21 psm3 takes the first word as a Q_Key, whose top bit only a privileged process may set.
+            (JobKey::AuthKey, Some(key)) => provider.info.set_auth_key(&key.map(|byte| byte & 0x7f)),
             (JobKey::Variable(name), key) => {
                 provider.settings.extend(name, key.map(|key| format!("{:032x}", u128::from_be_bytes(key))));
             }

@@ -6,7 +6,7 @@ use super::{Chooser, Explanation, Merit};
 use crate::Error;
 use crate::adapter::Adapter;
 use crate::machine::{Device, Machine};
-use crate::table::{Carrier, Chosen, KERNEL_ALIAS, Row};
+use crate::table::{Carrier, Chosen, KERNEL_ALIAS, RXM_SHARING, Row};
 
 impl Chooser<'_> {
     pub(super) fn explain(&self, rails: &[usize], share: usize) -> Explanation {
@@ -69,7 +69,7 @@ impl Chooser<'_> {
         let idle = self.machine.devices.iter().filter(is_up).min_by_key(speed)?;
         let best =
             offered(idle).into_iter().min_by_key(|it| (it.row.preference(false), !it.has_usable_address()));
-        let cause = match (best, &self.request.iface, &self.machine.provider_filter) {
+        let mut cause = match (best, &self.request.iface, &self.machine.provider_filter) {
             (None, _, Some(filter)) => format!("FI_PROVIDER={filter:?} may hide its provider, so unset that"),
             (None, ..) => "this libfabric has no provider for it, so load the site's".to_owned(),
             (Some(best), ..) if !best.has_usable_address() => {
@@ -82,6 +82,11 @@ impl Chooser<'_> {
             ),
             (Some(best), ..) => format!("it is used only with FABCOLL_PROVIDER={:?}", best.offer.provider),
         };
+        // Some RoCE and iWARP adapters have no shared receive queue, and our default then hides verbs on them.
+        let is_on_ethernet = idle.port.as_ref().is_some_and(|port| port.link_layer == "Ethernet");
+        if is_on_ethernet && best.is_none_or(|best| best.row.chosen != Chosen::ByDefault) {
+            cause += &format!("; if it has no shared receive queues, set {RXM_SHARING}=0 instead");
+        }
         Some(format!(
             "the job uses {chosen}, although this host has {idle}: {cause}; FABCOLL_PROVIDER={KERNEL_ALIAS} \
              says that TCP is intended"

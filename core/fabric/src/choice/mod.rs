@@ -38,7 +38,7 @@ pub struct Request {
     /// The NUMA domain of each process on the node that is bound to one. If this process is not listed,
     /// all are taken to run where the calling thread does.
     pub numa_domains: Vec<Option<u32>>,
-    /// Keeps other jobs out, on the providers that can: psm2, psm3 and opx.
+    /// Tells this job from others on psm2, psm3 and opx. It is no secret: opx names files after it.
     pub job_key: Option<[u8; 16]>,
 }
 

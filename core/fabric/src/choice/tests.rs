@@ -296,6 +296,7 @@ fn a_fall_back_to_tcp_names_the_idle_adapter_and_the_cause() {
     only(&["tcp", "psm3"]).assert_warns("only with FABCOLL_PROVIDER=\"psm3\"");
     let unconfigured = Node::new(1, 1).connectx(0, 0, (100, ROCE), Some("fe80::7"));
     unconfigured.assert_warns("it has no IP address");
+    Node::new(1, 1).device("irdma0", "ice", 0, Some((100, ROCE))).assert_warns("set FI_OFI_RXM_USE_SRX=0");
 }
 
 #[test]

@@ -23,8 +23,11 @@ struct Rig {
 }
 
 fn open(setting: &str, mislead: impl FnOnce(&mut Provider)) -> Result<Endpoint> {
-    let request =
-        Request { provider: Some(format!("strict:{setting}")), job_key: Some([7; 16]), ..Request::default() };
+    let request = Request {
+        provider: Some(format!("strict:{setting}")),
+        job_key: Some([0xf7; 16]),
+        ..Request::default()
+    };
     let mut provider = Provider::choose(&request).unwrap();
     mislead(&mut provider);
     Endpoint::open(Domain::open(provider)?, 1)
@@ -412,4 +415,14 @@ fn ending_in_mid_transfer() {
         endpoint.regions.close_all();
         let _ = endpoint.poll(|_| {});
     });
+}
+
+#[test]
+fn on_cxi_the_completion_queue_has_room_for_what_all_peers_may_send() {
+    let request = Request { provider: Some("strict:cxi:1".into()), ..Request::default() };
+    let mut provider = Provider::choose(&request).unwrap();
+    let size = crate::completion_queue::CompletionQueue::size_for;
+    assert!(size(&provider) > 4096);
+    provider.settings.values.insert(0, ("FI_CXI_DEFAULT_CQ_SIZE", "500000".to_owned()));
+    assert_eq!(size(&provider), 500_000);
 }

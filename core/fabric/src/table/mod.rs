@@ -7,7 +7,7 @@ mod settings;
 mod variables;
 
 pub(crate) use rows::{KERNEL_ALIAS, ROWS, UNLISTED};
-pub(crate) use variables::{Circumstances, Variable, is_cache_wanted};
+pub(crate) use variables::{Circumstances, RXM_SHARING, Variable, is_cache_wanted};
 
 pub(crate) use self::settings::Settings;
 
@@ -74,7 +74,7 @@ pub(crate) struct Staging {
     pub cuts_sends: bool,
 }
 
-/// How a provider takes the key that keeps other jobs out.
+/// How a provider takes the key that tells one job from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum JobKey {
     Ignored,
@@ -133,6 +133,8 @@ pub struct Row {
     pub(crate) trusts_addresses: bool,
     /// Whether a receive finds the sender that it names only in an address map, and never in a table.
     pub(crate) matches_only_in_maps: bool,
+    /// The least size of its completion queue, if that also bounds the messages that can arrive between two polls.
+    pub(crate) least_completions: fn(&Settings) -> usize,
     /// The flag that registers memory past a cache that somebody else has turned on, or 0.
     pub(crate) uncached_flag: u64,
 

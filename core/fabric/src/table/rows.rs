@@ -31,6 +31,7 @@ pub(crate) const UNLISTED: Row = Row {
     hides_local_endpoint: false,
     trusts_addresses: false,
     matches_only_in_maps: false,
+    least_completions: |_| 0,
     uncached_flag: 0,
     sent: Sent::Transmitted,
     blocks_in_inject: false,
@@ -123,6 +124,7 @@ pub(crate) const ROWS: &[Row] = &[
         name: "cxi",
         devices: Some(Devices { class: "cxi", driver: None }),
         variables: &[variables::CXI],
+        least_completions: variables::cxi_completions,
         // Only its sends are sure to carry the data. So it is with opx.
         delivers_notices: |_| false,
         ..FABRIC

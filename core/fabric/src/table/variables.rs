@@ -58,6 +58,7 @@ pub(crate) fn is_cache_wanted(settings: &Settings) -> bool {
 }
 
 const CXI_MATCHING: &str = "FI_CXI_RX_MATCH_MODE";
+const CXI_COMPLETIONS: &str = "FI_CXI_DEFAULT_CQ_SIZE";
 
 pub(super) const CXI: &[Variable] = &[
     // It pins each operation's buffer itself, and is slow without a cache. From 2.5 it does not open if a monitor
@@ -76,7 +77,14 @@ pub(super) const CXI: &[Variable] = &[
     read_once(CXI_MATCHING, |_| is("hybrid")),
     // That mode pins six of these buffers, which would have 12 MiB each.
     read_once("FI_CXI_REQ_BUF_SIZE", |here| is(2 << 20).filter(|_| (here.given)(CXI_MATCHING).is_none())),
+    // The adapter's event queue is this long, and drops messages when it is full. It gets room for all peers' usual
+    // credits, up to the default of libfabric 2.6.
+    read_once(CXI_COMPLETIONS, |here| is((4096 + 32 * here.peers).min(128 << 10))),
 ];
+
+pub(super) fn cxi_completions(settings: &Settings) -> usize {
+    settings.number(CXI_COMPLETIONS).unwrap_or(0)
+}
 
 /// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
 /// renamed in 2.1.
@@ -125,7 +133,7 @@ pub(super) fn tcp_has_io_uring(settings: &Settings) -> bool {
 }
 
 const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
-const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
+pub(crate) const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
 const RXM_QUEUE: &str = "FI_OFI_RXM_MSG_RX_SIZE";
 const RXM_THREAD: &str = "FI_OFI_RXM_DATA_AUTO_PROGRESS";
 const RXM_EAGER_LIMIT: &str = "FI_OFI_RXM_EAGER_LIMIT";
