@@ -122,11 +122,10 @@ pub(super) static PROFILES: [Profile; 8] = [
         has_write_with_data: false,
         on_opening: &[
             ("the job has no key of its own", |it| it.endpoint.auth_key_size == 16),
-            // SAFETY: the demand above has shown that there is a key.
-            (
-                "the Q_Key is privileged",
-                |it| unsafe { it.endpoint.auth_key.cast::<i32>().read_unaligned() } >= 0,
-            ),
+            ("the Q_Key is privileged", |it| {
+                // SAFETY: the demand above has shown that there is a key.
+                unsafe { it.endpoint.auth_key.cast::<i32>().read_unaligned() >= 0 }
+            }),
             ("the caller's affinity would change", |_| is_set("PSM3_NO_CPUAFFINITY", "1")),
             ("a name server would listen", |_| is_set("FI_PSM3_NAME_SERVER", "0")),
         ],
