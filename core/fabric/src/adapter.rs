@@ -10,6 +10,7 @@ use super::table::{Carrier, Chosen, Row};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Offer {
     pub provider: String,
+    pub fabric: String,
     pub domain: String,
     pub address: Option<IpAddr>,
     /// As sysfs writes it.

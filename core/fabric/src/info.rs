@@ -115,6 +115,7 @@ impl Info {
             let bus = info.nic.as_ref().and_then(|nic| nic.bus_attr.as_ref());
             Offer {
                 provider: self.provider_name(),
+                fabric: text_at((*info.fabric_attr).name),
                 domain: text_at((*info.domain_attr).name),
                 address: self.ip_address(),
                 pci_address: bus.filter(|bus| bus.bus_type == sys::FI_BUS_PCI).map(|bus| {

@@ -99,6 +99,12 @@ struct Merit {
     addressing: Addressing,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Subnet<'a> {
+    Ip(u128),
+    Named(&'a str),
+}
+
 struct Chooser<'a> {
     machine: &'a Machine,
     adapters: &'a [Adapter],
@@ -216,8 +222,11 @@ impl<'a> Chooser<'a> {
         }
     }
 
-    fn subnet_of(&self, adapter: &Adapter) -> Option<u128> {
-        self.machine.subnet_of(adapter.offer.address?)
+    fn subnet_of(&self, adapter: &'a Adapter) -> Option<Subnet<'a>> {
+        match adapter.row.fabric_is_subnet {
+            true => Some(Subnet::Named(&adapter.offer.fabric)),
+            false => self.machine.subnet_of(adapter.offer.address?).map(Subnet::Ip),
+        }
     }
 
     /// The provider's best adapters on one subnet, by name. Hosts that are built alike pick the same subnet.
@@ -232,7 +241,7 @@ impl<'a> Chooser<'a> {
         best.dedup_by_key(|at| (self.subnet_of(&adapters[*at]), adapters[*at].name()));
 
         // Storage has fewer adapters than the ranks' own fabric.
-        let of_job = self.machine.subnet_of(self.request.address);
+        let of_job = self.machine.subnet_of(self.request.address).map(Subnet::Ip);
         let subnets = best.chunk_by(|a, b| self.subnet_of(&adapters[*a]) == self.subnet_of(&adapters[*b]));
         let rank =
             |members: &&[usize]| (Reverse(members.len()), self.subnet_of(&adapters[members[0]]) != of_job);

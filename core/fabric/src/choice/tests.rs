@@ -206,6 +206,18 @@ fn an_equally_fast_storage_adapter_is_left_alone() {
 }
 
 #[test]
+fn psm3_spreads_ranks_only_within_a_subnet() {
+    let on = |subnets: [&str; 2]| {
+        with_adapters_in(Node::new(1, 1), &[0, 0]).naming(Some("psm3"), None).with(|node| {
+            let offers = node.offers.iter_mut().filter(|offer| offer.provider == "psm3");
+            offers.zip(subnets).for_each(|(offer, subnet)| offer.fabric = subnet.into());
+        })
+    };
+    assert_eq!(on(["RoCE-10.1.0.0/16"; 2]).units([Some(0); 4]), [0, 1, 0, 1]);
+    assert_eq!(on(["RoCE-10.2.0.0/16", "RoCE-10.1.0.0/16"]).units([Some(0); 4]), [1; 4]);
+}
+
+#[test]
 fn ranks_that_alternate_between_sockets_use_all_four_adapters() {
     let node = with_adapters_in(Node::new(2, 1), &[0, 0, 1, 1]);
     assert_eq!(node.units([0, 1, 0, 1, 0, 1, 0, 1].map(Some)), [0, 2, 1, 3, 0, 2, 1, 3]);

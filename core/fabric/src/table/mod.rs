@@ -117,6 +117,8 @@ pub struct Row {
     pub(crate) unusable_domains: Option<&'static str>,
     /// Whether its adapters find each other by their IP addresses.
     pub(crate) connects_by_ip: bool,
+    /// Whether it names each fabric after a subnet, beyond which it cannot connect.
+    pub(crate) fabric_is_subnet: bool,
     pub(crate) max_peers: usize,
 
     // How it is opened.

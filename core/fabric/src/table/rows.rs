@@ -23,6 +23,7 @@ pub(crate) const UNLISTED: Row = Row {
     devices: None,
     unusable_domains: None,
     connects_by_ip: false,
+    fabric_is_subnet: false,
     max_peers: usize::MAX,
     variables: &[variables::NO_CACHE],
     wire_variables: &[],
@@ -169,7 +170,7 @@ pub(crate) const ROWS: &[Row] = &[
     },
     Row { name: "verbs;ofi_rxd", variables: &[variables::VERBS_DATAGRAMS], ..VERBS },
     // psm3 also offers itself on plain Ethernet, ucx wherever verbs does, and lnx needs setting up.
-    Row { name: "psm3", ..PSM },
+    Row { name: "psm3", fabric_is_subnet: true, ..PSM },
     Row {
         name: "ucx",
         variables: &[variables::UCX],
