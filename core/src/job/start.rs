@@ -154,7 +154,8 @@ fn build_engine(
     let others = (joined.rank..joined.size).chain(0..joined.rank);
     transport.greet(others.filter(|rank| neighbours.binary_search(rank).is_err()).map(|rank| rank as u32))?;
     // No rank goes on, and perhaps exits, before all have opened its arena and have greeted it.
-    let mut polled = Ok(false);
+    // A provider may post its receive buffers only when it is first polled, and a quick barrier never polls.
+    let mut polled = transport.poll_network();
     joined.control.barrier(&mut || polled = polled.clone().and_then(|_| transport.poll_network()))?;
     polled?;
 
