@@ -27,19 +27,19 @@ pub(super) struct Failure {
 
 impl CompletionQueue {
     /// Room for everything that the limits allow in flight, or more if the provider needs that.
-    pub fn size_for(provider: &Provider) -> usize {
+    pub fn size_for(provider: &Provider, peers: usize) -> usize {
         let limits = provider.limits;
         let in_flight = limits.max_transmits + limits.max_receives + limits.max_notices;
-        in_flight.max((provider.row().least_completions)(&provider.settings))
+        in_flight.max((provider.row().least_completions)(&provider.settings, peers))
     }
 
     /// Opens a queue with no wait object, which some providers lack and others pay for in latency.
     ///
     /// # Safety
     /// It closes before `domain`.
-    pub unsafe fn open(domain: &Domain) -> Result<Self> {
+    pub unsafe fn open(domain: &Domain, peers: usize) -> Result<Self> {
         let mut attributes = sys::fi_cq_attr {
-            size: Self::size_for(&domain.provider),
+            size: Self::size_for(&domain.provider, peers),
             format: sys::FI_CQ_FORMAT_TAGGED,
             wait_obj: sys::FI_WAIT_NONE,
             ..Default::default()

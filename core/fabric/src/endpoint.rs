@@ -36,6 +36,8 @@ pub struct Endpoint {
     pub(super) sent: u64,
     /// The bits that a tag must not have.
     pub(super) beyond_tags: u64,
+    /// The row's `misreads_send_descriptors`.
+    pub(super) hides_send_descriptors: bool,
     pub(super) domain: Domain,
     name: Vec<u8>,
 }
@@ -47,7 +49,7 @@ impl Endpoint {
         // SAFETY: the domain is open, and `shut_down` closes it last. So does an early return.
         let (addresses, completions, events, handle) = provider.settings.apply(|| unsafe {
             let addresses = AddressVector::open(&domain, peers)?;
-            let completions = CompletionQueue::open(&domain)?;
+            let completions = CompletionQueue::open(&domain, peers)?;
             let events = EventQueue::needed_by(&domain)?;
             let handle = Handle::open(provider, "fi_endpoint", |out| {
                 sys::fi_endpoint(domain.handle.raw(), provider.info.raw(), out, null_mut())
@@ -66,6 +68,7 @@ impl Endpoint {
                 Sent::Transmitted => sys::FI_TRANSMIT_COMPLETE,
             },
             beyond_tags: u64::MAX.checked_shl(provider.limits.tag_bits).unwrap_or(0),
+            hides_send_descriptors: provider.row().misreads_send_descriptors,
             backlog: Backlog::needed_by(provider),
             operations: Operations::new(&provider.limits),
             regions: Registry::default(),

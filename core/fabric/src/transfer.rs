@@ -1,5 +1,8 @@
 //! Posting operations and learning of their end. Nothing here allocates.
 
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
 use fabcoll_fabric_sys as sys;
 
 use super::completion_queue::{Batch, Failure};
@@ -209,6 +212,8 @@ impl Endpoint {
             flags ^= sys::FI_INJECT_COMPLETE | sys::FI_TRANSMIT_COMPLETE;
         }
 
+        let hides_descriptor = self.hides_send_descriptors && matches!(kind, Kind::Send | Kind::Request);
+
         let operation = Operation { kind, token, bytes: buffer.bytes, peer, region: buffer.region, mark };
         let Some(loan) = self.operations.begin(operation) else { return Ok(Posting::Later) };
         // SAFETY: the loan was unused, and stays in place until the operation ends. So does the
@@ -216,7 +221,8 @@ impl Endpoint {
         let status = unsafe {
             (*loan).local = sys::iovec { iov_base: buffer.pointer().cast(), iov_len: buffer.bytes };
             (*loan).descriptor = descriptor;
-            start(self.handle.raw(), kind, address, loan, target, flags | sys::FI_COMPLETION)
+            let descriptors = if hides_descriptor { null_mut() } else { &raw mut (*loan).descriptor };
+            start(self.handle.raw(), kind, address, loan, descriptors, target, flags | sys::FI_COMPLETION)
         };
         if status != 0 {
             self.operations.end(loan.cast());
@@ -271,18 +277,20 @@ impl Endpoint {
 ///
 /// # Safety
 /// `endpoint` is open. `loan` describes the local buffer, and both last until the operation ends.
+/// `desc` is null or points into the loan.
 #[inline(always)]
 unsafe fn start(
     endpoint: *mut sys::fid_ep,
     kind: Kind,
     addr: sys::fi_addr_t,
     loan: *mut Loan,
+    desc: *mut *mut c_void,
     target: Target,
     flags: u64,
 ) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
-        let (msg_iov, desc, context) = (&raw const (*loan).local, &raw mut (*loan).descriptor, loan.cast());
+        let (msg_iov, context) = (&raw const (*loan).local, loan.cast());
         let len = (*loan).local.iov_len;
         // An empty buffer needs no descriptor only if the provider is not shown it.
         let iov_count = usize::from(len > 0);

@@ -41,6 +41,8 @@ pub(super) struct Profile {
     pub blocks_on_first_contact: bool,
     /// Whether an injection may do so too.
     pub blocks_in_inject: bool,
+    /// Whether a send's list of descriptors is taken for a descriptor.
+    pub misreads_send_descriptors: bool,
     /// The kinds of completion for which it blocks, or which it only pretends to give.
     pub bad_completions: u64,
     /// Whether a short send is complete at once, and may arrive only if its sender polls again.
@@ -71,6 +73,7 @@ const LENIENT: Profile = Profile {
     copies_addresses: false,
     blocks_on_first_contact: false,
     blocks_in_inject: false,
+    misreads_send_descriptors: false,
     bad_completions: 0,
     completes_early: false,
     needs_event_queue: false,
@@ -149,6 +152,7 @@ pub(super) static PROFILES: [Profile; 8] = [
         ],
         address_vector_type: FI_AV_MAP,
         copies_addresses: true,
+        misreads_send_descriptors: true,
         completes_early: true,
         ..LENIENT
     },

@@ -143,6 +143,14 @@ fn local_descriptors() {
 }
 
 #[test]
+fn descriptors_of_sends() {
+    assert_caught("a send's descriptors would be misread", || {
+        let mut rig = Rig::misled("opx", with_row(|row| row.misreads_send_descriptors = false));
+        rig.send(rig.peer);
+    });
+}
+
+#[test]
 fn endpoint_bound_regions() {
     assert_caught("a region is used before it is enabled", || {
         let mut rig = Rig::misled("cxi", |provider| provider.mr_mode &= !sys::FI_MR_ENDPOINT);
@@ -422,7 +430,9 @@ fn on_cxi_the_completion_queue_has_room_for_what_all_peers_may_send() {
     let request = Request { provider: Some("strict:cxi:1".into()), ..Request::default() };
     let mut provider = Provider::choose(&request).unwrap();
     let size = crate::completion_queue::CompletionQueue::size_for;
-    assert!(size(&provider) > 4096);
+    // As when an MPI has loaded libfabric first.
+    provider.settings = Settings::default();
+    assert_eq!([1000, 100_000].map(|peers| size(&provider, peers)), [36_096, 128 << 10]);
     provider.settings.values.insert(0, ("FI_CXI_DEFAULT_CQ_SIZE", "500000".to_owned()));
-    assert_eq!(size(&provider), 500_000);
+    assert_eq!(size(&provider, 1000), 500_000);
 }

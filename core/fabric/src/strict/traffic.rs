@@ -97,6 +97,8 @@ unsafe fn tagged(endpoint: &Proxy, message: fi_msg_tagged, flags: u64, access: u
         message;
     let names_a_source = access == sys::FI_RECV && peer != sys::FI_ADDR_UNSPEC;
     require(ledger.profile.matches_by_source || !names_a_source, "a receive's source would be ignored")?;
+    let is_misread = ledger.profile.misreads_send_descriptors && access == sys::FI_SEND;
+    require(!is_misread || descriptors.is_null(), "a send's descriptors would be misread")?;
     let call = if access == sys::FI_SEND { sys::fi_tsendmsg } else { sys::fi_trecvmsg };
     // SAFETY: the table's promise.
     unsafe {
@@ -149,7 +151,7 @@ unsafe fn post(
     let (buffer, descriptor) = match posted.count {
         0 => (sys::iovec::default(), null_mut()),
         // SAFETY: the table's promise.
-        _ => unsafe { (*posted.buffers, *posted.descriptors) },
+        _ => unsafe { (*posted.buffers, posted.descriptors.as_ref().copied().unwrap_or_default()) },
     };
     let start = buffer.iov_base.addr();
     let mut real_descriptor = ledger.check_local(start..start + buffer.iov_len, descriptor, posted.access)?;

@@ -135,8 +135,9 @@ pub struct Row {
     pub(crate) trusts_addresses: bool,
     /// Whether a receive finds the sender that it names only in an address map, and never in a table.
     pub(crate) matches_only_in_maps: bool,
-    /// The least size of its completion queue, if that also bounds the messages that can arrive between two polls.
-    pub(crate) least_completions: fn(&Settings) -> usize,
+    /// The least size of its completion queue for this many peers, if that also bounds the messages that can
+    /// arrive between two polls.
+    pub(crate) least_completions: fn(&Settings, usize) -> usize,
     /// The flag that registers memory past a cache that somebody else has turned on, or 0.
     pub(crate) uncached_flag: u64,
 
@@ -144,6 +145,8 @@ pub struct Row {
     pub(crate) sent: Sent,
     /// Whether an injection that cannot leave at once waits for the peer, where others say to try later.
     pub(crate) blocks_in_inject: bool,
+    /// Whether `fi_tsendmsg` takes the list of descriptors for a descriptor, and so must be given none.
+    pub(crate) misreads_send_descriptors: bool,
     pub(crate) staging: Option<Staging>,
     /// Whether a write's completion data reaches its target, given that it reports room for some.
     pub(crate) delivers_notices: fn(&Settings) -> bool,

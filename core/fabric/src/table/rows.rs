@@ -32,10 +32,11 @@ pub(crate) const UNLISTED: Row = Row {
     hides_local_endpoint: false,
     trusts_addresses: false,
     matches_only_in_maps: false,
-    least_completions: |_| 0,
+    least_completions: |_, _| 0,
     uncached_flag: 0,
     sent: Sent::Transmitted,
     blocks_in_inject: false,
+    misreads_send_descriptors: false,
     staging: None,
     delivers_notices: |_| true,
     confirms_delivery: true,
@@ -151,6 +152,8 @@ pub(crate) const ROWS: &[Row] = &[
         // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself. So a build with
         // `OPX_AV=table` has no medium protocol. Nor has ucx, whose receives cannot name a sender.
         matches_only_in_maps: true,
+        // A build with GPU support then reads a region's fields from our memory.
+        misreads_send_descriptors: true,
         delivers_notices: |_| false,
         ..FABRIC
     },

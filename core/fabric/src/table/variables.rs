@@ -77,13 +77,15 @@ pub(super) const CXI: &[Variable] = &[
     read_once(CXI_MATCHING, |_| is("hybrid")),
     // That mode pins six of these buffers, which would have 12 MiB each.
     read_once("FI_CXI_REQ_BUF_SIZE", |here| is(2 << 20).filter(|_| (here.given)(CXI_MATCHING).is_none())),
-    // The adapter's event queue is this long, and drops messages when it is full. It gets room for all peers' usual
-    // credits, up to the default of libfabric 2.6.
-    read_once(CXI_COMPLETIONS, |here| is((4096 + 32 * here.peers).min(128 << 10))),
+    // This is listed so that the user's value is known.
+    read_once(CXI_COMPLETIONS, |_| None),
 ];
 
-pub(super) fn cxi_completions(settings: &Settings) -> usize {
-    settings.number(CXI_COMPLETIONS).unwrap_or(0)
+/// The adapter's event queue is as long as the completion queue, and drops messages when it is full. It gets room
+/// for all peers' usual credits, up to the default of libfabric 2.6.
+pub(super) fn cxi_completions(settings: &Settings, peers: usize) -> usize {
+    let for_credits = peers.saturating_mul(32).saturating_add(4096).min(128 << 10);
+    settings.number(CXI_COMPLETIONS).unwrap_or(for_credits)
 }
 
 /// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
