@@ -35,6 +35,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Time fabcoll and the launcher's MPI in turn, in the same processes on the same buffers
+    #[command(mut_arg("count", |it| it.hide(true)), mut_arg("nodes", |it| it.hide(true)))]
     Compare {
         #[command(flatten)]
         options: Options,

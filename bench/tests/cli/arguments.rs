@@ -1,6 +1,6 @@
 //! Mistakes on the command line.
 
-use crate::assert_refused;
+use crate::{assert_refused, succeed};
 
 #[test]
 fn each_mistake_gets_a_message_with_its_cause() {
@@ -46,4 +46,11 @@ fn each_mistake_gets_a_message_with_its_cause() {
     ] {
         assert_refused(folder.path(), line, message);
     }
+}
+
+#[test]
+fn only_commands_that_start_ranks_offer_to() {
+    let folder = tempfile::tempdir().unwrap();
+    let offers = |command| succeed(folder.path(), command, &["--help"]).contains("--ranks");
+    assert_eq!(["sweep", "compare"].map(offers), [true, false]);
 }
