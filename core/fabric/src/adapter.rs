@@ -82,7 +82,7 @@ impl Adapter {
     }
 
     pub fn is_on_ethernet(&self) -> bool {
-        self.port().is_some_and(|port| port.link_layer == "Ethernet")
+        self.device.as_ref().is_some_and(Device::is_on_ethernet)
     }
 
     /// libfabric 1 has no figure for links that are newer than it is, so an unknown one counts as fastest.

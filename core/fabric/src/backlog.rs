@@ -5,6 +5,7 @@
 //! that buffer off. Where it is too late for that, a send that might end up there asks the peer for
 //! an acknowledgement.
 
+use super::table::Sent;
 use super::{Peer, Provider};
 
 /// What a connection's kernel buffers take at the least.
@@ -26,12 +27,11 @@ struct Stream {
 }
 
 impl Backlog {
-    /// `None` if the provider keeps nothing back.
+    /// `None` if the provider keeps nothing back, or if every send is acknowledged anyway.
     pub fn needed_by(provider: &Provider) -> Option<Self> {
-        let staging = provider.row().staging?;
-        let bytes = (staging.bytes)(&provider.settings);
-        let kept_below = if staging.cuts_sends { usize::MAX } else { bytes };
-        (bytes > 0).then_some(Self { streams: Vec::new(), kept_below })
+        let kept_below = (provider.row().staging?.bytes)(&provider.settings);
+        (kept_below > 0 && provider.sent == Sent::Injected)
+            .then_some(Self { streams: Vec::new(), kept_below })
     }
 
     pub fn add_peers(&mut self, count: usize) {

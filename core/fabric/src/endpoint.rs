@@ -63,7 +63,7 @@ impl Endpoint {
         })?;
         Ok(Self {
             name: name_of(&handle, provider)?,
-            sent: match provider.row().sent {
+            sent: match provider.sent {
                 Sent::Injected => sys::FI_INJECT_COMPLETE,
                 Sent::Transmitted => sys::FI_TRANSMIT_COMPLETE,
             },

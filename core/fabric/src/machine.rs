@@ -99,6 +99,10 @@ impl Machine {
 }
 
 impl Device {
+    pub fn is_on_ethernet(&self) -> bool {
+        self.port.as_ref().is_some_and(|port| port.link_layer == "Ethernet")
+    }
+
     fn read(class: &'static str, folder: &Path) -> Self {
         let ports = entries(&folder.join("ports"));
         // Their files read "4: ACTIVE" and "200 Gb/sec (4X HDR)".

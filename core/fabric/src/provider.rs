@@ -7,7 +7,7 @@ use fabcoll_fabric_sys as sys;
 
 use super::adapter::Adapter;
 use super::info::{Attributes, Info};
-use super::table::{Carrier, Row, Settings, is_cache_wanted};
+use super::table::{Carrier, Row, Sent, Settings, is_cache_wanted};
 use super::{Error, Explanation, Result, locked_memory_limit};
 
 /// More operations than this in flight gain nothing, and each costs room in the completion queue.
@@ -25,6 +25,8 @@ pub struct Provider {
     pub(super) mr_mode: i32,
     /// The row's flag for registering past the cache, or 0 if that is not wanted.
     pub(super) uncached_flag: u64,
+    /// As the row says, unless the settings call for more.
+    pub(super) sent: Sent,
     /// The bits that a region's key may use.
     pub(super) key_mask: u64,
     pub(super) job_key: Option<[u8; 16]>,
@@ -90,11 +92,16 @@ impl Provider {
         if row.matches_only_in_maps && attributes.domain.av_type != sys::FI_AV_TABLE {
             attributes.domain.av_type = sys::FI_AV_MAP;
         }
+        let acknowledges_all = row.staging.is_some_and(|it| it.is_under_a_layer && (it.bytes)(&settings) > 0);
+        if acknowledges_all {
+            attributes.transmit.op_flags |= sys::FI_TRANSMIT_COMPLETE;
+        }
         let key_bits = 8 * attributes.domain.mr_key_size.clamp(1, 8);
         Self {
             limits: Limits::of(row, &attributes, &settings),
             mr_mode: attributes.domain.mr_mode,
             uncached_flag: if is_cache_wanted(&settings) { 0 } else { row.uncached_flag },
+            sent: if acknowledges_all { Sent::Transmitted } else { row.sent },
             key_mask: u64::MAX >> (64 - key_bits),
             // Some builds have only maps, and libfabric 2 is dropping them.
             address_vector_type: match attributes.domain.av_type {

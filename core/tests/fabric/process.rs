@@ -3,11 +3,12 @@
 use std::process::Command;
 use std::{env, fs};
 
-use fabcoll::Protocol;
-use fabcoll::fabric::{Provider, Request};
+use fabcoll::fabric::{Access, Posting, Provider, Request};
+use fabcoll::{Op, Protocol};
 
 use crate::collectives::ranks_on;
 use crate::misuse::assert_refused;
+use crate::pair::{Pair, choose, pattern};
 
 /// Says whether this is the new process. If not, runs `test` in one with `variables`.
 fn is_fresh(test: &str, variables: &[(&str, &str)]) -> bool {
@@ -55,7 +56,7 @@ fn the_environment_that_another_thread_is_reading_stays_untouched() {
             std::slice::from_raw_parts(environ, env::vars_os().count() + 1)
         };
         let (entries, variables) = (array.to_vec(), Vec::from_iter(env::vars_os()));
-        crate::pair::on_each_provider(crate::pair::Pair::close);
+        crate::pair::on_each_provider(Pair::close);
         assert_eq!(std::hint::black_box(array), entries);
         assert_eq!(Vec::from_iter(env::vars_os()), variables);
     }
@@ -82,19 +83,60 @@ fn an_unloadable_library_is_named_with_the_remedy() {
 fn fi_provider_is_honoured() {
     if is_fresh("process::fi_provider_is_honoured", &[("FI_PROVIDER", "sockets")]) {
         assert_eq!(Provider::choose(&Request::default()).unwrap().name(), "sockets");
-        assert_refused(crate::pair::choose("tcp"), "FI_PROVIDER=\"sockets\" hides all others");
+        assert_refused(choose("tcp"), "FI_PROVIDER=\"sockets\" hides all others");
     }
 }
 
 /// As in a process where an MPI has initialised libfabric before us.
+const STAGED: [(&str, &str); 2] =
+    [("FI_TCP_STAGING_SBUF_SIZE", "9000"), ("FI_NET_STAGING_SBUF_SIZE", "9000")];
+
 #[test]
 fn done_sends_arrive_even_if_tcp_stages_them() {
-    let staged = [
-        ("FI_TCP_STAGING_SBUF_SIZE", "9000"),
-        ("FI_NET_STAGING_SBUF_SIZE", "9000"),
-        ("FABRIC_TEST_PROVIDER", "tcp"),
-    ];
-    assert!(!is_fresh("transfers::a_send_that_is_done_arrives_without_its_sender", &staged));
+    assert!(!is_fresh("transfers::a_send_that_is_done_arrives_without_its_sender", &STAGED));
+}
+
+#[test]
+fn collectives_work_even_if_tcp_stages_sends() {
+    if is_fresh("process::collectives_work_even_if_tcp_stages_sends", &STAGED) {
+        for protocol in [Protocol::Auto, Protocol::Tagged] {
+            ranks_on("tcp;ofi_rxm", protocol).run(|world| {
+                for length in [1, 1000, 1 << 20] {
+                    let mut ones = vec![1_u32; length];
+                    world.allreduce_in_place(&mut ones, Op::Sum)?;
+                    assert_eq!(ones, vec![world.size() as u32; length]);
+                }
+                Ok(())
+            });
+        }
+    }
+}
+
+/// A send is staged only if the socket fills exactly at its start, which a test cannot arrange.
+#[test]
+fn sends_that_tcp_might_stage_are_done_only_once_the_peer_has_them() {
+    const BYTES: usize = 4000;
+    const SENDS: usize = 100;
+    if !is_fresh("process::sends_that_tcp_might_stage_are_done_only_once_the_peer_has_them", &STAGED) {
+        return;
+    }
+    for name in ["tcp", "tcp;ofi_rxm"] {
+        let mut pair = Pair::open(&choose(name).unwrap());
+        let from = pair.near.region_with(&pattern(BYTES), Access::Local).buffer(0..BYTES);
+        let into = pair.far.endpoint.allocate(BYTES, Access::Local).unwrap().buffer(0..BYTES);
+        (0..=SENDS)
+            .for_each(|_| assert_eq!(pair.far.endpoint.receive(0, into, 0).unwrap(), Posting::Accepted));
+        pair.post(|endpoint, peer| endpoint.send(peer, 0, from, 0));
+        pair.poll_until(|pair| pair.near.seen.len() == 1 && pair.far.seen.len() == 1).unwrap();
+
+        for _ in 0..SENDS {
+            assert_eq!(pair.near.endpoint.send(pair.near.peer, 0, from, 0).unwrap(), Posting::Accepted);
+            pair.near.poll().unwrap();
+        }
+        assert!(pair.near.seen.len() * BYTES <= 64 << 10, "{} are done on {name}", pair.near.seen.len());
+        pair.poll_until(|pair| pair.near.seen.len() > SENDS && pair.far.seen.len() > SENDS).unwrap();
+        pair.close();
+    }
 }
 
 #[test]

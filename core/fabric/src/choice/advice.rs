@@ -6,7 +6,7 @@ use super::{Chooser, Explanation, Merit};
 use crate::Error;
 use crate::adapter::Adapter;
 use crate::machine::{Device, Machine};
-use crate::table::{Carrier, Chosen, KERNEL_ALIAS, RXM_SHARING, Row};
+use crate::table::{Carrier, Chosen, ETHERNET_REMEDY, KERNEL_ALIAS, Row};
 
 impl Chooser<'_> {
     pub(super) fn explain(&self, rails: &[usize], share: usize) -> Explanation {
@@ -82,10 +82,8 @@ impl Chooser<'_> {
             ),
             (Some(best), ..) => format!("it is used only with FABCOLL_PROVIDER={:?}", best.offer.provider),
         };
-        // Some RoCE and iWARP adapters have no shared receive queue, and our default then hides verbs on them.
-        let is_on_ethernet = idle.port.as_ref().is_some_and(|port| port.link_layer == "Ethernet");
-        if is_on_ethernet && best.is_none_or(|best| best.row.chosen != Chosen::ByDefault) {
-            cause += &format!("; if it has no shared receive queues, set {RXM_SHARING}=0 instead");
+        if idle.is_on_ethernet() && best.is_none_or(|best| best.row.chosen != Chosen::ByDefault) {
+            cause += &format!("; {ETHERNET_REMEDY}");
         }
         Some(format!(
             "the job uses {chosen}, although this host has {idle}: {cause}; FABCOLL_PROVIDER={KERNEL_ALIAS} \

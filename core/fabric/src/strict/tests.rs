@@ -341,7 +341,7 @@ fn meeting_peers() {
 #[test]
 fn kinds_of_completion() {
     assert_caught("a completion is asked for that it cannot give", || {
-        let mut rig = Rig::misled("ucx", with_row(|row| row.sent = Sent::Transmitted));
+        let mut rig = Rig::misled("ucx", |provider| provider.sent = Sent::Transmitted);
         rig.send(rig.peer);
     });
 }

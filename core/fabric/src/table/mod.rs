@@ -7,7 +7,7 @@ mod settings;
 mod variables;
 
 pub(crate) use rows::{KERNEL_ALIAS, ROWS, UNLISTED};
-pub(crate) use variables::{Circumstances, RXM_SHARING, Variable, is_cache_wanted};
+pub(crate) use variables::{Circumstances, ETHERNET_REMEDY, Variable, is_cache_wanted};
 
 pub(crate) use self::settings::Settings;
 
@@ -70,8 +70,8 @@ pub(crate) enum Sent {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Staging {
     pub bytes: fn(&Settings) -> usize,
-    /// Whether it cuts sends up. If not, one that is too long for the buffer is never kept there.
-    pub cuts_sends: bool,
+    /// Whether a layer above drops a send's flags, so that all sends must ask for an acknowledgement or none can.
+    pub is_under_a_layer: bool,
 }
 
 /// How a provider takes the key that tells one job from another.

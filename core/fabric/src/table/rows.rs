@@ -85,7 +85,7 @@ const STREAM: Row = Row { is_stream: true, chosen: Chosen::ByDefault, sent: Sent
 const TCP: Row = Row {
     alias: Some(KERNEL_ALIAS),
     variables: &[variables::TCP],
-    staging: Some(Staging { bytes: variables::tcp_staging_bytes, cuts_sends: false }),
+    staging: Some(Staging { bytes: variables::tcp_staging_bytes, is_under_a_layer: false }),
     ..STREAM
 };
 
@@ -111,7 +111,7 @@ const fn under_rxm(core: Row) -> Row {
 
 const TCP_RXM: Row = Row {
     variables: &[variables::TCP, variables::TCP_IO_URING, variables::RXM],
-    staging: Some(Staging { bytes: variables::tcp_staging_bytes, cuts_sends: true }),
+    staging: Some(Staging { bytes: variables::tcp_staging_bytes, is_under_a_layer: true }),
     runs_unpolled: |settings| variables::rxm_has_thread(settings) || variables::tcp_has_io_uring(settings),
     // TCP reports the half-received write as an error with no context, and rxm follows that null pointer.
     crashes_on_cut_notice: true,

@@ -135,12 +135,16 @@ pub(super) fn tcp_has_io_uring(settings: &Settings) -> bool {
 }
 
 const RXM_BUFFER: &str = "FI_OFI_RXM_BUFFER_SIZE";
-pub(crate) const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
+const RXM_SHARING: &str = "FI_OFI_RXM_USE_SRX";
 const RXM_QUEUE: &str = "FI_OFI_RXM_MSG_RX_SIZE";
 const RXM_THREAD: &str = "FI_OFI_RXM_DATA_AUTO_PROGRESS";
 const RXM_EAGER_LIMIT: &str = "FI_OFI_RXM_EAGER_LIMIT";
 const RXM_PUSHES: &str = "FI_OFI_RXM_USE_RNDV_WRITE";
 const RXM_PASSES_THROUGH: &str = "FI_OFI_RXM_ENABLE_PASSTHRU";
+
+/// Some RoCE and iWARP adapters have no shared receive queue, and our default then hides verbs on them.
+pub(crate) const ETHERNET_REMEDY: &str =
+    "if it has no shared receive queues, set FI_OFI_RXM_USE_SRX=0 instead";
 
 /// Ends that differ in these never connect, or misread each other's messages.
 pub(super) const RXM_WIRE: &[&str] = &[RXM_BUFFER, RXM_EAGER_LIMIT, RXM_PUSHES, RXM_PASSES_THROUGH];
