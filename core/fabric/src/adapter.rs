@@ -43,7 +43,8 @@ pub(crate) enum Addressing {
 
 impl Adapter {
     /// The usable adapters behind `offers`, each with its offer's position. A provider lists its variants
-    /// on an address best first, so only the first counts.
+    /// on an address best first, so only the first counts. But one with no PCI address gives way to one that has:
+    /// psm2 first offers "any adapter", under the name of its last.
     pub fn behind(offers: impl IntoIterator<Item = Offer>, machine: &Machine) -> Vec<(usize, Self)> {
         let mut adapters: Vec<(usize, Self)> = Vec::new();
         for (position, offer) in offers.into_iter().enumerate() {
@@ -55,8 +56,12 @@ impl Adapter {
             }
             for device in devices_behind(&offer, row, machine) {
                 let adapter = Self { offer: offer.clone(), row, device: device.cloned() };
-                if adapters.iter().all(|(_, known)| known.to_string() != adapter.to_string()) {
-                    adapters.push((position, adapter));
+                match adapters.iter_mut().find(|(_, known)| known.to_string() == adapter.to_string()) {
+                    None => adapters.push((position, adapter)),
+                    Some(first) if first.1.offer.pci_address.is_none() && offer.pci_address.is_some() => {
+                        *first = (position, adapter);
+                    }
+                    Some(_) => {}
                 }
             }
         }
@@ -77,7 +82,7 @@ impl Adapter {
         self.offer.is_down || self.device.as_ref().is_some_and(|device| device.is_down)
     }
 
-    fn port(&self) -> Option<&Port> {
+    pub fn port(&self) -> Option<&Port> {
         self.device.as_ref()?.port.as_ref()
     }
 

@@ -36,8 +36,8 @@ pub struct Endpoint {
     pub(super) sent: u64,
     /// The bits that a tag must not have.
     pub(super) beyond_tags: u64,
-    /// The row's `misreads_send_descriptors`.
-    pub(super) hides_send_descriptors: bool,
+    /// The row's `misreads_descriptors`.
+    pub(super) hides_descriptors: bool,
     pub(super) domain: Domain,
     name: Vec<u8>,
 }
@@ -68,7 +68,7 @@ impl Endpoint {
                 Sent::Transmitted => sys::FI_TRANSMIT_COMPLETE,
             },
             beyond_tags: u64::MAX.checked_shl(provider.limits.tag_bits).unwrap_or(0),
-            hides_send_descriptors: provider.row().misreads_send_descriptors,
+            hides_descriptors: provider.row().misreads_descriptors,
             backlog: Backlog::needed_by(provider),
             operations: Operations::new(&provider.limits),
             regions: Registry::default(),

@@ -1,7 +1,7 @@
 //! A description of a machine's adapters, interfaces and NUMA domains, and how sysfs gives it.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
@@ -39,6 +39,8 @@ pub(crate) struct Port {
     pub megabits: u64,
     /// Such as `InfiniBand` or `Ethernet`.
     pub link_layer: String,
+    /// The upper half of its first GID, which tells one fabric from another unless both keep the default.
+    pub subnet_prefix: Option<u64>,
 }
 
 /// A network interface.
@@ -108,6 +110,7 @@ impl Device {
         // Their files read "4: ACTIVE" and "200 Gb/sec (4X HDR)".
         let active = ports.iter().find(|port| text(&port.join("state")).ends_with(" ACTIVE"));
         let gigabits = |port: &Path| text(&port.join("rate")).split(' ').next()?.parse::<f64>().ok();
+        let gid = |port: &Path| text(&port.join("gids/0")).parse::<Ipv6Addr>().ok();
         Self {
             name: last_name(folder),
             class,
@@ -117,6 +120,7 @@ impl Device {
             port: active.map(|port| Port {
                 megabits: gigabits(port).map_or(0, |gigabits| (1000.0 * gigabits) as u64),
                 link_layer: text(&port.join("link_layer")),
+                subnet_prefix: gid(port).map(|gid| (gid.to_bits() >> 64) as u64),
             }),
             is_down: active.is_none() && !ports.is_empty(),
         }
@@ -209,6 +213,7 @@ mod tests {
             ("class/infiniband/mlx4_0/ports/2/state", "4: ACTIVE"),
             ("class/infiniband/mlx4_0/ports/2/rate", "56 Gb/sec (4X FDR)"),
             ("class/infiniband/mlx4_0/ports/2/link_layer", "InfiniBand"),
+            ("class/infiniband/mlx4_0/ports/2/gids/0", "fe80:0000:0000:0002:0002:c903:0001:0a01"),
             ("class/infiniband/mlx4_1/ports/1/state", "2: INIT"),
             ("devices/system/node/node0/distance", "10 40"),
             ("devices/system/node/node8/distance", "40 10"),
@@ -230,6 +235,7 @@ mod tests {
         let [cxi, up, down] = &machine.devices[..] else { panic!("{machine:?}") };
         assert_eq!(up.to_string(), "mlx4_0 (56 Gb/s InfiniBand, NUMA domain 8)");
         assert_eq!((up.driver.as_str(), up.pci_address.as_deref()), ("mlx4_core", Some("0000:41:00.0")));
+        assert_eq!(up.port.as_ref().unwrap().subnet_prefix, Some(0xfe80 << 48 | 2));
         assert_eq!(machine.interfaces[0].pci_address, up.pci_address);
         assert_eq!([cxi.is_down, up.is_down, down.is_down], [false, false, true]);
         assert_eq!((cxi.to_string(), cxi.serves(Row::of("cxi"))), ("cxi0".to_owned(), true));

@@ -212,7 +212,7 @@ impl Endpoint {
             flags ^= sys::FI_INJECT_COMPLETE | sys::FI_TRANSMIT_COMPLETE;
         }
 
-        let hides_descriptor = self.hides_send_descriptors && matches!(kind, Kind::Send | Kind::Request);
+        let hides_descriptor = self.hides_descriptors && matches!(target, Target::Tag(_));
 
         let operation = Operation { kind, token, bytes: buffer.bytes, peer, region: buffer.region, mark };
         let Some(loan) = self.operations.begin(operation) else { return Ok(Posting::Later) };

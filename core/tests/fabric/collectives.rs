@@ -79,6 +79,7 @@ pub fn run_all(world: &Communicator, protocol: Protocol) -> Result<()> {
     }
     on_standing_registrations(world)?;
     on_remapped_buffers(world)?;
+    on_read_only_inputs(world)?;
 
     let counters = world.counters();
     let mut moved = [counters.tagged_bytes, counters.written_bytes];
@@ -131,6 +132,20 @@ fn on_standing_registrations(world: &Communicator) -> Result<()> {
     repeated.run()?;
     repeated.run()?;
     assert_holds(&repeated.into_buffers().1, sum(world, 0, COUNT));
+    Ok(())
+}
+
+fn on_read_only_inputs(world: &Communicator) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    for count in COUNTS {
+        let mut mapping = MmapMut::map_anon(8 * size * count).unwrap();
+        let blocks = bytemuck::cast_slice_mut(&mut mapping).chunks_mut(count);
+        blocks.enumerate().for_each(|(to, block)| fill(block, rank, to));
+        let mapping = mapping.make_read_only().unwrap();
+        let mut incoming = vec![0; size * count];
+        world.alltoall(bytemuck::cast_slice(&mapping), &mut incoming)?;
+        assert_holds(&incoming, (0..size).flat_map(|from| data(from, rank, count)));
+    }
     Ok(())
 }
 

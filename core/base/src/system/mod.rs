@@ -6,6 +6,7 @@ pub mod exit;
 pub mod float;
 pub mod fork;
 pub mod memory_file;
+pub mod protection;
 #[cfg(test)]
 mod tests;
 mod thread;

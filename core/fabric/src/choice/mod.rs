@@ -103,6 +103,7 @@ struct Merit {
 enum Subnet<'a> {
     Ip(u128),
     Named(&'a str),
+    Prefix(u64),
 }
 
 struct Chooser<'a> {
@@ -223,9 +224,10 @@ impl<'a> Chooser<'a> {
     }
 
     fn subnet_of(&self, adapter: &'a Adapter) -> Option<Subnet<'a>> {
-        match adapter.row.fabric_is_subnet {
-            true => Some(Subnet::Named(&adapter.offer.fabric)),
-            false => self.machine.subnet_of(adapter.offer.address?).map(Subnet::Ip),
+        match adapter.offer.address {
+            _ if adapter.row.fabric_is_subnet => Some(Subnet::Named(&adapter.offer.fabric)),
+            Some(address) => self.machine.subnet_of(address).map(Subnet::Ip),
+            None => adapter.port()?.subnet_prefix.map(Subnet::Prefix),
         }
     }
 

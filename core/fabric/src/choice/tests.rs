@@ -43,7 +43,11 @@ impl Node {
             driver: driver.into(),
             pci_address: Some(format!("bus of {name}")),
             numa: Some(numa),
-            port: port.map(|(gigabits, layer)| Port { megabits: 1000 * gigabits, link_layer: layer.into() }),
+            port: port.map(|(gigabits, layer)| Port {
+                megabits: 1000 * gigabits,
+                link_layer: layer.into(),
+                subnet_prefix: Some(0xfe80 << 48),
+            }),
             is_down: false,
         });
         self
@@ -290,6 +294,32 @@ fn omni_path_has_numbered_adapters_even_where_libfabric_has_one_domain_for_all()
         assert_eq!(node.rails(), ["opx on hfi1_1"]);
         assert_eq!(node.choose(&node.request).unwrap().0[0].unit(), Some(1));
     }
+}
+
+fn two_omni_path_adapters() -> Node {
+    let port = Some((100, IB));
+    Node::new(2, 1).device("hfi1_0", "hfi1", 0, port).device("hfi1_1", "hfi1", 1, port)
+}
+
+#[test]
+fn on_two_planes_of_omni_path_all_ranks_take_one() {
+    let node = two_omni_path_adapters().offer("opx", "hfi1_0", "").offer("opx", "hfi1_1", "").with(|node| {
+        node.machine.devices[0].port.as_mut().unwrap().subnet_prefix = Some(0xfe80 << 48 | 1);
+    });
+    assert_eq!(node.rails(), ["opx on hfi1_1"]);
+}
+
+#[test]
+fn psm2_opens_the_named_adapter_and_not_its_namesake_that_stands_for_any() {
+    let offered = |node: Node, domain| node.offer("psm2", domain, "");
+    let node = ["hfi1_1", "hfi1_0", "hfi1_1"].into_iter().fold(two_omni_path_adapters(), offered);
+    let node = node.naming(None, Some("hfi1_1")).with(|node| {
+        for offer in node.offers.iter_mut().filter(|offer| offer.provider == "psm2").skip(1) {
+            offer.pci_address = Some(format!("bus of {}", offer.domain));
+        }
+    });
+    let (rails, _) = node.choose(&node.request).unwrap();
+    assert_eq!(rails[0].offer.pci_address.as_deref(), Some("bus of hfi1_1"));
 }
 
 #[test]

@@ -41,8 +41,10 @@ pub(super) struct Profile {
     pub blocks_on_first_contact: bool,
     /// Whether an injection may do so too.
     pub blocks_in_inject: bool,
-    /// Whether a send's list of descriptors is taken for a descriptor.
-    pub misreads_send_descriptors: bool,
+    /// Whether a tagged operation must have no descriptors.
+    pub misreads_descriptors: bool,
+    /// Whether it pins for writing whatever is too long to inject.
+    pub needs_writable_sources: bool,
     /// The kinds of completion for which it blocks, or which it only pretends to give.
     pub bad_completions: u64,
     /// Whether a short send is complete at once, and may arrive only if its sender polls again.
@@ -73,7 +75,8 @@ const LENIENT: Profile = Profile {
     copies_addresses: false,
     blocks_on_first_contact: false,
     blocks_in_inject: false,
-    misreads_send_descriptors: false,
+    misreads_descriptors: false,
+    needs_writable_sources: false,
     bad_completions: 0,
     completes_early: false,
     needs_event_queue: false,
@@ -101,6 +104,7 @@ pub(super) static PROFILES: [Profile; 8] = [
             (STALE_CACHE, |_| has_safe_monitor() || is_set("FI_MR_CACHE_MAX_COUNT", "0")),
             ("a full match list would abort", |_| is_set("FI_CXI_RX_MATCH_MODE", "hybrid")),
         ],
+        needs_writable_sources: true,
         ..LENIENT
     },
     Profile {
@@ -152,7 +156,7 @@ pub(super) static PROFILES: [Profile; 8] = [
         ],
         address_vector_type: FI_AV_MAP,
         copies_addresses: true,
-        misreads_send_descriptors: true,
+        misreads_descriptors: true,
         completes_early: true,
         ..LENIENT
     },

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
 use fabcoll_fabric_sys as sys;
 
@@ -87,9 +88,10 @@ impl Rig {
     fn receive(&mut self, region: *mut sys::fid_mr, context: *mut c_void) {
         let buffer = sys::iovec { iov_base: self.memory.as_mut_ptr().cast(), iov_len: self.memory.len() };
         let mut descriptor = region.cast();
+        let desc = if region.is_null() { null_mut() } else { &raw mut descriptor };
         let message = sys::fi_msg_tagged {
             msg_iov: &buffer,
-            desc: &mut descriptor,
+            desc,
             iov_count: 1,
             addr: sys::FI_ADDR_UNSPEC,
             context,
@@ -107,6 +109,14 @@ impl Rig {
 
     fn context(&mut self) -> *mut c_void {
         self.contexts.as_mut_ptr().cast()
+    }
+}
+
+#[track_caller]
+fn repeat_while(mut is_unfinished: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while is_unfinished() {
+        assert!(started.elapsed() < Duration::from_secs(60), "it never ends");
     }
 }
 
@@ -143,10 +153,26 @@ fn local_descriptors() {
 }
 
 #[test]
-fn descriptors_of_sends() {
-    assert_caught("a send's descriptors would be misread", || {
-        let mut rig = Rig::misled("opx", with_row(|row| row.misreads_send_descriptors = false));
+fn descriptors_of_tagged_operations() {
+    let misled = || Rig::misled("opx", with_row(|row| row.misreads_descriptors = false));
+    assert_caught("descriptors would be misread", || {
+        let mut rig = misled();
         rig.send(rig.peer);
+    });
+    assert_caught("descriptors would be misread", || {
+        let mut rig = misled();
+        let _ = rig.endpoint.receive(0, rig.region.buffer(0..8), 0);
+    });
+}
+
+#[test]
+fn read_only_sources() {
+    static CONSTANT: [u8; 1000] = [1; 1000];
+    assert_caught("a buffer is read-only", || {
+        let mut rig = Rig::new("cxi");
+        // SAFETY: it lasts for ever, and is only sent.
+        let from = unsafe { Buffer::unregistered(CONSTANT.as_ptr().cast_mut(), CONSTANT.len()) };
+        let _ = rig.endpoint.send(rig.peer, 0, from, 0);
     });
 }
 
@@ -194,7 +220,7 @@ fn context_lifetime() {
         rig.contexts[0].internal[7] = null_mut();
         rig.send(rig.peer);
         // The wrapper does not know the receive, so its completion is an error.
-        while rig.endpoint.poll(|_| {}).is_ok() {}
+        repeat_while(|| rig.endpoint.poll(|_| {}).is_ok());
     });
 }
 
@@ -243,7 +269,7 @@ fn a_small_completion_queue() {
             (provider.limits.max_transmits, provider.limits.max_receives, provider.limits.max_notices) =
                 (1, 1, 0);
         });
-        while rig.endpoint.receive(0, rig.region.buffer(0..8), 0).unwrap() == Posting::Later {}
+        repeat_while(|| rig.endpoint.receive(0, rig.region.buffer(0..8), 0).unwrap() == Posting::Later);
         for index in 0..2 {
             let context = rig.contexts.as_mut_ptr().wrapping_add(index).cast();
             rig.receive(null_mut(), context);
@@ -369,14 +395,14 @@ fn a_send_that_completes_early_needs_further_polls() {
     let (mut sender, mut receiver) = (open("opx:1", |_| {}).unwrap(), Rig::new("opx"));
     let peer = sender.add_peer(receiver.endpoint.name()).unwrap();
     let from = sender.allocate(8, Access::Local).unwrap().buffer(0..8);
-    while receiver.endpoint.receive(0, receiver.region.buffer(0..8), 0).unwrap() == Posting::Later {}
-    while sender.send(peer, 0, from, 0).unwrap() == Posting::Later {}
+    repeat_while(|| receiver.endpoint.receive(0, receiver.region.buffer(0..8), 0).unwrap() == Posting::Later);
+    repeat_while(|| sender.send(peer, 0, from, 0).unwrap() == Posting::Later);
     let is_done = |endpoint: &mut Endpoint| {
         let mut is_done = false;
         endpoint.poll(|_| is_done = true).unwrap();
         is_done
     };
-    while !is_done(&mut sender) {}
+    repeat_while(|| !is_done(&mut sender));
     assert!((0..1000).all(|_| !is_done(&mut receiver.endpoint)));
     while !is_done(&mut receiver.endpoint) {
         is_done(&mut sender);
@@ -410,7 +436,7 @@ fn ending_in_mid_transfer() {
         let name = endpoint.name().to_vec();
         let (peer, region) =
             (endpoint.add_peer(&name).unwrap(), endpoint.allocate(8, Access::Local).unwrap());
-        while endpoint.receive(1, region.buffer(0..8), 0).unwrap() == Posting::Later {}
+        repeat_while(|| endpoint.receive(1, region.buffer(0..8), 0).unwrap() == Posting::Later);
         while endpoint.poll(|_| {}).is_ok() {
             let _ = endpoint.send(peer, 0, region.buffer(0..8), 0);
         }

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::slice;
 
+use fabcoll_base::system::protection::is_writable;
 use fabcoll_fabric_sys::{self as sys, fi_cq_tagged_entry, fi_msg_rma, fi_msg_tagged, fid_cq, fid_ep};
 
 use super::ledger::{InFlight, Ledger};
@@ -97,8 +98,7 @@ unsafe fn tagged(endpoint: &Proxy, message: fi_msg_tagged, flags: u64, access: u
         message;
     let names_a_source = access == sys::FI_RECV && peer != sys::FI_ADDR_UNSPEC;
     require(ledger.profile.matches_by_source || !names_a_source, "a receive's source would be ignored")?;
-    let is_misread = ledger.profile.misreads_send_descriptors && access == sys::FI_SEND;
-    require(!is_misread || descriptors.is_null(), "a send's descriptors would be misread")?;
+    require(!ledger.profile.misreads_descriptors || descriptors.is_null(), "descriptors would be misread")?;
     let call = if access == sys::FI_SEND { sys::fi_tsendmsg } else { sys::fi_trecvmsg };
     // SAFETY: the table's promise.
     unsafe {
@@ -153,6 +153,10 @@ unsafe fn post(
         // SAFETY: the table's promise.
         _ => unsafe { (*posted.buffers, posted.descriptors.as_ref().copied().unwrap_or_default()) },
     };
+    if ledger.profile.needs_writable_sources && buffer.iov_len > ledger.profile.max_inject {
+        // SAFETY: the table's promise.
+        require(unsafe { is_writable(buffer.iov_base.cast(), buffer.iov_len) }, "a buffer is read-only")?;
+    }
     let start = buffer.iov_base.addr();
     let mut real_descriptor = ledger.check_local(start..start + buffer.iov_len, descriptor, posted.access)?;
     require(!posted.context.is_null(), "an operation has no context")?;

@@ -99,6 +99,8 @@ pub struct Row {
     pub zero_copy_overhead: f64,
     /// Whether its adapter pins what is registered, which is slow and counts against a limit.
     pub pins: bool,
+    /// Whether it may pin a send's buffer for writing too, which fails on read-only memory.
+    pub needs_writable_sources: bool,
     /// Whether a long message that has no receive yet holds up those behind it.
     pub blocks_on_unexpected: bool,
     /// Whether the target of a write that carries a notice crashes if the writer dies in the middle of it.
@@ -145,8 +147,8 @@ pub struct Row {
     pub(crate) sent: Sent,
     /// Whether an injection that cannot leave at once waits for the peer, where others say to try later.
     pub(crate) blocks_in_inject: bool,
-    /// Whether `fi_tsendmsg` takes the list of descriptors for a descriptor, and so must be given none.
-    pub(crate) misreads_send_descriptors: bool,
+    /// Whether its tagged operations go wrong if they are given descriptors.
+    pub(crate) misreads_descriptors: bool,
     pub(crate) staging: Option<Staging>,
     /// Whether a write's completion data reaches its target, given that it reports room for some.
     pub(crate) delivers_notices: fn(&Settings) -> bool,

@@ -14,6 +14,7 @@ pub(crate) const UNLISTED: Row = Row {
     medium_limit: 128 << 10,
     zero_copy_overhead: 0.0,
     pins: true,
+    needs_writable_sources: false,
     blocks_on_unexpected: false,
     crashes_on_cut_notice: false,
     is_stream: false,
@@ -36,7 +37,7 @@ pub(crate) const UNLISTED: Row = Row {
     uncached_flag: 0,
     sent: Sent::Transmitted,
     blocks_in_inject: false,
-    misreads_send_descriptors: false,
+    misreads_descriptors: false,
     staging: None,
     delivers_notices: |_| true,
     confirms_delivery: true,
@@ -127,6 +128,8 @@ pub(crate) const ROWS: &[Row] = &[
         devices: Some(Devices { class: "cxi", driver: None }),
         variables: &[variables::CXI],
         least_completions: variables::cxi_completions,
+        // Before 2.2.
+        needs_writable_sources: true,
         // Only its sends are sure to carry the data. So it is with opx.
         delivers_notices: |_| false,
         ..FABRIC
@@ -152,8 +155,8 @@ pub(crate) const ROWS: &[Row] = &[
         // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself. So a build with
         // `OPX_AV=table` has no medium protocol. Nor has ucx, whose receives cannot name a sender.
         matches_only_in_maps: true,
-        // A build with GPU support then reads a region's fields from our memory.
-        misreads_send_descriptors: true,
+        // A build with GPU support takes a send's list for a region, and in 2.6 a receive's for GPU memory.
+        misreads_descriptors: true,
         delivers_notices: |_| false,
         ..FABRIC
     },

@@ -53,6 +53,7 @@ impl MemoryNetwork {
             max_arrivals: [usize::MAX, usize::MAX, usize::MAX, 100, 8][(seed % 5) as usize],
             copies_as_it_sends: false,
             copies_as_it_receives: seed % 4 == 2,
+            needs_writable_sources: false,
             needs_greetings: seed % 7 == 6,
         };
         let (eager_limit, medium_limit) =

@@ -1,6 +1,7 @@
 //! Registers memory, as late and as little as the fabric allows.
 
 use fabcoll_base::Result;
+use fabcoll_base::system::protection::is_writable;
 use rustc_hash::FxHashMap;
 
 use super::Network;
@@ -42,7 +43,11 @@ impl Network {
     /// Whether the fabric can send this as it lies.
     #[inline]
     pub(crate) fn can_send_from(&mut self, context: &mut Context, span: Span) -> Result<bool> {
-        Ok(self.limits.is_eager(span.bytes()) || self.as_source(context, span)?.is_some())
+        if self.limits.is_eager(span.bytes()) {
+            return Ok(true);
+        }
+        let is_refused = self.abilities.needs_writable_sources && may_be_read_only(context, span);
+        Ok(!is_refused && self.as_source(context, span)?.is_some())
     }
 
     /// `span` for a send, a write or the receive of a packet.
@@ -122,4 +127,10 @@ impl Network {
         self.registrations.allowance.give_back(registration.id);
         self.operations.wire.deregister(registration)
     }
+}
+
+fn may_be_read_only(context: &Context, span: Span) -> bool {
+    let is_ours = matches!(context.memory.origin(span), Some(Origin::Pool(_) | Origin::Heap));
+    // SAFETY: a span is mapped.
+    !is_ours && !unsafe { is_writable(span.start(), span.bytes()) }
 }

@@ -100,6 +100,8 @@ pub trait Wire: Send {
 pub struct Abilities {
     /// Whether every [`Local`] must name its region.
     pub needs_local_regions: bool,
+    /// Whether read-only memory cannot be sent as it lies.
+    pub needs_writable_sources: bool,
     pub writes: Writes,
     /// Whether a message arrives after the data of the writes that were posted to its peer before it.
     pub sends_follow_writes: bool,

@@ -90,6 +90,7 @@ pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> 
     let (limits, row) = (provider.limits(), provider.row());
     let abilities = Abilities {
         needs_local_regions: limits.needs_local_regions,
+        needs_writable_sources: row.needs_writable_sources,
         writes: least.writes,
         sends_follow_writes: limits.sends_follow_writes,
         matches_by_source: limits.matches_by_source,
