@@ -95,6 +95,30 @@ fn pals_names_a_place_to_meet() {
 }
 
 #[test]
+fn an_apinfo_is_refused_if_it_ends_before_the_first_hosts_name() {
+    let whole = apinfo();
+    for length in 0..whole.len() {
+        let error = detected_under_pals(&whole[..length], "PMI_CONTROL_PORT=1").unwrap_err();
+        assert!(error.to_string().contains("PALS_APINFO"), "{error}");
+    }
+}
+
+#[test]
+fn an_apinfo_with_any_one_byte_damaged_is_read_or_refused_by_name() {
+    const RANK_COUNT: std::ops::Range<usize> = 80..84;
+    for (place, byte) in (0..apinfo().len()).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+        let mut bytes = apinfo();
+        bytes[place] = byte;
+        let has_one_rank = bytes[RANK_COUNT] == 1_u32.to_ne_bytes();
+        let culprit = if has_one_rank { "PMI_RANK=2" } else { "PALS_APINFO" };
+        match detected_under_pals(&bytes, "PMI_CONTROL_PORT=1") {
+            Ok(found) => assert!(!has_one_rank && matches!(found, Detected::Rendezvous { rank: 2, .. })),
+            Err(error) => assert!(error.to_string().contains(culprit), "{byte} at {place}: {error}"),
+        }
+    }
+}
+
+#[test]
 fn several_tasks_without_a_launcher_are_an_error() {
     for (environment, cause) in [
         ("SLURM_NTASKS=4 SLURM_PROCID=0", "SLURM_NTASKS=4"),
@@ -264,19 +288,6 @@ proptest! {
     ) {
         if let Err(error) = detected(&environment) {
             prop_assert!(["PMI_", "RANK", "WORLD_SIZE", "MASTER_"].iter().any(|name| error.to_string().contains(name)));
-        }
-    }
-
-    #[test]
-    fn a_damaged_apinfo_is_read_or_refused_by_name(place in 0..332_usize, byte: u8, length in 0..400_usize) {
-        let mut bytes = apinfo();
-        bytes[place] = byte;
-        bytes.truncate(length);
-        // Damage to the size or the offset of the nodes can put a name inside a shorter file.
-        let holds_a_name = length >= 264 || (88..104).contains(&place);
-        match detected_under_pals(&bytes, "PMI_CONTROL_PORT=1") {
-            Ok(found) => prop_assert!(holds_a_name && matches!(found, Detected::Rendezvous { rank: 2, .. }), "{:?}", found),
-            Err(error) => prop_assert!(error.to_string().contains("PALS_")),
         }
     }
 
