@@ -19,6 +19,7 @@ impl Settings {
         SETTINGS.get_or_init(|| {
             let circumstances = Circumstances {
                 peers,
+                version: library.version(),
                 locked_memory: locked_memory_limit().unwrap_or(u64::MAX),
                 is_late: library.api.was_loaded,
                 has_kdreg2: library.version() >= (2, 0)
@@ -56,6 +57,7 @@ mod tests {
 
     const USUAL: Circumstances = Circumstances {
         peers: 2,
+        version: (2, 6),
         locked_memory: u64::MAX,
         is_late: false,
         has_kdreg2: false,
@@ -82,8 +84,24 @@ mod tests {
         assert!(!is_cache_off(&slingshot) && slingshot.value("FI_MR_CACHE_MONITOR") == Some("kdreg2"));
         assert!(is_cache_off(&settings(&["cxi", VERBS], USUAL)));
         assert!(is_cache_off(&settings(&[VERBS], watched)));
-        assert_eq!(settings(&["opx"], watched).value("FI_OPX_TID_DISABLE"), None);
-        assert_eq!(settings(&["opx"], USUAL).value("FI_OPX_TID_DISABLE"), Some("1"));
+    }
+
+    #[test]
+    fn opx_gets_a_monitor_that_it_takes_and_receives_directly_only_under_kdreg2() {
+        let watched = Circumstances { has_kdreg2: true, ..USUAL };
+        let named = |name: &str| (name == "FI_MR_CACHE_MONITOR").then(|| "userfaultfd".to_owned());
+        for (circumstances, monitor, direct_receives_off) in [
+            (watched, Some("kdreg2"), None),
+            (USUAL, None, Some("1")),
+            (Circumstances { version: (2, 3), ..watched }, None, Some("1")),
+            (Circumstances { version: (2, 5), ..watched }, Some("memhooks"), Some("1")),
+            (Circumstances { is_late: true, ..watched }, None, Some("1")),
+            (Circumstances { given: &named, ..watched }, Some("userfaultfd"), Some("1")),
+        ] {
+            let opx = settings(&["opx"], circumstances);
+            assert_eq!(opx.value("FI_MR_CACHE_MONITOR"), monitor);
+            assert_eq!(opx.value("FI_OPX_TID_DISABLE"), direct_receives_off);
+        }
     }
 
     #[test]
@@ -147,7 +165,5 @@ mod tests {
         let names: Vec<_> = late.values.iter().map(|(name, _)| *name).collect();
         assert_eq!(names, ["FI_OFI_RXM_SAR_LIMIT", "FI_OFI_RXM_USE_SRX"]);
         assert_eq!((Row::of(VERBS).shared_queue)(&late), Some(4096));
-        let opx = settings(&["opx"], Circumstances { is_late: true, ..USUAL });
-        assert_eq!(opx.value("FI_OPX_TID_DISABLE"), Some("1"));
     }
 }

@@ -323,6 +323,15 @@ fn psm2_opens_the_named_adapter_and_not_its_namesake_that_stands_for_any() {
 }
 
 #[test]
+fn lnx_is_refused_in_the_versions_that_name_it_after_its_links() {
+    let takes = |name| {
+        let node = Node::new(1, 1).offer(name, "cxi0", "").naming(Some(name), None);
+        node.choose(&node.request).is_ok()
+    };
+    assert_eq!(["lnx", "shm+cxi:lnx"].map(takes), [true, false]);
+}
+
+#[test]
 fn a_fall_back_to_tcp_names_the_idle_adapter_and_the_cause() {
     let only = |providers: &'static [&str]| {
         infiniband_beside_roce()

@@ -56,6 +56,7 @@ pub(super) fn choose(setting: &str, request: &Request) -> Result<Provider> {
     let adapter = Adapter { offer, row: Row::of(profile.name), device: None };
     let circumstances = Circumstances {
         peers: request.peers,
+        version: (2, 6),
         locked_memory: u64::MAX,
         is_late: false,
         given: &|name| std::env::var(name).ok(),

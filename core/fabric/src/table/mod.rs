@@ -174,7 +174,8 @@ pub struct Row {
 impl Row {
     /// The row of the provider that libfabric calls `name`.
     pub fn of(name: &str) -> &'static Self {
-        ROWS.iter().find(|row| row.name == name).unwrap_or(&UNLISTED)
+        let unlisted = if name.ends_with(rows::EARLY_LNX_ENDING) { &rows::EARLY_LNX } else { &UNLISTED };
+        ROWS.iter().find(|row| row.name == name).unwrap_or(unlisted)
     }
 
     /// Lower is better. Between pretended nodes, the kernel's loopback comes before any adapter.

@@ -135,7 +135,7 @@ pub(crate) const ROWS: &[Row] = &[
         ..FABRIC
     },
     // Its close waits for the packets that it has sent. It uses no cache, since we register every buffer for it.
-    // Before 1.20 it always opens an shm endpoint too, with that provider's file and signal handlers.
+    // Before 1.19.1 it always opens an shm endpoint too, with that provider's file and signal handlers.
     Row {
         name: "efa",
         devices: rdma_devices(Some("efa")),
@@ -212,3 +212,7 @@ pub(crate) const ROWS: &[Row] = &[
     },
     Row { name: "sm2", chosen: Chosen::Never, ..MEMORY },
 ];
+
+/// Before 2.2, lnx is named after its links, as in `shm+cxi:lnx`, and uses freed memory as it opens.
+pub(super) const EARLY_LNX_ENDING: &str = ":lnx";
+pub(super) const EARLY_LNX: Row = Row { chosen: Chosen::Never, ..UNLISTED };

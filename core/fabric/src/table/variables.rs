@@ -11,6 +11,8 @@ use crate::locked_memory::{ROOMY_LOCKED_MEMORY, TIGHT_LOCKED_MEMORY};
 #[derive(Clone, Copy)]
 pub(crate) struct Circumstances<'a> {
     pub peers: usize,
+    /// libfabric's major and minor version.
+    pub version: (u32, u32),
     /// The bytes that may be pinned.
     pub locked_memory: u64,
     /// Whether libfabric may have read its variables already, as it has if an MPI loaded it.
@@ -91,10 +93,22 @@ pub(super) fn cxi_completions(settings: &Settings, peers: usize) -> usize {
 /// Its cache ignores a size of 0, and goes only with the direct receives that use it. Their switch was
 /// renamed in 2.1.
 pub(super) const OPX: &[Variable] = &[
-    read_once(CACHE_MONITOR, |here| is("kdreg2").filter(|_| here.has_kdreg2)),
-    reread("FI_OPX_TID_DISABLE", |here| is(1).filter(|_| !here.has_kdreg2)),
-    reread("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| is(0).filter(|_| !here.has_kdreg2)),
+    // Before 2.6 it does not open with kdreg2, which libfabric prefers from 2.4.
+    read_once(CACHE_MONITOR, |here| {
+        let monitor = if here.version >= OPX_TAKES_KDREG2 { "kdreg2" } else { "memhooks" };
+        is(monitor).filter(|_| here.has_kdreg2 && here.version >= (2, 4))
+    }),
+    reread("FI_OPX_TID_DISABLE", |here| is(1).filter(|_| !opx_has_safe_cache(here))),
+    reread("FI_OPX_EXPECTED_RECEIVE_ENABLE", |here| is(0).filter(|_| !opx_has_safe_cache(here))),
 ];
+
+const OPX_TAKES_KDREG2: (u32, u32) = (2, 6);
+
+/// An MPI that came first may have put in a monitor of its own, whatever the variable says.
+fn opx_has_safe_cache(here: &Circumstances) -> bool {
+    let is_chosen = !here.is_late && (here.given)(CACHE_MONITOR).is_none_or(|monitor| monitor == "kdreg2");
+    is_chosen && here.has_kdreg2 && here.version >= OPX_TAKES_KDREG2
+}
 
 /// Before Linux 5.13 it aborts on `fork` without this. With it, it refuses huge pages.
 pub(super) const EFA: &[Variable] = &[read_once("FI_EFA_FORK_SAFE", |here| {
