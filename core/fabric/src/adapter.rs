@@ -49,9 +49,7 @@ impl Adapter {
         let mut adapters: Vec<(usize, Self)> = Vec::new();
         for (position, offer) in offers.into_iter().enumerate() {
             let row = Row::of(&offer.provider);
-            if row.chosen == Chosen::Never
-                || row.unusable_domains.is_some_and(|end| offer.domain.ends_with(end))
-            {
+            if row.chosen == Chosen::Never || (row.is_unusable_domain)(&offer.domain) {
                 continue;
             }
             for device in devices_behind(&offer, row, machine) {

@@ -235,7 +235,7 @@ impl Writes {
             !row.confirms_delivery && attributes.transmit.msg_order & sys::FI_ORDER_SAW == 0;
         match *attributes.caps & sys::FI_RMA {
             0 => Self::Unsupported,
-            _ if attributes.domain.mr_mode & MR_BASIC != 0 => Self::Unsupported,
+            _ if row.feigns_rma || attributes.domain.mr_mode & MR_BASIC != 0 => Self::Unsupported,
             _ if carries_notices => Self::WithNotice,
             _ if send_may_overtake => Self::Unsupported,
             _ => Self::ThenSend,

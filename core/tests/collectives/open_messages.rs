@@ -400,3 +400,25 @@ fn unmatched_sends_do_not_fill_the_providers_queue() {
         open.into_iter().try_for_each(|send| Ok(send.wait().map(drop)?))
     });
 }
+
+/// Before libfabric 2.5, shm completes a rank's long sends only in their order.
+#[test]
+fn an_unmatched_send_does_not_hold_up_a_later_one() {
+    let settings = config(|config| config.provider = Some("shm".into()));
+    Ranks::new("1+1").config(settings).time_limit(LIMIT).run_processes(|world| {
+        let (other, peer) = (world.dup()?, 1 - world.rank());
+        (0..3).try_for_each(|_| world.sendrecv(&[0_u8], peer, &mut [0], peer))?;
+        if world.rank() == 0 {
+            let unmatched = world.start(call::send(vec![1_u8; 100_000], peer))?;
+            other.send(&[2_u8; 100_000], peer)?;
+            other.barrier()?;
+            return Ok(unmatched.wait().map(drop)?);
+        }
+        let (mut first, mut second) = ([0_u8; 100_000], [0_u8; 100_000]);
+        other.recv(&mut second, peer)?;
+        other.barrier()?;
+        world.recv(&mut first, peer)?;
+        assert!(first == [1; 100_000] && second == [2; 100_000]);
+        Ok(())
+    });
+}

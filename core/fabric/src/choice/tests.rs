@@ -323,12 +323,15 @@ fn psm2_opens_the_named_adapter_and_not_its_namesake_that_stands_for_any() {
 }
 
 #[test]
-fn lnx_is_refused_in_the_versions_that_name_it_after_its_links() {
-    let takes = |name| {
-        let node = Node::new(1, 1).offer(name, "cxi0", "").naming(Some(name), None);
+fn lnx_is_refused_if_it_is_named_after_its_links_or_has_only_shm() {
+    let takes = |(name, domain)| {
+        let node = Node::new(1, 1).offer(name, domain, "").naming(Some(name), None);
         node.choose(&node.request).is_ok()
     };
-    assert_eq!(["lnx", "shm+cxi:lnx"].map(takes), [true, false]);
+    assert_eq!(
+        [("lnx", "cxi0+shm"), ("shm+cxi:lnx", "shm+cxi0"), ("lnx", "shm")].map(takes),
+        [true, false, false]
+    );
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub(super) struct Profile {
     pub cq_data_bytes: usize,
     pub has_write_with_data: bool,
     pub has_rma: bool,
+    pub reports_rma: bool,
     pub matches_by_source: bool,
     pub max_message: usize,
     /// No more than TCP underneath can take.
@@ -64,6 +65,7 @@ const LENIENT: Profile = Profile {
     cq_data_bytes: 4,
     has_write_with_data: true,
     has_rma: true,
+    reports_rma: true,
     matches_by_source: true,
     max_message: u32::MAX as usize,
     max_inject: 64,
@@ -181,6 +183,7 @@ pub(super) static PROFILES: [Profile; 8] = [
         has_write_with_data: false,
         // It has them only with raw keys, which the wrapper does not take.
         has_rma: false,
+        reports_rma: false,
         matches_by_source: false,
         on_opening: &[("closing would wait for a dead peer", |_| is_set("FI_UCX_EP_FLUSH", "0"))],
         blocks_in_inject: true,
@@ -203,7 +206,7 @@ pub(super) static PROFILES: [Profile; 8] = [
 
 impl Profile {
     pub fn disguise(&self, attributes: Attributes) {
-        if !self.has_rma {
+        if !self.reports_rma {
             *attributes.caps &= !FI_RMA;
         }
         if !self.matches_by_source {

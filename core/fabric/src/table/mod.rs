@@ -115,8 +115,8 @@ pub struct Row {
     pub(crate) alias: Option<&'static str>,
     pub(crate) chosen: Chosen,
     pub(crate) devices: Option<Devices>,
-    /// The end of the names of domains that it offers and we cannot use.
-    pub(crate) unusable_domains: Option<&'static str>,
+    /// Tells by its name a domain that it offers and we cannot use.
+    pub(crate) is_unusable_domain: fn(&str) -> bool,
     /// Whether its adapters find each other by their IP addresses.
     pub(crate) connects_by_ip: bool,
     /// Whether it names each fabric after a subnet, beyond which it cannot connect.
@@ -154,6 +154,8 @@ pub struct Row {
     pub(crate) delivers_notices: fn(&Settings) -> bool,
     /// Whether a complete write is visible at its target, if that was asked for. Otherwise only order helps.
     pub(crate) confirms_delivery: bool,
+    /// Whether it may report one-sided operations and not have them.
+    pub(crate) feigns_rma: bool,
     /// How many messages fit in a receive queue that all peers share without flow control, if it has one.
     pub(crate) shared_queue: fn(&Settings) -> Option<usize>,
     /// The longest message that may safely arrive before its receive is posted.

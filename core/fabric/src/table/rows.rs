@@ -22,7 +22,7 @@ pub(crate) const UNLISTED: Row = Row {
     alias: None,
     chosen: Chosen::LastResort,
     devices: None,
-    unusable_domains: None,
+    is_unusable_domain: |_| false,
     connects_by_ip: false,
     fabric_is_subnet: false,
     max_peers: usize::MAX,
@@ -41,6 +41,7 @@ pub(crate) const UNLISTED: Row = Row {
     staging: None,
     delivers_notices: |_| true,
     confirms_delivery: true,
+    feigns_rma: false,
     shared_queue: |_| None,
     max_unexpected: |_| usize::MAX,
     aborts_without_event_queue: false,
@@ -59,7 +60,7 @@ const VERBS: Row = Row {
     prefers_writes: true,
     eager_limit: 16 << 10,
     devices: rdma_devices(None),
-    unusable_domains: Some("-xrc"),
+    is_unusable_domain: |domain| domain.ends_with("-xrc"),
     confirms_delivery: false,
     ..UNLISTED
 };
@@ -188,7 +189,14 @@ pub(crate) const ROWS: &[Row] = &[
         ..UNLISTED
     },
     // Over rxm, it gives that layer long tagged messages, and closes it in mid-transfer.
-    Row { name: "lnx", ..UNLISTED },
+    Row {
+        name: "lnx",
+        // Before 2.6 it reports its links' capabilities as its own.
+        feigns_rma: true,
+        // Its domain lists its links. In 2.6 only shm is left if a later link is missing.
+        is_unusable_domain: |domain| domain == "shm",
+        ..UNLISTED
+    },
     // `net` is the fork of `tcp` that libfabric 1.16 and 1.17 ship. Before 1.18 there is no bare `tcp`.
     Row { name: "tcp", ..TCP },
     Row { name: "net", ..TCP },
@@ -205,6 +213,8 @@ pub(crate) const ROWS: &[Row] = &[
         medium_limit: 256 << 10,
         // A system call, and an answer that the sender waits for.
         zero_copy_overhead: 1e-6,
+        // Before 2.5 a rank's long sends complete only in their order, whichever peers they go to.
+        blocks_on_unexpected: true,
         chosen: Chosen::ByName,
         max_peers: 256,
         trusts_addresses: true,
