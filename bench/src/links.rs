@@ -12,6 +12,9 @@ pub struct Links {
     pub usual: Usual,
     pub pairs: Vec<Pair>,
     pub slow: Vec<Slow>,
+    /// How many more stood out, but could not be measured often enough.
+    #[serde(default)]
+    pub unconfirmed: usize,
 }
 
 /// The medians over the pairs of sound hosts.

@@ -48,10 +48,15 @@ fn run(cli: Cli) -> Result<ExitCode> {
             let job = Job::start_beside(HostMpi::start(peer)?, config)?;
             finish(job, |job| measure::run(job, "compare", options))
         }
-        Some(Command::Sweep { options, sweep }) => on_ranks(&options.ranks, config(options)?, |job| {
-            let selectors = sweep::Selectors::new(job, sweep)?;
-            session::run(job, "sweep", options, |trial| selectors.take(trial, sweep))
-        }),
+        Some(Command::Sweep { options, sweep }) => {
+            // A profile under test is compared with the built-in costs.
+            let mut config = config(options)?;
+            config.profile.take_if(|_| sweep.profile.is_some());
+            on_ranks(&options.ranks, config, |job| {
+                let selectors = sweep::Selectors::new(job, sweep)?;
+                session::run(job, "sweep", options, |trial| selectors.take(trial, sweep))
+            })
+        }
         Some(Command::Overlap(options)) => {
             let mut config = config(options)?;
             config.progress_thread = true;

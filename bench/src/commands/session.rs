@@ -205,6 +205,7 @@ fn setting(job: &Job, command: &str, options: &Options) -> Setting {
     significant.extend((dims.len() > 1).then(|| format!("--grid {}", dims.join("x"))));
     significant.extend(job.mpi().is_some_and(HostMpi::has_layer).then(|| "--preload".into()));
     significant.extend((!forced.is_empty()).then(|| format!("--algorithm {forced}")));
+    significant.extend(job.config.profile.as_ref().map(|path| format!("FABCOLL_PROFILE={}", path.display())));
     let (command, label) = (command.to_string(), options.label.clone());
     Setting { command, label, ranks_per_node: job.ranks_per_node(), options: significant }
 }

@@ -8,12 +8,19 @@ pub fn headline(links: &Links) -> String {
     let (nodes, measured) = (links.hosts.len(), links.pairs.len());
     let verdict = match links.slow.len() {
         0 if nodes < 3 => "It takes three nodes for one to stand out.".into(),
+        0 if links.unconfirmed > 0 => "Nothing is confirmed as slow.".into(),
         0 => "Nothing stands out.".into(),
         1 => "One stands out:".into(),
         count => format!("{count} stand out:"),
     };
+    let doubt = match links.unconfirmed {
+        0 => String::new(),
+        count => format!(
+            " {count} suspects are unconfirmed, as they were too many to measure again; try fewer nodes."
+        ),
+    };
     format!(
-        "Measured {measured} of {} pairs. The usual latency is {} us, and the usual bandwidth {} MB/s at {}. {verdict}",
+        "Measured {measured} of {} pairs.{doubt} The usual latency is {} us, and the usual bandwidth {} MB/s at {}. {verdict}",
         nodes * (nodes - 1) / 2,
         three_digits(links.usual.latency_us),
         three_digits(links.usual.mb_per_s),

@@ -55,16 +55,9 @@ pub fn run(job: &Job, options: &LinkOptions) -> Result<ExitCode> {
         judge.findings().into_iter().partition(|found| survey::is_confirmed(found, &pairs));
     let slow =
         confirmed.into_iter().map(|found| Slow { text: judge.describe(&found, &hosts), nodes: found.nodes });
-    let (slow, usual) = (slow.collect(), judge.usual);
-    let links = results.links.insert(Links { hosts, bytes: options.size, usual, pairs, slow });
+    let (slow, unconfirmed, usual) = (slow.collect(), doubtful.len(), judge.usual);
+    let links = results.links.insert(Links { hosts, bytes: options.size, usual, pairs, slow, unconfirmed });
     print(links)?;
-    if !doubtful.is_empty() {
-        let count = doubtful.len();
-        writeln!(
-            io::stdout(),
-            "unconfirmed: {count} more stood out, too many to measure again; try fewer nodes"
-        )?;
-    }
     let status = if links.slow.is_empty() { ExitCode::SUCCESS } else { SOMETHING_IS_SLOW.into() };
     options.json.iter().try_for_each(|path| results.write(path))?;
     Ok(status)

@@ -2,6 +2,8 @@
 //!
 //! Noise and other pairs' traffic only ever make a pair slower, so its best figures count.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 
 use super::blame::{Finding, Judge, Tolerance};
@@ -48,24 +50,23 @@ pub fn is_confirmed(finding: &Finding, pairs: &[Pair]) -> bool {
     witnesses >= WITNESSES.min(finding.pairs.len())
 }
 
-/// The places of the pairs for one more round. Those that have had the fewest tries come first, since a second try
-/// clears most of what is not really slow.
+/// The places of the pairs for one more round. The widest findings come first, so that congestion hides no slow host.
+/// Then come the pairs with the fewest tries, since a second try clears most of what is not really slow.
 fn retries(nodes: usize, pairs: &[Pair], findings: &[Finding]) -> Vec<usize> {
     let witnesses = findings.iter().flat_map(|finding| {
         let mut places = finding.pairs.clone();
-        places.sort_by_key(|&place| std::cmp::Reverse(pairs[place].tries));
-        places.into_iter().take(WITNESSES)
+        places.sort_by_key(|&place| Reverse(pairs[place].tries));
+        places.into_iter().take(WITNESSES).map(|place| (finding.pairs.len(), place))
     });
-    let mut wanted = Vec::from_iter(witnesses.filter(|&place| pairs[place].tries < TRIES));
-    wanted.sort_by_key(|&place| pairs[place].tries);
+    let mut wanted = Vec::from_iter(witnesses.filter(|&(_, place)| pairs[place].tries < TRIES));
+    wanted.sort_by_key(|&(width, place)| (Reverse(width), pairs[place].tries));
     let mut is_free = vec![true; nodes];
-    wanted.retain(|&place| {
+    let playable = wanted.into_iter().map(|(_, place)| place).filter(|&place| {
         let fits = pairs[place].nodes.iter().all(|&node| is_free[node]);
         pairs[place].nodes.iter().for_each(|&node| is_free[node] &= !fits);
         fits
     });
-    wanted.truncate(nodes.div_ceil(NODES_PER_RETRY));
-    wanted
+    playable.take(nodes.div_ceil(NODES_PER_RETRY)).collect()
 }
 
 #[cfg(test)]
@@ -106,13 +107,16 @@ mod tests {
     }
 
     #[test]
-    fn pairs_that_only_met_in_a_switch_are_not_slow() {
-        let measured = std::cell::RefCell::new(std::collections::HashSet::new());
-        let collides_at_first = |a: usize, b: usize| {
-            let times = (0..).find(|time| measured.borrow_mut().insert((a, b, *time))).unwrap();
-            if times < 2 && (a + b).is_multiple_of(4) { [1.0, 2.0] } else { SOUND }
-        };
-        assert_eq!(culprits(256, 1, collides_at_first), [""; 0]);
+    fn pairs_that_only_met_in_a_switch_are_not_slow_and_hide_no_slow_host() {
+        for (slow_host, expected) in [(None, &[][..]), (Some(200), &["host n200"])] {
+            let measured = std::cell::RefCell::new(std::collections::HashSet::new());
+            let collides_at_first = |a: usize, b: usize| {
+                let times = (0..).find(|time| measured.borrow_mut().insert((a, b, *time))).unwrap();
+                let usual = if times < 2 && (a + b).is_multiple_of(4) { [1.0, 2.0] } else { SOUND };
+                if [Some(a), Some(b)].contains(&slow_host) { [1.0, 100.0] } else { usual }
+            };
+            assert_eq!(culprits(256, 1, collides_at_first), expected);
+        }
     }
 
     /// The lines up to their first punctuation.
