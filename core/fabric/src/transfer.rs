@@ -95,7 +95,8 @@ impl Endpoint {
     }
 
     /// Posts a receive for a message with exactly this tag, from any peer. A longer message is an
-    /// error. Post receives early: providers hold few messages that have none.
+    /// error, except on ucx if it came before its receive. Post receives early: providers hold few messages that
+    /// have none.
     #[inline]
     pub fn receive(&mut self, tag: u64, into: Buffer, token: u64) -> Result<Posting> {
         self.post(Kind::Receive, None, into, Target::Tag(tag), 0, token)
