@@ -207,6 +207,7 @@ impl fmt::Display for Provider {
 impl Limits {
     fn of(row: &Row, attributes: &Attributes, settings: &Settings) -> Self {
         let max_receives = attributes.receive.size.clamp(1, MOST_IN_FLIGHT);
+        let max_message = attributes.endpoint.max_msg_size.min(row.max_message);
         let tag_format = attributes.endpoint.mem_tag_format;
         let loses_senders = row.matches_only_in_maps && attributes.domain.av_type == sys::FI_AV_TABLE;
         Self {
@@ -214,8 +215,8 @@ impl Limits {
             writes: Writes::of(row, attributes, settings),
             matches_by_source: *attributes.caps & sys::FI_DIRECTED_RECV != 0 && !loses_senders,
             tag_bits: if tag_format == 0 { 64 } else { 64 - tag_format.leading_zeros() },
-            max_message: attributes.endpoint.max_msg_size,
-            max_unexpected: (row.max_unexpected)(settings).min(attributes.endpoint.max_msg_size),
+            max_message,
+            max_unexpected: (row.max_unexpected)(settings).min(max_message),
             max_inject: if row.blocks_in_inject { 0 } else { attributes.transmit.inject_size },
             sends_follow_writes: attributes.transmit.msg_order & sys::FI_ORDER_SAW != 0,
             max_transmits: attributes.transmit.size.clamp(1, MOST_IN_FLIGHT),

@@ -237,6 +237,11 @@ fn tag_width_and_message_length() {
 }
 
 #[test]
+fn efa_is_given_no_write_that_it_would_cut() {
+    assert_eq!(open("efa:1", |_| {}).unwrap().provider().limits.max_message, 1 << 30);
+}
+
+#[test]
 fn missing_one_sided_operations() {
     let believing_in_notices =
         |profile| Rig::misled(profile, |provider| provider.limits.writes = Writes::WithNotice);

@@ -160,6 +160,8 @@ pub struct Row {
     pub(crate) shared_queue: fn(&Settings) -> Option<usize>,
     /// The longest message that may safely arrive before its receive is posted.
     pub(crate) max_unexpected: fn(&Settings) -> usize,
+    /// The longest operation that works, whatever it reports.
+    pub(crate) max_message: usize,
 
     // How it ends.
     /// Whether a failure that belongs to no operation, such as a handshake with a dead peer, aborts the process

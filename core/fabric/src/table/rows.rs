@@ -44,6 +44,7 @@ pub(crate) const UNLISTED: Row = Row {
     feigns_rma: false,
     shared_queue: |_| None,
     max_unexpected: |_| usize::MAX,
+    max_message: usize::MAX,
     aborts_without_event_queue: false,
     crashes_on_cut_message: false,
     closes_in_mid_transfer: true,
@@ -142,6 +143,8 @@ pub(crate) const ROWS: &[Row] = &[
         devices: rdma_devices(Some("efa")),
         variables: &[variables::EFA],
         hides_local_endpoint: true,
+        // It cuts a longer write into pieces, each of which carries the notice.
+        max_message: 1 << 30,
         aborts_without_event_queue: true,
         ..FABRIC
     },
