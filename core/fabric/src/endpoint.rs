@@ -20,7 +20,7 @@ const POLLS_BEFORE_CLOSING: usize = 64;
 
 /// A reliable, connectionless endpoint with its address vector, completion queue and regions.
 ///
-/// Nothing moves unless [`poll`](Self::poll) is called, even at the target of a one-sided
+/// Nothing need move unless [`poll`](Self::poll) is called, even at the target of a one-sided
 /// operation. Dropping the endpoint [closes](Self::close) it, or [abandons](Self::abandon) it if
 /// operations are in flight.
 #[derive(Debug)]
