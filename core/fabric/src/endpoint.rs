@@ -10,7 +10,7 @@ use super::backlog::Backlog;
 use super::completion_queue::CompletionQueue;
 use super::event_queue::EventQueue;
 use super::handle::Handle;
-use super::operations::Operations;
+use super::operations::{Kind, Operations};
 use super::registry::Registry;
 use super::table::{Contact, Sent};
 use super::{Access, Buffer, Domain, Error, Peer, Provider, Region, Result};
@@ -222,7 +222,8 @@ impl Endpoint {
         let early = if provider.demands(sys::FI_MR_ENDPOINT) { self.regions.close_all() } else { 0 };
         let closed = provider
             .check("fi_close(endpoint)", self.handle.close())
-            .and_then(|()| provider.check("fi_close(region)", self.regions.close_all().min(early)));
+            .and_then(|()| provider.check("fi_close(region)", self.regions.close_all().min(early)))
+            .and_then(|()| self.check_no_read_goes_on());
         if closed.is_err() {
             self.leak(true);
             return closed;
@@ -233,13 +234,23 @@ impl Endpoint {
             .check("fi_close(event queue)", self.events.as_mut().map_or(0, |events| events.handle.close()))?;
         self.domain.close()
     }
+
+    fn check_no_read_goes_on(&self) -> Result<()> {
+        let provider = self.provider();
+        if provider.row().reads_outlive_close && self.operations.in_flight().any(|it| it.kind == Kind::Read) {
+            let error = provider.error("fi_close(endpoint)", libc::EBUSY);
+            return Err(error.noting("a peer can still fill the buffer of a read; let reads complete first"));
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
         if !self.handle.raw().is_null() {
             // Whoever wants the error calls `close` or `abandon`.
-            let _ = if self.operations.are_any_in_flight() { self.give_up() } else { self.shut_down() };
+            let _ =
+                if self.operations.in_flight().next().is_some() { self.give_up() } else { self.shut_down() };
         }
     }
 }

@@ -112,8 +112,8 @@ impl Operations {
         Some(&record.operation)
     }
 
-    pub fn are_any_in_flight(&self) -> bool {
-        self.records.iter().any(|record| record.next == IN_FLIGHT)
+    pub fn in_flight(&self) -> impl Iterator<Item = &Operation> {
+        self.records.iter().filter(|record| record.next == IN_FLIGHT).map(|record| &record.operation)
     }
 
     /// Leaks the loans, for when the provider may still hold them.

@@ -105,6 +105,7 @@ impl Provider {
             key_mask: u64::MAX >> (64 - key_bits),
             // Some builds have only maps, and libfabric 2 is dropping them.
             address_vector_type: match attributes.domain.av_type {
+                _ if row.picks_address_vector_type => sys::FI_AV_UNSPEC,
                 sys::FI_AV_MAP => sys::FI_AV_MAP,
                 _ => sys::FI_AV_TABLE,
             },
@@ -171,7 +172,13 @@ impl Provider {
         let set = |name: &&str| Some(format!(", {name}={}", self.settings.value(name)?));
         let variables: String = self.row().wire_variables.iter().filter_map(set).collect();
         let network: String = self.adapter.network().iter().flat_map(|fact| [", ", fact]).collect();
-        format!("{} (protocol {}{variables}{network})", self.name(), self.protocol_version)
+        let era = match self.row().wire_changed_in {
+            Some(change @ (major, minor)) if self.info.library.version() < change => {
+                format!(" of libfabric before {major}.{minor}")
+            }
+            _ => String::new(),
+        };
+        format!("{} (protocol {}{era}{variables}{network})", self.name(), self.protocol_version)
     }
 
     pub(super) fn demands(&self, duty: i32) -> bool {

@@ -85,8 +85,8 @@ impl Buffer {
     /// Memory outside any region, for providers that do not [need one](super::Limits::needs_local_regions).
     ///
     /// # Safety
-    /// Until each operation on it has completed or the endpoint has closed, the memory stays
-    /// readable; and writable and otherwise unused, if it is received or read into.
+    /// Until each operation on it has completed or the endpoint has closed without an error, the memory
+    /// stays readable; and writable and otherwise unused, if it is received or read into.
     pub unsafe fn unregistered(start: *mut u8, bytes: usize) -> Self {
         Self { start: start.expose_provenance(), bytes, region: None, serial: None }
     }

@@ -64,3 +64,11 @@ fn a_real_adapter_is_found_through_its_interface() {
     let reasons = &provider.explanation().reasons;
     assert!(reasons[1].ends_with("Gb/s Ethernet): taken, as FABCOLL_IFACE names it"), "{reasons:?}");
 }
+
+/// `ci/checks/libfabric-2` sees the other side.
+#[test]
+fn rxm_on_tcp_has_another_protocol_before_libfabric_1_18() {
+    let protocol = choose("tcp;ofi_rxm").unwrap().protocol();
+    let is_early = Library::load().unwrap().version() < (1, 18);
+    assert_eq!(protocol.contains("of libfabric before 1.18"), is_early, "{protocol}");
+}

@@ -45,6 +45,7 @@ fn ranks_whose_providers_would_misread_each_other_all_say_so() {
         ("EAGER_LIMIT", "65536"),
         ("USE_RNDV_WRITE", "1"),
         ("ENABLE_PASSTHRU", "1"),
+        ("ENABLE_DYN_RBUF", "0"),
     ];
     for (name, value) in settings {
         let main = |rank, mut config: Config| {

@@ -7,7 +7,7 @@ use memmap2::MmapMut;
 
 use crate::collectives::replace_pages;
 use crate::pair::Seen::{Done, Landed};
-use crate::pair::{PATIENCE, Pair, on_each_provider, pattern};
+use crate::pair::{PATIENCE, Pair, choose, on_each_provider, pattern};
 
 /// Inline, eager, segmented and rendezvous sizes.
 const SIZES: [usize; 6] = [0, 8, 1000, 20_000, 300_000, 2 << 20];
@@ -73,6 +73,18 @@ fn a_read_returns_what_was_written() {
         }
         pair.close();
     });
+}
+
+/// There the peer does the copying, whenever it next polls.
+#[test]
+fn on_shm_the_buffer_of_an_unfinished_read_outlives_its_endpoint() {
+    const BYTES: usize = 1 << 20;
+    let mut pair = Pair::open(&choose("shm").unwrap());
+    let from = pair.far.region_with(&pattern(BYTES), Access::RemoteReadWrite).remote();
+    let into = pair.near.endpoint.allocate(BYTES, Access::Local).unwrap().buffer(0..BYTES);
+    pair.post(|endpoint, peer| endpoint.read(peer, into, from, 1));
+    let error = pair.near.endpoint.close().unwrap_err().to_string();
+    assert!(error.contains("let reads complete first"), "{error}");
 }
 
 /// The sender fills the connection, then goes off to compute.

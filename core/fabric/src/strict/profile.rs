@@ -34,7 +34,7 @@ pub(super) struct Profile {
     pub order: u64,
     pub domain: &'static str,
     pub on_opening: &'static [Demand],
-    /// The one that works, which it does not report.
+    /// The one that works in every version, which it does not report.
     pub address_vector_type: fi_av_type,
     /// Whether each insertion costs as much as all addresses so far.
     pub copies_addresses: bool,
@@ -186,6 +186,7 @@ pub(super) static PROFILES: [Profile; 8] = [
         reports_rma: false,
         matches_by_source: false,
         on_opening: &[("closing would wait for a dead peer", |_| is_set("FI_UCX_EP_FLUSH", "0"))],
+        address_vector_type: FI_AV_UNSPEC,
         blocks_in_inject: true,
         bad_completions: FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE,
         ..LENIENT

@@ -341,9 +341,11 @@ fn what_a_domain_is_opened_with() {
     refused("the provider is left to pick the adapter", "opx:1", &|it| {
         with_row(|row| row.unit_variable = None)(it)
     });
-    refused("the address vector is of a type that it lacks", "opx:1", &|provider| {
-        provider.address_vector_type = sys::FI_AV_TABLE;
-    });
+    for setting in ["opx:1", "ucx:1"] {
+        refused("the address vector is of a type that it lacks", setting, &|provider| {
+            provider.address_vector_type = sys::FI_AV_TABLE;
+        });
+    }
 }
 
 /// As in a build of opx that has only tables.

@@ -128,6 +128,8 @@ pub struct Row {
     pub(crate) variables: &'static [&'static [Variable]],
     /// Variables that two endpoints must have alike in order to talk.
     pub(crate) wire_variables: &'static [&'static str],
+    /// The version of libfabric in which its messages changed although its protocol's number did not.
+    pub(crate) wire_changed_in: Option<(u32, u32)>,
     /// If it opens an adapter of its own choice whatever the domain, the variable for our adapter's number.
     pub(crate) unit_variable: Option<&'static str>,
     pub(crate) job_key: JobKey,
@@ -137,6 +139,8 @@ pub struct Row {
     pub(crate) trusts_addresses: bool,
     /// Whether a receive finds the sender that it names only in an address map, and never in a table.
     pub(crate) matches_only_in_maps: bool,
+    /// Whether it has one type of address vector, and does not report which.
+    pub(crate) picks_address_vector_type: bool,
     /// The least size of its completion queue for this many peers, if that also bounds the messages that can
     /// arrive between two polls.
     pub(crate) least_completions: fn(&Settings, usize) -> usize,
@@ -171,6 +175,8 @@ pub struct Row {
     pub(crate) crashes_on_cut_message: bool,
     /// Whether closing it is safe while a transfer is half done.
     pub(crate) closes_in_mid_transfer: bool,
+    /// Whether a peer can still fill the buffer of an unfinished read once the endpoint has closed.
+    pub(crate) reads_outlive_close: bool,
     /// Whether a thread of its own, or the kernel, goes on filling buffers while nobody polls.
     pub(crate) runs_unpolled: fn(&Settings) -> bool,
 }

@@ -28,11 +28,13 @@ pub(crate) const UNLISTED: Row = Row {
     max_peers: usize::MAX,
     variables: &[variables::NO_CACHE],
     wire_variables: &[],
+    wire_changed_in: None,
     unit_variable: None,
     job_key: JobKey::Ignored,
     hides_local_endpoint: false,
     trusts_addresses: false,
     matches_only_in_maps: false,
+    picks_address_vector_type: false,
     least_completions: |_, _| 0,
     uncached_flag: 0,
     sent: Sent::Transmitted,
@@ -48,6 +50,7 @@ pub(crate) const UNLISTED: Row = Row {
     aborts_without_event_queue: false,
     crashes_on_cut_message: false,
     closes_in_mid_transfer: true,
+    reads_outlive_close: false,
     runs_unpolled: |_| false,
 };
 
@@ -118,6 +121,8 @@ const TCP_RXM: Row = Row {
     runs_unpolled: |settings| variables::rxm_has_thread(settings) || variables::tcp_has_io_uring(settings),
     // TCP reports the half-received write as an error with no context, and rxm follows that null pointer.
     crashes_on_cut_notice: true,
+    // Until then, rxm left the tag of a short message to TCP's own header.
+    wire_changed_in: Some((1, 18)),
     ..under_rxm(TCP)
 };
 
@@ -184,6 +189,8 @@ pub(crate) const ROWS: &[Row] = &[
     Row {
         name: "ucx",
         variables: &[variables::UCX],
+        // It has only maps before 2.4, and only tables from then on.
+        picks_address_vector_type: true,
         // It would await an acknowledgement in a blocking flush.
         sent: Sent::Injected,
         blocks_in_inject: true,
@@ -221,6 +228,7 @@ pub(crate) const ROWS: &[Row] = &[
         chosen: Chosen::ByName,
         max_peers: 256,
         trusts_addresses: true,
+        reads_outlive_close: true,
         ..MEMORY
     },
     Row { name: "sm2", chosen: Chosen::Never, ..MEMORY },

@@ -155,13 +155,15 @@ const RXM_THREAD: &str = "FI_OFI_RXM_DATA_AUTO_PROGRESS";
 const RXM_EAGER_LIMIT: &str = "FI_OFI_RXM_EAGER_LIMIT";
 const RXM_PUSHES: &str = "FI_OFI_RXM_USE_RNDV_WRITE";
 const RXM_PASSES_THROUGH: &str = "FI_OFI_RXM_ENABLE_PASSTHRU";
+const RXM_DYNAMIC_BUFFERS: &str = "FI_OFI_RXM_ENABLE_DYN_RBUF";
 
 /// Some RoCE and iWARP adapters have no shared receive queue, and our default then hides verbs on them.
 pub(crate) const ETHERNET_REMEDY: &str =
     "if it has no shared receive queues, set FI_OFI_RXM_USE_SRX=0 instead";
 
 /// Ends that differ in these never connect, or misread each other's messages.
-pub(super) const RXM_WIRE: &[&str] = &[RXM_BUFFER, RXM_EAGER_LIMIT, RXM_PUSHES, RXM_PASSES_THROUGH];
+pub(super) const RXM_WIRE: &[&str] =
+    &[RXM_BUFFER, RXM_EAGER_LIMIT, RXM_PUSHES, RXM_PASSES_THROUGH, RXM_DYNAMIC_BUFFERS];
 
 pub(super) const RXM: &[Variable] = &[
     // Polling crashes if a connection ends amid a message that rxm has cut into segments.
@@ -177,6 +179,7 @@ pub(super) const RXM: &[Variable] = &[
     read_once(RXM_EAGER_LIMIT, |_| None),
     read_once(RXM_PUSHES, |_| None),
     read_once(RXM_PASSES_THROUGH, |_| None),
+    reread(RXM_DYNAMIC_BUFFERS, |_| None),
 ];
 
 pub(super) const RXM_ON_ADAPTERS: &[Variable] = &[
