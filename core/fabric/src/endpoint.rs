@@ -125,6 +125,7 @@ impl Endpoint {
     /// The memory stays mapped, and writable unless `access` is [`Access::Source`], until it is
     /// deregistered or the endpoint has closed; if a peer may be in the middle of a transfer, until
     /// the endpoint has closed. No reference covers a byte while an operation or a peer writes it.
+    /// See [`close`](Self::close) for when an endpoint has not closed.
     pub unsafe fn register(&mut self, start: *mut u8, bytes: usize, access: Access) -> Result<Region> {
         // SAFETY: the caller's promise, and `shut_down` closes the regions before the domain.
         unsafe {
@@ -168,7 +169,9 @@ impl Endpoint {
     /// means and while still polling.
     ///
     /// # Errors
-    /// The provider may then still use buffers and regions. Those that the endpoint owns are leaked.
+    /// The endpoint then does not count as closed, and the provider may still use buffers and regions.
+    /// Those that the endpoint owns are leaked. On `shm`, an unfinished read causes this. Dropping an
+    /// endpoint hides the error, so call `close` before you free memory of your own that is still in use.
     pub fn close(mut self) -> Result<()> {
         self.shut_down()
     }

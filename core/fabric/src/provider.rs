@@ -86,6 +86,11 @@ impl Provider {
         if row.hides_local_endpoint {
             *attributes.caps = *attributes.caps & !sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM;
         }
+        if row.overlooks_local_peers {
+            for caps in [&mut *attributes.caps, &mut attributes.transmit.caps, &mut attributes.receive.caps] {
+                *caps |= sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM;
+            }
+        }
         if row.trusts_addresses {
             attributes.domain.mr_mode &= !sys::FI_MR_VIRT_ADDR;
         }

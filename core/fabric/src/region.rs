@@ -8,7 +8,8 @@ use fabcoll_fabric_sys as sys;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Access {
-    /// This process sends and writes from it. The memory may be read-only.
+    /// This process sends and writes from it. The memory may be read-only, except on verbs while
+    /// libfabric's registration cache is on.
     Source,
     /// This process also receives and reads into it.
     Local,
@@ -85,8 +86,9 @@ impl Buffer {
     /// Memory outside any region, for providers that do not [need one](super::Limits::needs_local_regions).
     ///
     /// # Safety
-    /// Until each operation on it has completed or the endpoint has closed without an error, the memory
-    /// stays readable; and writable and otherwise unused, if it is received or read into.
+    /// Until each operation on it has completed or the endpoint has closed, the memory stays
+    /// readable; and writable and otherwise unused, if it is received or read into. See
+    /// [`close`](super::Endpoint::close) for when an endpoint has not closed.
     pub unsafe fn unregistered(start: *mut u8, bytes: usize) -> Self {
         Self { start: start.expose_provenance(), bytes, region: None, serial: None }
     }

@@ -103,7 +103,7 @@ impl Endpoint {
     }
 
     /// Like [`receive`](Self::receive), for a message from this peer alone. It needs
-    /// [`matches_by_source`](super::Limits::matches_by_source).
+    /// [`matches_by_source`](super::Limits::matches_by_source), and a tag of at most 63 bits.
     #[inline]
     pub fn receive_from(&mut self, peer: Peer, tag: u64, into: Buffer, token: u64) -> Result<Posting> {
         // libfabric would ignore the peer in silence.
@@ -112,6 +112,10 @@ impl Endpoint {
             return Err(Error::invalid(format_args!(
                 "{name} cannot match by sender; give each its own tags"
             )));
+        }
+        // From libfabric 2.3, efa, rxm and shm can take such a tag for that of another receive, and crash.
+        if tag >> 63 != 0 {
+            return Err(Error::invalid("a receive that names its sender takes tags of at most 63 bits"));
         }
         self.post(Kind::Receive, Some(peer), into, Target::Tag(tag), 0, token)
     }

@@ -2,7 +2,7 @@
 
 use fabcoll::fabric::{Access, Error, Posting, Result};
 
-use crate::pair::{on_each_provider, pattern};
+use crate::pair::{Pair, choose, on_each_provider, pattern};
 
 #[track_caller]
 pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &str) {
@@ -27,6 +27,15 @@ fn buffers_must_lie_in_a_region_that_allows_their_use() {
         endpoint.deregister(source).unwrap();
         assert_refused(endpoint.send(peer, 0, source.buffer(0..8), 0), "not registered");
     });
+}
+
+#[test]
+fn a_receive_that_names_its_sender_refuses_the_highest_bit_of_a_tag() {
+    let mut pair = Pair::open(&choose("tcp;ofi_rxm").unwrap());
+    let (endpoint, peer) = (&mut pair.near.endpoint, pair.near.peer);
+    let into = endpoint.allocate(8, Access::Local).unwrap().buffer(0..8);
+    assert_refused(endpoint.receive_from(peer, u64::MAX, into, 0), "at most 63 bits");
+    assert_eq!(endpoint.receive_from(peer, u64::MAX >> 1, into, 0).unwrap(), Posting::Accepted);
 }
 
 #[test]

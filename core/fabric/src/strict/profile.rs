@@ -153,6 +153,9 @@ pub(super) static PROFILES: [Profile; 8] = [
                 let key = env::var("FI_OPX_UUID").unwrap_or_default();
                 (1..=32).contains(&key.len()) && key.bytes().all(|digit| digit.is_ascii_hexdigit())
             }),
+            ("peers on this host are not expected", |it| {
+                it.transmit.caps & it.receive.caps & FI_LOCAL_COMM != 0
+            }),
             ("the provider is left to pick the adapter", |_| is_set("FI_OPX_HFI_SELECT", "1")),
             (STALE_CACHE, |_| has_safe_monitor() || is_set("FI_OPX_TID_DISABLE", "1")),
         ],
@@ -214,6 +217,7 @@ impl Profile {
             *attributes.caps &= !FI_DIRECTED_RECV;
         }
         *attributes.caps |= FI_LOCAL_COMM | FI_REMOTE_COMM;
+        attributes.transmit.caps &= !FI_LOCAL_COMM;
         *attributes.mode = self.mode;
         attributes.domain.av_type = FI_AV_UNSPEC;
         attributes.domain.mr_mode = self.mr_mode;

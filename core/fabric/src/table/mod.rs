@@ -135,6 +135,8 @@ pub struct Row {
     pub(crate) job_key: JobKey,
     /// Whether it opens a hidden endpoint on shared memory unless it is told that all peers are remote.
     pub(crate) hides_local_endpoint: bool,
+    /// Whether it may not reach peers on its own host unless it is told that peers are both local and remote.
+    pub(crate) overlooks_local_peers: bool,
     /// Whether it bypasses keys and bounds if it is allowed virtual addresses.
     pub(crate) trusts_addresses: bool,
     /// Whether a receive finds the sender that it names only in an address map, and never in a table.

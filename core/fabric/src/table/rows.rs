@@ -32,6 +32,7 @@ pub(crate) const UNLISTED: Row = Row {
     unit_variable: None,
     job_key: JobKey::Ignored,
     hides_local_endpoint: false,
+    overlooks_local_peers: false,
     trusts_addresses: false,
     matches_only_in_maps: false,
     picks_address_vector_type: false,
@@ -161,6 +162,8 @@ pub(crate) const ROWS: &[Row] = &[
         variables: &[variables::OPX],
         unit_variable: Some("FI_OPX_HFI_SELECT"),
         job_key: JobKey::Variable("FI_OPX_UUID"),
+        // From 2.1.
+        overlooks_local_peers: true,
         // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself. So a build with
         // `OPX_AV=table` has no medium protocol. Nor has ucx, whose receives cannot name a sender.
         matches_only_in_maps: true,
@@ -203,6 +206,9 @@ pub(crate) const ROWS: &[Row] = &[
         name: "lnx",
         // Before 2.6 it reports its links' capabilities as its own.
         feigns_rma: true,
+        // On adding a peer, each link reads the other links' messages from strangers as its own.
+        contact: Contact::AddAtStart,
+        wire_variables: variables::RXM_WIRE,
         // Its domain lists its links. In 2.6 only shm is left if a later link is missing.
         is_unusable_domain: |domain| domain == "shm",
         ..UNLISTED
