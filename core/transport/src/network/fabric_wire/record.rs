@@ -15,14 +15,18 @@ const FITS_A_SOCKET: usize = 2 << 10;
 /// One rank's endpoint.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EndpointRecord {
-    /// By rail.
-    names: Vec<Vec<u8>>,
-    protocol: String,
+    rails: Vec<Rail>,
     writes: Writes,
     max_message: u64,
     max_arrivals: u64,
     /// Says that its rank leaves a hardware fabric idle.
     pub warning: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Rail {
+    name: Vec<u8>,
+    protocol: String,
 }
 
 /// Looks up each rank's record, so that no rank keeps a copy of all.
@@ -43,7 +47,7 @@ impl Directory {
     }
 
     pub(super) fn name(&self, rank: usize, rail: usize) -> Vec<u8> {
-        (self.find)(rank).names.swap_remove(rail)
+        (self.find)(rank).rails.swap_remove(rail).name
     }
 }
 
@@ -59,8 +63,10 @@ impl EndpointRecord {
         };
         let max_message = rails.iter().map(|rail| rail.provider().limits().max_message);
         Self {
-            names: rails.iter().map(|rail| rail.name().to_vec()).collect(),
-            protocol: endpoint.provider().protocol(),
+            rails: rails
+                .iter()
+                .map(|it| Rail { name: it.name().to_vec(), protocol: it.provider().protocol() })
+                .collect(),
             writes,
             max_message: max_message.fold(usize::MAX, usize::min) as u64,
             max_arrivals: limits.max_arrivals as u64,
@@ -69,24 +75,39 @@ impl EndpointRecord {
     }
 }
 
-/// What all ranks can do and how many rails all have, provided that they can talk to each other at all.
-pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> Result<(Abilities, usize)> {
+/// The record of `rank`, cut down to what all ranks have, provided that they can talk to each other at all.
+fn least_record(directory: &Directory, rank: usize) -> Result<EndpointRecord> {
     let mut least = (directory.find)(rank);
+    // By rail. It counts only if all ranks turn out to have that rail.
+    let mut strangers: Vec<Option<(usize, String)>> = vec![None; least.rails.len()];
     for other in 0..directory.ranks {
         let record = (directory.find)(other);
-        let (mine, theirs) = (&least.protocol, &record.protocol);
-        if mine != theirs {
-            let message = format!(
-                "rank {rank} chose the libfabric provider {mine} but rank {other} chose {theirs}; give all hosts \
-                 the same libfabric, adapters and locked-memory limit, or set FABCOLL_PROVIDER to one that all have"
-            );
-            return Err(Error::new(ErrorKind::Config, message).blaming(other));
+        least.rails.truncate(record.rails.len());
+        for ((mine, theirs), stranger) in least.rails.iter().zip(record.rails).zip(&mut strangers) {
+            if mine.protocol != theirs.protocol {
+                stranger.get_or_insert((other, theirs.protocol));
+            }
         }
-        least.names.truncate(record.names.len());
         least.writes = least.writes.min(record.writes);
         least.max_message = least.max_message.min(record.max_message);
         least.max_arrivals = least.max_arrivals.min(record.max_arrivals);
     }
+    for (rail, (Rail { protocol: mine, .. }, stranger)) in least.rails.iter().zip(strangers).enumerate() {
+        let Some((other, theirs)) = stranger else { continue };
+        let place =
+            if rail == 0 { String::new() } else { format!("for adapter {} of FABCOLL_IFACE, ", rail + 1) };
+        let message = format!(
+            "{place}rank {rank} chose the libfabric provider {mine} but rank {other} chose {theirs}; give all hosts \
+             the same libfabric, adapters and locked-memory limit, or set FABCOLL_PROVIDER to one that all have"
+        );
+        return Err(Error::new(ErrorKind::Config, message).blaming(other));
+    }
+    Ok(least)
+}
+
+/// What all ranks can do and how many rails all have.
+pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> Result<(Abilities, usize)> {
+    let least = least_record(directory, rank)?;
     let (limits, row) = (provider.limits(), provider.row());
     let abilities = Abilities {
         needs_local_regions: limits.needs_local_regions,
@@ -110,5 +131,38 @@ pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> 
         max_arrivals: least.max_arrivals as usize,
         needs_greetings: row.contact == Contact::GreetAtStart,
     };
-    Ok((abilities, least.names.len()))
+    Ok((abilities, least.rails.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each rank's number of rails, or its error, given the protocols of each rank's rails.
+    fn outcomes(ranks: &'static [&[&str]]) -> Vec<Result<usize, String>> {
+        let rail = |protocol: &&str| Rail { name: Vec::new(), protocol: (*protocol).to_owned() };
+        let directory = Directory::new(ranks.len(), move |rank| EndpointRecord {
+            rails: ranks[rank].iter().map(rail).collect(),
+            writes: Writes::Unsupported,
+            max_message: 0,
+            max_arrivals: 0,
+            warning: None,
+        });
+        let outcome =
+            |rank| least_record(&directory, rank).map(|it| it.rails.len()).map_err(|it| it.to_string());
+        (0..ranks.len()).map(outcome).collect()
+    }
+
+    #[test]
+    fn all_ranks_name_a_later_rail_whose_protocols_differ() {
+        for outcome in outcomes(&[&["v4", "v4"], &["v4", "v6"], &["v4", "v4"]]) {
+            let error = outcome.unwrap_err();
+            assert!(error.contains("for adapter 2 of") && error.contains("v6"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_rail_that_some_rank_lacks_may_differ() {
+        assert_eq!(outcomes(&[&["v4", "v4"], &["v4", "v6"], &["v4"]]), [Ok(1), Ok(1), Ok(1)]);
+    }
 }
