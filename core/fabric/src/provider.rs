@@ -91,6 +91,10 @@ impl Provider {
                 *caps |= sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM;
             }
         }
+        if row.feigns_rma {
+            *attributes.caps &= !sys::FI_RMA;
+        }
+        attributes.receive.size = attributes.receive.size.min(row.max_receives);
         if row.trusts_addresses {
             attributes.domain.mr_mode &= !sys::FI_MR_VIRT_ADDR;
         }
@@ -248,7 +252,7 @@ impl Writes {
             !row.confirms_delivery && attributes.transmit.msg_order & sys::FI_ORDER_SAW == 0;
         match *attributes.caps & sys::FI_RMA {
             0 => Self::Unsupported,
-            _ if row.feigns_rma || attributes.domain.mr_mode & MR_BASIC != 0 => Self::Unsupported,
+            _ if attributes.domain.mr_mode & MR_BASIC != 0 => Self::Unsupported,
             _ if carries_notices => Self::WithNotice,
             _ if send_may_overtake => Self::Unsupported,
             _ => Self::ThenSend,

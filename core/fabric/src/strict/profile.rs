@@ -194,7 +194,17 @@ pub(super) static PROFILES: [Profile; 8] = [
         bad_completions: FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE,
         ..LENIENT
     },
-    Profile { name: "lnx", has_rma: false, has_write_with_data: false, ..LENIENT },
+    Profile {
+        name: "lnx",
+        has_rma: false,
+        has_write_with_data: false,
+        depth: 2048,
+        on_opening: &[
+            ("it is opened for one-sided operations", |it| *it.caps & FI_RMA == 0),
+            ("the receive queue is too long", |it| it.receive.size <= 1024),
+        ],
+        ..LENIENT
+    },
     // No real provider: every duty that can hold at once, with small queues and short messages.
     Profile {
         name: "cramped",

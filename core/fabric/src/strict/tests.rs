@@ -334,6 +334,10 @@ fn what_a_domain_is_opened_with() {
     refused("closing would wait for a dead peer", "ucx:1", &unset);
     refused("a hidden endpoint is opened", "efa:1", &|it| *it.info.attributes().caps |= sys::FI_LOCAL_COMM);
     refused("peers on this host are not expected", "opx:1", &|it| it.info.attributes().transmit.caps = 0);
+    refused("it is opened for one-sided operations", "lnx:1", &|it| {
+        *it.info.attributes().caps |= sys::FI_RMA
+    });
+    refused("the receive queue is too long", "lnx:1", &|it| it.info.attributes().receive.size = 2048);
     refused("the job has no key of its own", "psm3:1", &|provider| provider.job_key = None);
     refused("the job's key is not 1 to 32 hexadecimal digits", "opx:1", &|provider| {
         provider.job_key = None;

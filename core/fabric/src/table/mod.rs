@@ -168,6 +168,8 @@ pub struct Row {
     pub(crate) max_unexpected: fn(&Settings) -> usize,
     /// The longest operation that works, whatever it reports.
     pub(crate) max_message: usize,
+    /// The longest receive queue that it opens, whatever it reports.
+    pub(crate) max_receives: usize,
 
     // How it ends.
     /// Whether a failure that belongs to no operation, such as a handshake with a dead peer, aborts the process

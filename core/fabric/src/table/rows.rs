@@ -48,6 +48,7 @@ pub(crate) const UNLISTED: Row = Row {
     shared_queue: |_| None,
     max_unexpected: |_| usize::MAX,
     max_message: usize::MAX,
+    max_receives: usize::MAX,
     aborts_without_event_queue: false,
     crashes_on_cut_message: false,
     closes_in_mid_transfer: true,
@@ -204,8 +205,9 @@ pub(crate) const ROWS: &[Row] = &[
     // Over rxm, it gives that layer long tagged messages, and closes it in mid-transfer.
     Row {
         name: "lnx",
-        // Before 2.6 it reports its links' capabilities as its own.
+        // Before 2.6 it reports its links' capabilities as its own, and does not open with them.
         feigns_rma: true,
+        max_receives: 1024,
         // On adding a peer, each link reads the other links' messages from strangers as its own.
         contact: Contact::AddAtStart,
         wire_variables: variables::RXM_WIRE,
