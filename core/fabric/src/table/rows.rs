@@ -211,6 +211,7 @@ pub(crate) const ROWS: &[Row] = &[
         // On adding a peer, each link reads the other links' messages from strangers as its own.
         contact: Contact::AddAtStart,
         wire_variables: variables::RXM_WIRE,
+        closes_in_mid_transfer: false,
         // Its domain lists its links. In 2.6 only shm is left if a later link is missing.
         is_unusable_domain: |domain| domain == "shm",
         ..UNLISTED
