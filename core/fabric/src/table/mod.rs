@@ -105,8 +105,8 @@ pub struct Row {
     pub blocks_on_unexpected: bool,
     /// Whether the target of a write that carries a notice crashes if the writer dies in the middle of it.
     pub crashes_on_cut_notice: bool,
-    /// Whether the kernel delivers whatever it has taken. Then a send is over once it is handed on, which
-    /// needs polling while the socket is full.
+    /// Whether the kernel may carry its data, and delivers whatever it has taken. Then a send is over once
+    /// it is handed on, which needs polling while the socket is full.
     pub is_stream: bool,
     pub contact: Contact,
 
@@ -117,6 +117,8 @@ pub struct Row {
     pub(crate) devices: Option<Devices>,
     /// Tells by its name a domain that it offers and we cannot use.
     pub(crate) is_unusable_domain: fn(&str) -> bool,
+    /// Whether an offer is unsound if it appears only once matching by source is no longer asked for.
+    pub(crate) always_matches_by_source: bool,
     /// Whether its adapters find each other by their IP addresses.
     pub(crate) connects_by_ip: bool,
     /// Whether it names each fabric after a subnet, beyond which it cannot connect.
