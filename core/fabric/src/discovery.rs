@@ -8,7 +8,7 @@ use super::adapter::Adapter;
 use super::choice::{self, no_such_provider};
 use super::info::Info;
 use super::machine::Machine;
-use super::table::{Chosen, ROWS, Row, Settings, answers_to};
+use super::table::{Chosen, ROWS, Settings, answers_to};
 use super::{Error, Library, Provider, Request, Result};
 
 struct Discovery {
@@ -86,10 +86,7 @@ impl Discovery {
         let mut infos: Vec<Info> = Vec::new();
         for caps in [DIRECTED | sys::FI_RMA, DIRECTED, sys::FI_TAGGED] {
             let known: Vec<_> = infos.iter().map(Info::provider_name).collect();
-            let is_sound =
-                |name: &str| caps & DIRECTED == DIRECTED || !Row::of(name).always_matches_by_source;
-            let is_taken = |name: String| !known.contains(&name) && is_sound(&name);
-            infos.extend(query(caps)?.into_iter().filter(|info| is_taken(info.provider_name())));
+            infos.extend(query(caps)?.into_iter().filter(|info| !known.contains(&info.provider_name())));
         }
 
         let found = Adapter::behind(infos.iter().map(Info::offer), &machine);

@@ -72,9 +72,3 @@ fn rxm_on_tcp_has_another_protocol_before_libfabric_1_18() {
     let is_early = Library::load().unwrap().version() < (1, 18);
     assert_eq!(protocol.contains("of libfabric before 1.18"), is_early, "{protocol}");
 }
-
-#[test]
-#[ignore = "needs FI_LNX_PROV_LINKS to name a missing domain; ci/checks/psm3-and-lnx runs it"]
-fn lnx_links_no_domain_in_place_of_a_missing_one() {
-    assert_refused(choose("lnx"), "no usable provider \"lnx\"");
-}

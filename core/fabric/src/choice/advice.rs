@@ -61,6 +61,9 @@ impl Chooser<'_> {
         if chosen.row.carrier != Carrier::Kernel || self.wanted.is_some() || is_on_loopback {
             return None;
         }
+        if let Some(named) = self.named_and_down() {
+            return Some(format!("the job uses {chosen}, because the link of {named} is down"));
+        }
         let offered = |device: &Device| -> Vec<&Adapter> {
             self.adapters.iter().filter(|adapter| adapter.device.as_ref() == Some(device)).collect()
         };

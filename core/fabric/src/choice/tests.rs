@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::adapter::Offer;
-use crate::machine::{Device, Interface, Port};
+use crate::machine::{Interface, Port};
 
 const VERBS: &str = "verbs;ofi_rxm";
 const IB: &str = "InfiniBand";
@@ -407,4 +407,19 @@ fn a_list_is_shared_out_on_one_subnet_and_paired_by_position_on_several() {
     let mixed = infiniband_beside_roce().naming(None, Some("ib1,eno1"));
     let error = mixed.choose(&mixed.request).unwrap_err().to_string();
     assert!(error.contains("lists \"eno1\"") && error.ends_with("mlx5_0, mlx5_1"), "{error}");
+}
+
+#[test]
+fn a_named_adapter_that_is_down_is_not_replaced_in_silence() {
+    let node = |provider| {
+        Node::new(1, 1)
+            .connectx(0, 0, (100, IB), Some("10.1.0.7"))
+            .connectx(1, 0, (100, IB), Some("10.2.0.7"))
+            .with(|node| node.machine.devices[0].is_down = true)
+            .naming(provider, Some("mlx5_0"))
+    };
+    let on_verbs = node(Some("verbs"));
+    let error = on_verbs.choose(&on_verbs.request).unwrap_err().to_string();
+    assert_eq!(error, "FABCOLL_IFACE names mlx5_0, whose link is down");
+    node(None).assert_warns("the link of mlx5_0 is down");
 }

@@ -117,8 +117,6 @@ pub struct Row {
     pub(crate) devices: Option<Devices>,
     /// Tells by its name a domain that it offers and we cannot use.
     pub(crate) is_unusable_domain: fn(&str) -> bool,
-    /// Whether an offer is unsound if it appears only once matching by source is no longer asked for.
-    pub(crate) always_matches_by_source: bool,
     /// Whether its adapters find each other by their IP addresses.
     pub(crate) connects_by_ip: bool,
     /// Whether it names each fabric after a subnet, beyond which it cannot connect.

@@ -23,7 +23,6 @@ pub(crate) const UNLISTED: Row = Row {
     chosen: Chosen::LastResort,
     devices: None,
     is_unusable_domain: |_| false,
-    always_matches_by_source: false,
     connects_by_ip: false,
     fabric_is_subnet: false,
     max_peers: usize::MAX,
@@ -216,8 +215,6 @@ pub(crate) const ROWS: &[Row] = &[
         // A link may be TCP or shm.
         is_stream: true,
         blocks_on_unexpected: true,
-        // In 2.6, a query that fails on a missing domain cuts the list of links short, and the next gets all domains.
-        always_matches_by_source: true,
         // Its domain lists its links. In 2.6 only shm is left if a later link is missing.
         is_unusable_domain: |domain| domain == "shm",
         ..UNLISTED
