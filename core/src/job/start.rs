@@ -170,9 +170,9 @@ fn build_engine(
 
 fn connect(endpoint: OpenEndpoint, rank: usize, mut records: Records) -> Result<Box<dyn Wire>> {
     let warning = records.warning.take().filter(|(warner, _)| *warner == rank);
-    let wire = endpoint.connect(rank, &records.into_directory()?)?;
+    // It comes first, since it may say why this rank's provider is not the others'.
     warning.inspect(|(_, warning)| fabcoll_base::system::warn(warning));
-    Ok(wire)
+    endpoint.connect(rank, &records.into_directory()?)
 }
 
 fn request(config: &Config, joined: &Joined, neighbours: &[usize], index_on_node: usize) -> Request {

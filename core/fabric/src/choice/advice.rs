@@ -61,13 +61,13 @@ impl Chooser<'_> {
         if chosen.row.carrier != Carrier::Kernel || self.wanted.is_some() || is_on_loopback {
             return None;
         }
-        if let Some(named) = self.named_and_down() {
-            return Some(format!("the job uses {chosen}, because the link of {named} is down"));
-        }
         let offered = |device: &Device| -> Vec<&Adapter> {
             self.adapters.iter().filter(|adapter| adapter.device.as_ref() == Some(device)).collect()
         };
         let is_up = |device: &&Device| !device.is_down && !offered(device).iter().any(|it| it.is_down());
+        if let Some(named) = self.named_device().filter(|named| !is_up(named)) {
+            return Some(format!("the job uses {chosen}, because the link of {} is down", named.name));
+        }
         let speed = |device: &&Device| Reverse(device.port.as_ref().map_or(u64::MAX, |port| port.megabits));
         let idle = self.machine.devices.iter().filter(is_up).min_by_key(speed)?;
         let best =
@@ -143,6 +143,13 @@ fn shortcoming(it: Merit, chosen: Merit) -> &'static str {
         .into_iter()
         .find_map(|(differs, text)| differs.then_some(text))
         .unwrap_or("it is on another subnet")
+}
+
+pub(super) fn unusable_adapter(named: &Device, provider: &str) -> Error {
+    Error::NoProvider(format!(
+        "FABCOLL_IFACE names {}, which is down or has no provider {provider:?}; see `fabcoll info`",
+        named.name
+    ))
 }
 
 pub(crate) fn no_such_provider(wanted: Option<&str>, adapters: &[Adapter], machine: &Machine) -> Error {

@@ -11,10 +11,10 @@ use std::net::{IpAddr, Ipv4Addr};
 pub(super) use advice::no_such_provider;
 use fabcoll_base::names_in;
 
+use super::Result;
 use super::adapter::{Adapter, Addressing};
 use super::machine::{Device, Machine};
 use super::table::{Carrier, Chosen, Contact, answers_to};
-use super::{Error, Result};
 
 /// One process cannot keep more adapters busy.
 const MOST_RAILS: usize = 4;
@@ -117,12 +117,13 @@ struct Chooser<'a> {
 pub(super) fn choose(machine: &Machine, adapters: &[Adapter], request: &Request) -> Result<Choice> {
     let chooser = Chooser { machine, adapters, request, wanted: request.wanted() };
     let best = chooser.best_provider()?;
-    if let Some(named) = chooser.named_and_down().filter(|_| best.row.carrier == Carrier::Adapter) {
-        // Another adapter may be on another fabric than the other hosts' named one.
-        return Err(Error::NoProvider(format!("FABCOLL_IFACE names {named}, whose link is down")));
-    }
     let listed = chooser.listed(&best.offer.provider)?;
     let suitable = if listed.len() > 1 { listed } else { chooser.suitable(&best.offer.provider) };
+    // The other hosts take the named one, and this one may be on another fabric.
+    let stand_in = Some(&adapters[suitable[0]]).filter(|it| it.device.is_some() && !chooser.is_named(it));
+    if let (Some(named), Some(stand_in)) = (chooser.named_device(), stand_in) {
+        return Err(advice::unusable_adapter(named, &stand_in.offer.provider));
+    }
     let can_stripe = best.row.contact != Contact::GreetAtStart && best.row.unit_variable.is_none();
     let should_stripe = match chooser.names().count() {
         0 => !best.row.crashes_on_cut_message,
@@ -162,14 +163,9 @@ impl<'a> Chooser<'a> {
         Ok(best)
     }
 
-    /// An adapter that the request names by its own name, if its link is down.
-    fn named_and_down(&self) -> Option<&'a str> {
-        let is_down = |device: &Device| {
-            device.is_down
-                || self.adapters.iter().any(|it| it.device.as_ref() == Some(device) && it.is_down())
-        };
-        let devices = &self.machine.devices;
-        self.names().find(|name| devices.iter().any(|it| it.name.eq_ignore_ascii_case(name) && is_down(it)))
+    /// An adapter that the request names by its own name, and not by an interface's.
+    fn named_device(&self) -> Option<&'a Device> {
+        self.machine.devices.iter().find(|it| self.names().any(|name| it.name.eq_ignore_ascii_case(name)))
     }
 
     fn is_named(&self, adapter: &Adapter) -> bool {

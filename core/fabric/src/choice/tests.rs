@@ -410,16 +410,19 @@ fn a_list_is_shared_out_on_one_subnet_and_paired_by_position_on_several() {
 }
 
 #[test]
-fn a_named_adapter_that_is_down_is_not_replaced_in_silence() {
-    let node = |provider| {
+fn a_named_adapter_that_is_down_or_not_offered_is_not_replaced_in_silence() {
+    let node = |provider, spoil: fn(&mut Node)| {
         Node::new(1, 1)
             .connectx(0, 0, (100, IB), Some("10.1.0.7"))
             .connectx(1, 0, (100, IB), Some("10.2.0.7"))
-            .with(|node| node.machine.devices[0].is_down = true)
+            .with(spoil)
             .naming(provider, Some("mlx5_0"))
     };
-    let on_verbs = node(Some("verbs"));
-    let error = on_verbs.choose(&on_verbs.request).unwrap_err().to_string();
-    assert_eq!(error, "FABCOLL_IFACE names mlx5_0, whose link is down");
-    node(None).assert_warns("the link of mlx5_0 is down");
+    let cut = |node: &mut Node| node.machine.devices[0].is_down = true;
+    let hide = |node: &mut Node| node.offers.retain(|offer| !offer.domain.starts_with("mlx5_0"));
+    for spoilt in [node(Some("verbs"), cut), node(Some("verbs"), hide)] {
+        let error = spoilt.choose(&spoilt.request).unwrap_err().to_string();
+        assert!(error.contains("names mlx5_0, which is down or has no provider"), "{error}");
+    }
+    node(None, cut).assert_warns("the link of mlx5_0 is down");
 }

@@ -17,6 +17,7 @@ const FITS_A_SOCKET: usize = 2 << 10;
 pub struct EndpointRecord {
     rails: Vec<Rail>,
     writes: Writes,
+    matches_by_source: bool,
     max_message: u64,
     max_arrivals: u64,
     /// Says that its rank leaves a hardware fabric idle.
@@ -68,6 +69,7 @@ impl EndpointRecord {
                 .map(|it| Rail { name: it.name().to_vec(), protocol: it.provider().protocol() })
                 .collect(),
             writes,
+            matches_by_source: limits.matches_by_source,
             max_message: max_message.fold(usize::MAX, usize::min) as u64,
             max_arrivals: limits.max_arrivals as u64,
             warning: endpoint.provider().explanation().warning.clone(),
@@ -89,6 +91,7 @@ fn least_record(directory: &Directory, rank: usize) -> Result<EndpointRecord> {
             }
         }
         least.writes = least.writes.min(record.writes);
+        least.matches_by_source &= record.matches_by_source;
         least.max_message = least.max_message.min(record.max_message);
         least.max_arrivals = least.max_arrivals.min(record.max_arrivals);
     }
@@ -114,7 +117,7 @@ pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> 
         needs_writable_sources: row.needs_writable_sources,
         writes: least.writes,
         sends_follow_writes: limits.sends_follow_writes,
-        matches_by_source: limits.matches_by_source,
+        matches_by_source: least.matches_by_source,
         blocks_on_unexpected: provider.blocks_on_unexpected(),
         leaves_alone_up_to: if row.is_stream { FITS_A_SOCKET } else { row.eager_limit },
         writes_leave_alone: !row.is_stream,
@@ -138,19 +141,31 @@ pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> 
 mod tests {
     use super::*;
 
-    /// Each rank's number of rails, or its error, given the protocols of each rank's rails.
-    fn outcomes(ranks: &'static [&[&str]]) -> Vec<Result<usize, String>> {
+    fn record(protocols: &[&str]) -> EndpointRecord {
         let rail = |protocol: &&str| Rail { name: Vec::new(), protocol: (*protocol).to_owned() };
-        let directory = Directory::new(ranks.len(), move |rank| EndpointRecord {
-            rails: ranks[rank].iter().map(rail).collect(),
+        EndpointRecord {
+            rails: protocols.iter().map(rail).collect(),
             writes: Writes::Unsupported,
+            matches_by_source: true,
             max_message: 0,
             max_arrivals: 0,
             warning: None,
-        });
+        }
+    }
+
+    /// Each rank's number of rails, or its error, given the protocols of each rank's rails.
+    fn outcomes(ranks: &'static [&[&str]]) -> Vec<Result<usize, String>> {
+        let directory = Directory::new(ranks.len(), |rank| record(ranks[rank]));
         let outcome =
             |rank| least_record(&directory, rank).map(|it| it.rails.len()).map_err(|it| it.to_string());
         (0..ranks.len()).map(outcome).collect()
+    }
+
+    #[test]
+    fn no_rank_matches_by_source_unless_all_can() {
+        let directory =
+            Directory::new(2, |rank| EndpointRecord { matches_by_source: rank == 0, ..record(&["v4"]) });
+        assert!(!least_record(&directory, 0).unwrap().matches_by_source);
     }
 
     #[test]
