@@ -18,6 +18,14 @@ impl Engine {
         }
     }
 
+    /// Notes a turn in which nothing moved. `since` is when the first such turn in a row was.
+    #[inline(always)]
+    pub fn record_spin(&mut self, since: &mut Option<Instant>) {
+        if let Some(recorder) = &mut self.tools.recorder {
+            recorder.spin(since);
+        }
+    }
+
     /// Notes whom the running calls wait for, having got no further from `since` until now.
     pub fn record_idle(&mut self, since: Instant) {
         if self.tools.recorder.is_some() {

@@ -113,10 +113,10 @@ impl Job {
         }
     }
 
-    /// How often a blocking call looks for a packet before it begins to wait.
+    /// How often a blocking call looks for a packet before it begins to wait. Only waiting is timed as idle.
     #[inline(always)]
     fn tries(&self) -> u32 {
-        if self.is_crowded { 1 } else { wait::SPINS }
+        if self.is_crowded || self.observer.is_some() { 1 } else { wait::SPINS }
     }
 
     pub fn start(&self, id: CallId) -> Result<()> {

@@ -57,16 +57,17 @@ impl Job {
         is_over: impl Fn(&Engine) -> bool,
         mut meanwhile: impl FnMut(Duration),
     ) -> EngineGuard<'a> {
-        let (mut spins, mut idle_since) = (0, None);
+        let (mut spins, mut idle_since, mut recorded_since) = (0, None, None);
         while !is_over(&engine) {
             if self.drive(&mut engine, Driver::Program) {
-                (spins, idle_since) = (0, None);
+                (spins, idle_since, recorded_since) = (0, None, None);
             } else if spins < SPINS && !self.is_crowded {
                 spins += 1;
+                engine.record_spin(&mut recorded_since);
             } else {
                 spins = 0;
                 engine = self.rest(engine, &mut idle_since, &mut meanwhile);
-                idle_since.inspect(|since| engine.record_idle(*since));
+                recorded_since.or(idle_since).inspect(|since| engine.record_idle(*since));
             }
             if self.engine.is_wanted() && !is_over(&engine) {
                 engine = self.unlocked(engine, std::thread::yield_now);

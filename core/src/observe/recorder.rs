@@ -85,6 +85,7 @@ impl Recorder {
         let function = (subject.collective, stopwatch.name.unwrap_or(subject.collective.name()));
         let call = Totals::of_call(subject.bytes, ended - started, self.idle.0 - stopwatch.idle_before);
         self.observer.records.with(|records| {
+            records.idle = self.idle.0;
             records.tally.add(function, Route::Handled(subject.algorithm), call);
             if let Some(tracer) = &mut records.tracer {
                 tracer.add_call(stopwatch.number, subject, started..ended);
@@ -111,11 +112,25 @@ impl Recorder {
         }
     }
 
+    /// Notes that the rank is still idle, without the cost of asking for whom. Waits of a few microseconds are
+    /// all spinning, and in many programs they add up to much of the time in collectives.
+    #[cold]
+    pub fn spin(&mut self, since: &mut Option<Instant>) {
+        if self.unrecorded == 0 {
+            let now = Instant::now();
+            self.add_idle(*since.get_or_insert(now), now);
+        }
+    }
+
+    fn add_idle(&mut self, since: Instant, now: Instant) {
+        self.idle = (self.idle.0 + (now - since.max(self.idle.1)), now);
+    }
+
     /// Notes that the rank has been idle from `since` until now, waiting for these ranks of the job.
     pub fn idle(&mut self, since: Instant, awaited: impl Iterator<Item = (Collective, u32)>) {
         if self.unrecorded == 0 {
             let now = Instant::now();
-            self.idle = (self.idle.0 + (now - since.max(self.idle.1)), now);
+            self.add_idle(since, now);
             self.observer.records.with(|records| {
                 records.idle = self.idle.0;
                 records.waits.add(since..now, awaited);
