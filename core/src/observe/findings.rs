@@ -81,7 +81,7 @@ impl Findings {
             *self.adapters.entry(if has_room { name } else { "others".into() }).or_default() += ranks;
         }
         for (kind, totals) in other.kinds {
-            self.kinds.entry(kind).and_modify(|ours| ours.merge(&totals)).or_insert(totals);
+            self.kinds.entry(kind).or_default().merge(&totals);
         }
         self.lateness.merge(other.lateness);
         self.verdicts = std::array::from_fn(|verdict| self.verdicts[verdict] + other.verdicts[verdict]);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::ending::Guarded;
-use super::tally::{Route, Tally, Totals};
+use super::tally::{Call, Route, Tally};
 use crate::Collective;
 
 pub(super) static LEDGER: Guarded<Ledger> = Guarded::new(Ledger::new());
@@ -58,7 +58,7 @@ pub fn note_passed(
     bytes: usize,
     time: Duration,
 ) {
-    let call = Totals::of_call(bytes as u64, time, Duration::ZERO);
+    let call = Call { bytes: bytes as u64, time, idle: Duration::ZERO };
     LEDGER.with(|ledger| ledger.passed.add((collective, name), Route::Passed(reason), call));
 }
 

@@ -6,6 +6,7 @@
 
 pub(crate) mod ending;
 mod findings;
+mod histogram;
 mod ledger;
 mod output;
 mod presence;

@@ -8,7 +8,7 @@ use fabcoll_algorithms::Algorithm;
 use rustc_hash::FxHashMap;
 
 use super::Observer;
-use super::tally::{Route, Totals};
+use super::tally::{Call, Route};
 use crate::Collective;
 
 /// The name for calls that the preload layer makes for itself, which neither the report nor the trace shows.
@@ -83,7 +83,8 @@ impl Recorder {
         let Some(started) = stopwatch.started.take() else { return };
         let ended = Instant::now();
         let function = (subject.collective, stopwatch.name.unwrap_or(subject.collective.name()));
-        let call = Totals::of_call(subject.bytes, ended - started, self.idle.0 - stopwatch.idle_before);
+        let call =
+            Call { bytes: subject.bytes, time: ended - started, idle: self.idle.0 - stopwatch.idle_before };
         self.observer.records.with(|records| {
             records.idle = self.idle.0;
             records.tally.add(function, Route::Handled(subject.algorithm), call);

@@ -119,9 +119,9 @@ impl<'a> Summary<'a> {
         host_of: &dyn Fn(usize) -> &'a str,
     ) -> Self {
         let on_rank = |(time, rank): Extreme| OnRank { rank, host: host_of(rank), time: time.as_secs_f64() };
-        let sum = |part: fn(&Kind, &Totals) -> Duration| all.kinds.iter().map(|(k, t)| part(k, t)).sum();
-        let passed_on = sum(|kind, totals| if kind.is_passed { totals.time } else { Duration::ZERO });
-        let waiting = all.idle.saturating_sub(sum(|_, totals| totals.idle - totals.waiting()));
+        let sum = |part: &dyn Fn(&Kind, &Totals) -> Duration| all.kinds.iter().map(|(k, t)| part(k, t)).sum();
+        let passed_on = sum(&|kind, totals| if kind.is_passed { totals.time } else { Duration::ZERO });
+        let waiting = all.idle.saturating_sub(sum(&|_, totals| totals.idle - totals.waiting(all.ranks)));
         let late = |&collective: &Collective| {
             let late = all.lateness.late_ranks(collective);
             let ranks = late.iter().take(RANKS_NAMED).map(|&(rank, time)| on_rank((time, rank))).collect();
@@ -158,10 +158,10 @@ fn mean(time: Duration, ranks: usize) -> f64 {
 }
 
 /// The calls of so many ranks, in the order of [`Collective::ALL`].
-pub(super) fn functions(kinds: &BTreeMap<Kind, Totals>, ranks: usize) -> Vec<Function<'_>> {
-    let row = |sizes: &[_]| {
-        let (kind, &(mut totals)): (&Kind, &Totals) = sizes[0];
-        sizes[1..].iter().for_each(|(_, other)| totals.merge(other));
+pub(super) fn functions<'a>(kinds: &'a BTreeMap<Kind, Totals>, ranks: usize) -> Vec<Function<'a>> {
+    let row = |sizes: &[(&'a Kind, &Totals)]| {
+        let (kind, mut totals) = (sizes[0].0, Totals::default());
+        sizes.iter().for_each(|(_, other)| totals.merge(other));
         let Totals { calls, least_bytes, most_bytes, time, .. } = totals;
         Row {
             passed_on: kind.is_passed,

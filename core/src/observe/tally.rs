@@ -6,6 +6,7 @@ use fabcoll_algorithms::Algorithm;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
+use super::histogram::Histogram;
 use crate::Collective;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,20 +32,37 @@ pub(super) struct Kind {
     pub size_class: u32,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub bytes: u64,
+    pub time: Duration,
+    /// The part of `time` in which the rank had nothing to do.
+    pub idle: Duration,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Totals {
     pub calls: u64,
     pub least_bytes: u64,
     pub most_bytes: u64,
     pub time: Duration,
-    /// The part of `time` in which the rank had nothing to do.
     pub idle: Duration,
-    quickest: Duration,
+    times: Histogram,
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        let (time, times) = (Duration::ZERO, Histogram::default());
+        Self { calls: 0, least_bytes: u64::MAX, most_bytes: 0, time, idle: time, times }
+    }
 }
 
 impl Totals {
-    pub fn of_call(bytes: u64, time: Duration, idle: Duration) -> Self {
-        Self { calls: 1, least_bytes: bytes, most_bytes: bytes, time, idle, quickest: time }
+    fn add(&mut self, Call { bytes, time, idle }: Call) {
+        self.calls += 1;
+        (self.time, self.idle) = (self.time + time, self.idle + idle);
+        (self.least_bytes, self.most_bytes) = (self.least_bytes.min(bytes), self.most_bytes.max(bytes));
+        self.times.add(time);
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -52,15 +70,15 @@ impl Totals {
         (self.time, self.idle) = (self.time + other.time, self.idle + other.idle);
         self.least_bytes = self.least_bytes.min(other.least_bytes);
         self.most_bytes = self.most_bytes.max(other.most_bytes);
-        self.quickest = self.quickest.min(other.quickest);
+        self.times.merge(&other.times);
     }
 
-    /// How long calls of one [`Kind`] waited for late ranks. A rank is also idle while its data is on the wire. But
-    /// the quickest call on any rank shows how much time that needs at least, since it had nobody to wait for (Mao
-    /// and others, "Catching idlers with ease", 2014).
-    pub fn waiting(&self) -> Duration {
-        let needed = self.quickest.as_secs_f64() * self.calls as f64;
-        self.idle.min(self.time.saturating_sub(Duration::from_secs_f64(needed)))
+    /// How long calls of one [`Kind`] on so many ranks waited for late ones. A rank is also idle while its data is on
+    /// the wire. But the last rank to arrive has nobody to wait for, so its time is what a call needs (Mao and
+    /// others, "Catching idlers with ease", 2014). One call in `ranks` is such a one, and the quickest stand for them.
+    pub fn waiting(&self, ranks: usize) -> Duration {
+        let each = self.times.mean_of_least(self.calls.div_ceil(ranks.max(1) as u64));
+        self.idle.min(self.time.saturating_sub(Duration::from_secs_f64(each * self.calls as f64)))
     }
 }
 
@@ -73,19 +91,22 @@ impl Tally {
         Self(FxHashMap::with_hasher(FxBuildHasher))
     }
 
-    pub fn add(&mut self, function: Function, route: Route, call: Totals) {
-        let size_class = u64::BITS - call.most_bytes.leading_zeros();
-        self.0.entry((function, route, size_class)).and_modify(|totals| totals.merge(&call)).or_insert(call);
+    pub fn add(&mut self, function: Function, route: Route, call: Call) {
+        let size_class = u64::BITS - call.bytes.leading_zeros();
+        self.0.entry((function, route, size_class)).or_default().add(call);
     }
 
     pub fn kinds(&self) -> impl Iterator<Item = (Kind, Totals)> {
-        self.0.iter().map(|(&((collective, name), route, size_class), &totals)| {
+        self.0.iter().map(|(&((collective, name), route, size_class), totals)| {
             let (is_passed, route) = match route {
                 Route::Handled(Some(algorithm)) => (false, algorithm.to_string()),
                 Route::Handled(None) => (false, "nothing to move".into()),
                 Route::Passed(reason) => (true, reason.into()),
             };
-            (Kind { collective: collective as u8, name: name.into(), is_passed, route, size_class }, totals)
+            (
+                Kind { collective: collective as u8, name: name.into(), is_passed, route, size_class },
+                totals.clone(),
+            )
         })
     }
 }
@@ -94,17 +115,30 @@ impl Tally {
 mod tests {
     use super::*;
 
+    /// Each call is its seconds, and how many of them were idle.
+    fn waiting(ranks: usize, calls: &[(u64, u64)]) -> u64 {
+        let mut totals = Totals::default();
+        for &(time, idle) in calls {
+            totals.add(Call { bytes: 8, time: Duration::from_secs(time), idle: Duration::from_secs(idle) });
+        }
+        totals.waiting(ranks).as_secs()
+    }
+
     #[test]
     fn idle_time_that_even_the_quickest_call_had_is_not_waiting() {
-        let call = |time, idle| Totals::of_call(8, Duration::from_secs(time), Duration::from_secs(idle));
-        let mut totals = call(10, 9);
-        totals.merge(&call(10, 9));
-        assert_eq!(totals.waiting(), Duration::ZERO);
-        totals.merge(&call(25, 24));
-        assert_eq!(totals.waiting(), Duration::from_secs(15));
-        // A call that is slow but busy has not waited.
-        let mut totals = call(1, 0);
-        totals.merge(&call(30, 2));
-        assert_eq!(totals.waiting(), Duration::from_secs(2));
+        assert_eq!(waiting(2, &[(10, 9), (10, 9)]), 0);
+        assert_eq!(waiting(3, &[(10, 9), (10, 9), (25, 24)]), 15);
+        assert_eq!(waiting(2, &[(1000, 900), (1001, 901)]), 1);
+    }
+
+    #[test]
+    fn a_call_that_is_slow_but_busy_has_not_waited() {
+        assert_eq!(waiting(2, &[(1, 0), (30, 2)]), 2);
+    }
+
+    #[test]
+    fn one_lucky_call_does_not_turn_the_others_time_on_the_wire_into_waiting() {
+        // The last ranks took 2 and 10 s, and in each call the other came 20 s earlier.
+        assert_eq!(waiting(2, &[(2, 1), (22, 21), (10, 9), (30, 29)]), 40);
     }
 }

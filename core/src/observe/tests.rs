@@ -1,7 +1,7 @@
 use fabcoll_algorithms::Algorithm;
 
 use super::ledger::Timed;
-use super::tally::{Route, Totals};
+use super::tally::{Call, Route};
 use super::*;
 use crate::Collective::{Allreduce, Bcast};
 
@@ -32,17 +32,13 @@ fn each_function_has_a_line_each_route_a_row_and_the_job_its_shares() {
                 [(1 << 20, Duration::ZERO), (1 << 20, waits * MILLISECOND), (4 << 20, Duration::ZERO)]
             {
                 let time = 10 * MILLISECOND + idle;
-                records.tally.add(
-                    (Allreduce, "allreduce"),
-                    Route::Handled(ring),
-                    Totals::of_call(bytes, time, idle),
-                );
+                records.tally.add((Allreduce, "allreduce"), Route::Handled(ring), Call { bytes, time, idle });
                 records.presence.enter(now);
                 records.presence.leave(now + time, false);
                 records.idle += idle;
             }
             if rank == 1 {
-                let call = Totals::of_call(8, 40 * MILLISECOND, Duration::ZERO);
+                let call = Call { bytes: 8, time: 40 * MILLISECOND, idle: Duration::ZERO };
                 ledger.passed.add((Bcast, "ibcast"), Route::Passed("intercommunicator"), call);
             }
         })
