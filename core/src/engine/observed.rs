@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::call::OpenCall;
 use super::calls::StepId;
 use super::{Engine, GroupId};
-use crate::observe::{Recorder, Subject};
+use crate::observe::{CallName, Recorder, Subject};
 
 impl Engine {
     pub fn set_recorder(&mut self, recorder: Option<Box<Recorder>>) {
@@ -59,6 +59,8 @@ impl OpenCall {
         } else {
             binding.signature.bytes() as u64
         };
-        recorder.end_call(&mut self.stopwatch, Subject { collective, algorithm, bytes });
+        let (leader, ranks) = (binding.members[0].job_rank, binding.members.len() as u32);
+        let name = CallName { leader, ranks, sequence: binding.sequence };
+        recorder.end_call(&mut self.stopwatch, name, Subject { collective, algorithm, bytes });
     }
 }

@@ -58,7 +58,7 @@ pub fn note_passed(
     bytes: usize,
     time: Duration,
 ) {
-    let call = Call { bytes: bytes as u64, time, idle: Duration::ZERO };
+    let call = Call { name: None, bytes: bytes as u64, time, idle: Duration::ZERO };
     LEDGER.with(|ledger| ledger.passed.add((collective, name), Route::Passed(reason), call));
 }
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use fabcoll_algorithms::Algorithm;
 use rustc_hash::FxHashMap;
 
-use super::Observer;
 use super::tally::{Call, Route};
+use super::{CallName, Observer};
 use crate::Collective;
 
 /// The name for calls that the preload layer makes for itself, which neither the report nor the trace shows.
@@ -76,15 +76,19 @@ impl Recorder {
     }
 
     #[cold]
-    pub fn end_call(&mut self, stopwatch: &mut Stopwatch, subject: Subject) {
+    pub fn end_call(&mut self, stopwatch: &mut Stopwatch, name: CallName, subject: Subject) {
         if stopwatch.name.take_if(|name| *name == UNRECORDED).is_some() {
             self.unrecorded -= 1;
         }
         let Some(started) = stopwatch.started.take() else { return };
         let ended = Instant::now();
         let function = (subject.collective, stopwatch.name.unwrap_or(subject.collective.name()));
-        let call =
-            Call { bytes: subject.bytes, time: ended - started, idle: self.idle.0 - stopwatch.idle_before };
+        let call = Call {
+            name: Some(name),
+            bytes: subject.bytes,
+            time: ended - started,
+            idle: self.idle.0 - stopwatch.idle_before,
+        };
         self.observer.records.with(|records| {
             records.idle = self.idle.0;
             records.tally.add(function, Route::Handled(subject.algorithm), call);

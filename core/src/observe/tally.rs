@@ -7,6 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
+use super::longest::{CallName, Longest};
 use crate::Collective;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,6 +35,8 @@ pub(super) struct Kind {
 
 #[derive(Clone, Copy)]
 pub(super) struct Call {
+    /// There is none if it was passed on.
+    pub name: Option<CallName>,
     pub bytes: u64,
     pub time: Duration,
     /// The part of `time` in which the rank had nothing to do.
@@ -48,21 +51,23 @@ pub(super) struct Totals {
     pub time: Duration,
     pub idle: Duration,
     times: Histogram,
+    longest: Longest,
 }
 
 impl Default for Totals {
     fn default() -> Self {
-        let (time, times) = (Duration::ZERO, Histogram::default());
-        Self { calls: 0, least_bytes: u64::MAX, most_bytes: 0, time, idle: time, times }
+        let (time, times, longest) = Default::default();
+        Self { calls: 0, least_bytes: u64::MAX, most_bytes: 0, time, idle: time, times, longest }
     }
 }
 
 impl Totals {
-    fn add(&mut self, Call { bytes, time, idle }: Call) {
+    fn add(&mut self, Call { name, bytes, time, idle }: Call) {
         self.calls += 1;
         (self.time, self.idle) = (self.time + time, self.idle + idle);
         (self.least_bytes, self.most_bytes) = (self.least_bytes.min(bytes), self.most_bytes.max(bytes));
         self.times.add(time);
+        name.inspect(|name| self.longest.add(*name, time, idle));
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -71,14 +76,21 @@ impl Totals {
         self.least_bytes = self.least_bytes.min(other.least_bytes);
         self.most_bytes = self.most_bytes.max(other.most_bytes);
         self.times.merge(&other.times);
+        self.longest.merge(&other.longest);
     }
 
     /// How long calls of one [`Kind`] on so many ranks waited for late ones. A rank is also idle while its data is on
     /// the wire. But the last rank to arrive has nobody to wait for, so its time is what a call needs (Mao and
-    /// others, "Catching idlers with ease", 2014). One call in `ranks` is such a one, and the quickest stand for them.
+    /// others, "Catching idlers with ease", 2014). That time is known for the longest calls. Of the rest, one in
+    /// `ranks` is a last rank's, and the quickest stand for those.
     pub fn waiting(&self, ranks: usize) -> Duration {
-        let each = self.times.mean_of_least(self.calls.div_ceil(ranks.max(1) as u64));
-        self.idle.min(self.time.saturating_sub(Duration::from_secs_f64(each * self.calls as f64)))
+        let (mut calls, mut time, mut idle, mut known) = (self.calls, self.time, self.idle, Duration::ZERO);
+        for long in self.longest.seen_by_all() {
+            (calls, time, idle) = (calls - u64::from(long.ranks), time - long.time, idle - long.idle);
+            known += long.waiting();
+        }
+        let each = self.times.mean_of_least(calls.div_ceil(ranks.max(1) as u64));
+        known + idle.min(time.saturating_sub(Duration::from_secs_f64(each * calls as f64)))
     }
 }
 
@@ -119,7 +131,12 @@ mod tests {
     fn waiting(ranks: usize, calls: &[(u64, u64)]) -> u64 {
         let mut totals = Totals::default();
         for &(time, idle) in calls {
-            totals.add(Call { bytes: 8, time: Duration::from_secs(time), idle: Duration::from_secs(idle) });
+            totals.add(Call {
+                name: None,
+                bytes: 8,
+                time: Duration::from_secs(time),
+                idle: Duration::from_secs(idle),
+            });
         }
         totals.waiting(ranks).as_secs()
     }
@@ -134,6 +151,33 @@ mod tests {
     #[test]
     fn a_call_that_is_slow_but_busy_has_not_waited() {
         assert_eq!(waiting(2, &[(1, 0), (30, 2)]), 2);
+    }
+
+    #[test]
+    fn a_rank_that_is_held_up_inside_a_call_is_not_late() {
+        // Rank 1 is busy for 500 s in call 40, and comes 70 s late for call 60.
+        let of_rank = |rank| {
+            let mut totals = Totals::default();
+            for sequence in 0..100 {
+                let (time, idle) = match (sequence, rank) {
+                    (40, 0) => (501, 500),
+                    (40, _) => (501, 0),
+                    (60, 0) => (71, 70),
+                    _ => (1, 0),
+                };
+                let name = Some(CallName { leader: 0, ranks: 2, sequence });
+                totals.add(Call {
+                    name,
+                    bytes: 8,
+                    time: Duration::from_secs(time),
+                    idle: Duration::from_secs(idle),
+                });
+            }
+            totals
+        };
+        let mut all = of_rank(0);
+        all.merge(&of_rank(1));
+        assert_eq!(all.waiting(2), Duration::from_secs(70));
     }
 
     #[test]

@@ -32,13 +32,17 @@ fn each_function_has_a_line_each_route_a_row_and_the_job_its_shares() {
                 [(1 << 20, Duration::ZERO), (1 << 20, waits * MILLISECOND), (4 << 20, Duration::ZERO)]
             {
                 let time = 10 * MILLISECOND + idle;
-                records.tally.add((Allreduce, "allreduce"), Route::Handled(ring), Call { bytes, time, idle });
+                records.tally.add(
+                    (Allreduce, "allreduce"),
+                    Route::Handled(ring),
+                    Call { name: None, bytes, time, idle },
+                );
                 records.presence.enter(now);
                 records.presence.leave(now + time, false);
                 records.idle += idle;
             }
             if rank == 1 {
-                let call = Call { bytes: 8, time: 40 * MILLISECOND, idle: Duration::ZERO };
+                let call = Call { name: None, bytes: 8, time: 40 * MILLISECOND, idle: Duration::ZERO };
                 ledger.passed.add((Bcast, "ibcast"), Route::Passed("intercommunicator"), call);
             }
         })
