@@ -28,7 +28,7 @@ pub(crate) struct Device {
     pub driver: String,
     pub pci_address: Option<String>,
     pub numa: Option<u32>,
-    /// Its first active port, which is the one that libfabric uses.
+    /// Its first active port.
     pub port: Option<Port>,
     /// Whether it has ports and none is active.
     pub is_down: bool,
@@ -59,12 +59,21 @@ impl Machine {
         machine.provider_filter = env::var("FI_PROVIDER").ok();
         for found in nix::ifaddrs::getifaddrs().into_iter().flatten() {
             let prefix = found.netmask.and_then(ip_in).map(|mask| bits_of(mask).leading_ones());
-            let owner = machine.interfaces.iter_mut().find(|known| known.name == found.interface_name);
-            owner
-                .into_iter()
-                .for_each(|owner| owner.addresses.extend(found.address.and_then(ip_in).zip(prefix)));
+            if let Some(address) = found.address.and_then(ip_in).zip(prefix) {
+                machine.add_address(&found.interface_name, address);
+            }
         }
         machine
+    }
+
+    /// A label such as `ib0:1` is not in sysfs, and becomes an interface beside the one that it is on.
+    fn add_address(&mut self, label: &str, address: (IpAddr, u32)) {
+        if let Some(owner) = self.interfaces.iter_mut().find(|known| known.name == label) {
+            return owner.addresses.push(address);
+        }
+        let base = self.interfaces.iter().find(|known| label.split(':').next() == Some(&known.name));
+        let pci_address = base.and_then(|base| base.pci_address.clone());
+        self.interfaces.push(Interface { name: label.to_owned(), pci_address, addresses: vec![address] });
     }
 
     fn from_sysfs(root: &Path) -> Self {
@@ -246,5 +255,18 @@ mod tests {
     #[test]
     fn loopback_is_found_with_its_subnet() {
         assert_eq!(Machine::read().subnet_of([127, 0, 0, 1].into()), Some(127 << 120));
+    }
+
+    #[test]
+    fn an_address_with_a_label_has_its_subnet_and_its_adapter() {
+        let ib0 = Interface { name: "ib0".into(), pci_address: Some("bus".into()), addresses: Vec::new() };
+        let mut machine = Machine { interfaces: vec![ib0.clone()], ..Machine::default() };
+        let address = (IpAddr::from([10, 1, 0, 7]), 24);
+        machine.add_address("ib0:1", address);
+        assert_eq!(
+            machine.interfaces[1],
+            Interface { name: "ib0:1".into(), addresses: vec![address], ..ib0 }
+        );
+        assert!(machine.subnet_of(address.0).is_some());
     }
 }

@@ -85,7 +85,9 @@ impl Control {
                 break handover?;
             }
         };
-        let opened = open(self.listen(&giver, &mut connection)?)?;
+        // A giver that dies takes its file along, before the news of its death is here.
+        let opened = open(self.listen(&giver, &mut connection)?)
+            .map_err(|error| self.await_failure().unwrap_or(error))?;
         // The giver keeps its file open until then.
         connection.send(&());
         Ok(opened)
@@ -101,6 +103,12 @@ impl Control {
     }
 
     fn hand_over(&self, rank: usize, handover: &Handover) -> Result<()> {
+        let (heir, mut connection) = self.call_on(rank)?;
+        connection.send(handover);
+        self.listen(&heir, &mut connection)
+    }
+
+    fn call_on(&self, rank: usize) -> Result<(Identity, Connection)> {
         let contact = |rank| self.contact(rank).expect("it is a rank of the job");
         let (Contact { host, address, offered, .. }, own) =
             (contact(rank), contact(self.topology.rank).offered);
@@ -111,9 +119,8 @@ impl Control {
         let heir = Destination { listener, port: address.port(), addresses };
         let since = Instant::now();
         let keep_waiting = || !self.has_failed() && since.elapsed() < self.patience;
-        let mut connection = dial(&heir, Purpose::Handover, &self.shared.credentials, &keep_waiting)?;
-        connection.send(handover);
-        self.listen(&heir.listener, &mut connection)
+        let connection = dial(&heir, Purpose::Handover, &self.shared.credentials, &keep_waiting)?;
+        Ok((heir.listener, connection))
     }
 
     fn listen<T: DeserializeOwned>(&self, peer: &Identity, connection: &mut Connection) -> Result<T> {
@@ -145,4 +152,26 @@ fn cannot_share(cause: io::Error) -> Error {
     let action =
         "share memory (ranks that may not open each other's files in /proc need a FABCOLL_NODE each)";
     descriptors::note_shortage(Error::system(action, cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::controls;
+    use super::*;
+
+    #[test]
+    fn a_giver_that_dies_with_its_file_is_named() {
+        let mut controls = controls(2);
+        let (heir, giver) = (controls.pop().unwrap(), controls.pop().unwrap());
+        let waiting = std::thread::spawn(move || heir.allgather(Vec::new()).err().unwrap());
+        giver.gather(Vec::new()).unwrap();
+        let (_, mut connection) = giver.call_on(1).unwrap();
+        let gone = FileName::of(&memory_file::create().unwrap()).unwrap();
+        connection.send(&Handover::File(gone));
+        // Long enough for the heir to miss the file first, though the result is the same otherwise.
+        std::thread::sleep(Duration::from_millis(20));
+        drop((giver, connection));
+        let error = waiting.join().unwrap();
+        assert_eq!((error.kind(), error.rank()), (ErrorKind::PeerFailed, Some(0)), "{error}");
+    }
 }
