@@ -128,7 +128,7 @@ mod tests {
     use super::*;
 
     /// Each call is its seconds, and how many of them were idle.
-    fn waiting(ranks: usize, calls: &[(u64, u64)]) -> u64 {
+    fn waiting(ranks: usize, calls: &[(u64, u64)]) -> Duration {
         let mut totals = Totals::default();
         for &(time, idle) in calls {
             totals.add(Call {
@@ -138,19 +138,19 @@ mod tests {
                 idle: Duration::from_secs(idle),
             });
         }
-        totals.waiting(ranks).as_secs()
+        totals.waiting(ranks)
     }
 
     #[test]
     fn idle_time_that_even_the_quickest_call_had_is_not_waiting() {
-        assert_eq!(waiting(2, &[(10, 9), (10, 9)]), 0);
-        assert_eq!(waiting(3, &[(10, 9), (10, 9), (25, 24)]), 15);
-        assert_eq!(waiting(2, &[(1000, 900), (1001, 901)]), 1);
+        assert_eq!(waiting(2, &[(10, 9), (10, 9)]), Duration::ZERO);
+        assert_eq!(waiting(3, &[(10, 9), (10, 9), (25, 24)]), Duration::from_secs(15));
+        assert_eq!(waiting(2, &[(1000, 900), (1001, 901)]), Duration::from_secs(1));
     }
 
     #[test]
     fn a_call_that_is_slow_but_busy_has_not_waited() {
-        assert_eq!(waiting(2, &[(1, 0), (30, 2)]), 2);
+        assert_eq!(waiting(2, &[(1, 0), (30, 2)]), Duration::from_secs(2));
     }
 
     #[test]
@@ -183,6 +183,6 @@ mod tests {
     #[test]
     fn one_lucky_call_does_not_turn_the_others_time_on_the_wire_into_waiting() {
         // The last ranks took 2 and 10 s, and in each call the other came 20 s earlier.
-        assert_eq!(waiting(2, &[(2, 1), (22, 21), (10, 9), (30, 29)]), 40);
+        assert_eq!(waiting(2, &[(2, 1), (22, 21), (10, 9), (30, 29)]), Duration::from_secs(40));
     }
 }
