@@ -7,7 +7,7 @@ use fabcoll_fabric_sys as sys;
 
 use super::adapter::Adapter;
 use super::info::{Attributes, Info};
-use super::table::{Carrier, Row, Sent, Settings, is_cache_wanted};
+use super::table::{Carrier, Reach, Row, Sent, Settings, is_cache_wanted};
 use super::{Error, Explanation, Result, locked_memory_limit};
 
 /// More operations than this in flight gain nothing, and each costs room in the completion queue.
@@ -83,12 +83,17 @@ pub enum Writes {
 impl Provider {
     pub(super) fn new(mut info: Info, adapter: Adapter, settings: Settings) -> Self {
         let (row, attributes) = (adapter.row, info.attributes());
-        if row.hides_local_endpoint {
-            *attributes.caps = *attributes.caps & !sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM;
-        }
-        if row.overlooks_local_peers {
-            for caps in [&mut *attributes.caps, &mut attributes.transmit.caps, &mut attributes.receive.caps] {
-                *caps |= sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM;
+        match row.reach {
+            Reach::AsOffered => {}
+            Reach::RemoteOnly => {
+                *attributes.caps = *attributes.caps & !sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM
+            }
+            Reach::LocalAndRemote => {
+                for caps in
+                    [&mut *attributes.caps, &mut attributes.transmit.caps, &mut attributes.receive.caps]
+                {
+                    *caps |= sys::FI_LOCAL_COMM | sys::FI_REMOTE_COMM;
+                }
             }
         }
         if row.feigns_rma {

@@ -115,8 +115,7 @@ impl Chooser<'_> {
         let usable = self.adapters.iter().filter(|it| it.offer.provider == provider && !it.is_down());
         let usable = listed(usable.map(|it| it.name().to_owned())).unwrap_or_default();
         Error::NoProvider(format!(
-            "FABCOLL_IFACE lists {name:?}, which is down or has no provider {provider:?} as the others do; list \
-             only some of {usable}"
+            "FABCOLL_IFACE names {name:?}, which is down or has no provider {provider:?}; choose from {usable}"
         ))
     }
 
@@ -145,13 +144,6 @@ fn shortcoming(it: Merit, chosen: Merit) -> &'static str {
         .unwrap_or("it is on another subnet")
 }
 
-pub(super) fn unusable_adapter(named: &Device, provider: &str) -> Error {
-    Error::NoProvider(format!(
-        "FABCOLL_IFACE names {}, which is down or has no provider {provider:?}; see `fabcoll info`",
-        named.name
-    ))
-}
-
 pub(crate) fn no_such_provider(wanted: Option<&str>, adapters: &[Adapter], machine: &Machine) -> Error {
     let mut message = match wanted {
         Some(name) if Row::of(name).chosen == Chosen::Never => {
@@ -163,6 +155,10 @@ pub(crate) fn no_such_provider(wanted: Option<&str>, adapters: &[Adapter], machi
     let names = listed(adapters.iter().map(|adapter| format!("{:?}", adapter.offer.provider)));
     if let Some(names) = &names {
         message += &format!("; set FABCOLL_PROVIDER to one of {names}, or unset it");
+    }
+    let is_under_another_layer = |it: &&Adapter| it.offer.provider.split(';').next() == wanted;
+    if let Some(adapter) = adapters.iter().filter(is_under_another_layer).find(|it| it.is_on_ethernet()) {
+        message += &format!("; for {}, {ETHERNET_REMEDY}", adapter.name());
     }
     match &machine.provider_filter {
         Some(filter) => {

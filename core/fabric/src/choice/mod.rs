@@ -122,7 +122,7 @@ pub(super) fn choose(machine: &Machine, adapters: &[Adapter], request: &Request)
     // The other hosts take the named one, and this one may be on another fabric.
     let stand_in = Some(&adapters[suitable[0]]).filter(|it| it.device.is_some() && !chooser.is_named(it));
     if let (Some(named), Some(stand_in)) = (chooser.named_device(), stand_in) {
-        return Err(advice::unusable_adapter(named, &stand_in.offer.provider));
+        return Err(chooser.no_such_rail(&stand_in.offer.provider, &named.name));
     }
     let can_stripe = best.row.contact != Contact::GreetAtStart && best.row.unit_variable.is_none();
     let should_stripe = match chooser.names().count() {

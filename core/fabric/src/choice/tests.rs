@@ -354,6 +354,21 @@ fn a_fall_back_to_tcp_names_the_idle_adapter_and_the_cause() {
 }
 
 #[test]
+fn verbs_never_stands_for_its_datagram_layer() {
+    let node = |provider| {
+        let node = Node::new(1, 1).device("irdma0", "ice", 0, Some((100, ROCE)));
+        node.offer("verbs;ofi_rxd", "irdma0-dgram", "").naming(Some(provider), None)
+    };
+    let short = node("verbs");
+    let error = short.choose(&short.request).unwrap_err().to_string();
+    assert!(
+        error.contains("for irdma0, if it has no shared receive queues, set FI_OFI_RXM_USE_SRX=0"),
+        "{error}"
+    );
+    assert!(node("verbs;ofi_rxd").rails()[0].starts_with("verbs;ofi_rxd on irdma0"));
+}
+
+#[test]
 fn tcp_that_is_meant_or_unavoidable_draws_no_warning() {
     let all_down = |node: &mut Node| node.machine.devices.iter_mut().for_each(|device| device.is_down = true);
     for (node, expected) in [
@@ -406,7 +421,7 @@ fn a_list_is_shared_out_on_one_subnet_and_paired_by_position_on_several() {
 
     let mixed = infiniband_beside_roce().naming(None, Some("ib1,eno1"));
     let error = mixed.choose(&mixed.request).unwrap_err().to_string();
-    assert!(error.contains("lists \"eno1\"") && error.ends_with("mlx5_0, mlx5_1"), "{error}");
+    assert!(error.contains("names \"eno1\"") && error.ends_with("mlx5_0, mlx5_1"), "{error}");
 }
 
 #[test]
@@ -422,7 +437,7 @@ fn a_named_adapter_that_is_down_or_not_offered_is_not_replaced_in_silence() {
     let hide = |node: &mut Node| node.offers.retain(|offer| !offer.domain.starts_with("mlx5_0"));
     for spoilt in [node(Some("verbs"), cut), node(Some("verbs"), hide)] {
         let error = spoilt.choose(&spoilt.request).unwrap_err().to_string();
-        assert!(error.contains("names mlx5_0, which is down or has no provider"), "{error}");
+        assert!(error.contains("names \"mlx5_0\", which is down or has no provider"), "{error}");
     }
     node(None, cut).assert_warns("the link of mlx5_0 is down");
 }

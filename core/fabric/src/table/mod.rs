@@ -83,6 +83,16 @@ pub(crate) enum JobKey {
     Variable(&'static str),
 }
 
+/// Where a provider must be told that its peers are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    AsOffered,
+    /// Otherwise it opens a hidden endpoint on shared memory.
+    RemoteOnly,
+    /// Otherwise it may not reach peers on its own host.
+    LocalAndRemote,
+}
+
 /// One provider.
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
@@ -133,10 +143,7 @@ pub struct Row {
     /// If it opens an adapter of its own choice whatever the domain, the variable for our adapter's number.
     pub(crate) unit_variable: Option<&'static str>,
     pub(crate) job_key: JobKey,
-    /// Whether it opens a hidden endpoint on shared memory unless it is told that all peers are remote.
-    pub(crate) hides_local_endpoint: bool,
-    /// Whether it may not reach peers on its own host unless it is told that peers are both local and remote.
-    pub(crate) overlooks_local_peers: bool,
+    pub(crate) reach: Reach,
     /// Whether it bypasses keys and bounds if it is allowed virtual addresses.
     pub(crate) trusts_addresses: bool,
     /// Whether a receive finds the sender that it names only in an address map, and never in a table.
@@ -199,7 +206,10 @@ impl Row {
     }
 }
 
-/// Whether `wanted` names the provider `name`: in full, by its alias, or as the bottom of its stack.
+/// Whether `wanted` names the provider `name`: in full, by its alias, or as the bottom of its stack if that is no alias.
 pub(crate) fn answers_to(name: &str, wanted: &str) -> bool {
-    name == wanted || name.split(';').next() == Some(wanted) || Row::of(name).alias == Some(wanted)
+    if ROWS.iter().any(|row| row.alias == Some(wanted)) {
+        return Row::of(name).alias == Some(wanted);
+    }
+    name == wanted || name.split(';').next() == Some(wanted)
 }

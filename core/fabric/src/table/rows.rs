@@ -1,6 +1,6 @@
 //! The rows, from each provider's manual page and source in libfabric 1.17 to 2.6.
 
-use super::{Carrier, Chosen, Contact, Devices, JobKey, Row, Sent, Staging, variables};
+use super::{Carrier, Chosen, Contact, Devices, JobKey, Reach, Row, Sent, Staging, variables};
 
 /// The name that stands for the best provider on the kernel's TCP.
 pub(crate) const KERNEL_ALIAS: &str = "tcp";
@@ -31,8 +31,7 @@ pub(crate) const UNLISTED: Row = Row {
     wire_changed_in: None,
     unit_variable: None,
     job_key: JobKey::Ignored,
-    hides_local_endpoint: false,
-    overlooks_local_peers: false,
+    reach: Reach::AsOffered,
     trusts_addresses: false,
     matches_only_in_maps: false,
     picks_address_vector_type: false,
@@ -149,7 +148,7 @@ pub(crate) const ROWS: &[Row] = &[
         name: "efa",
         devices: rdma_devices(Some("efa")),
         variables: &[variables::EFA],
-        hides_local_endpoint: true,
+        reach: Reach::RemoteOnly,
         // It cuts a longer write into pieces, each of which carries the notice.
         max_message: 1 << 30,
         aborts_without_event_queue: true,
@@ -164,7 +163,7 @@ pub(crate) const ROWS: &[Row] = &[
         unit_variable: Some("FI_OPX_HFI_SELECT"),
         job_key: JobKey::Variable("FI_OPX_UUID"),
         // From 2.1.
-        overlooks_local_peers: true,
+        reach: Reach::LocalAndRemote,
         // Before 2.6, `fi_trecvmsg` takes a table's index for the address itself. So a build with
         // `OPX_AV=table` has no medium protocol. Nor has ucx, whose receives cannot name a sender.
         matches_only_in_maps: true,
@@ -177,6 +176,7 @@ pub(crate) const ROWS: &[Row] = &[
     Row { name: "gni", prefers_writes: true, ..FABRIC },
     Row {
         name: "verbs;ofi_rxm",
+        alias: Some("verbs"),
         chosen: Chosen::ByDefault,
         connects_by_ip: true,
         // OFI_MR_NOCACHE, which is not in the public headers.
