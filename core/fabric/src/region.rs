@@ -9,7 +9,7 @@ use fabcoll_fabric_sys as sys;
 #[non_exhaustive]
 pub enum Access {
     /// This process sends and writes from it. The memory may be read-only, except on verbs while
-    /// libfabric's registration cache is on.
+    /// libfabric's registration cache is on, on `efa` with libfabric 1.18.1 to 2.4, and on `cxi` before 2.2.
     Source,
     /// This process also receives and reads into it.
     Local,
