@@ -170,8 +170,9 @@ impl<'a> Chooser<'a> {
 
     /// An adapter of the same kind under a named interface. Any other interface may be meant for start-up alone.
     fn named_twin_of(&self, adapter: &Adapter) -> Option<&'a Device> {
+        let own = adapter.device.as_ref()?;
         let mut named = self.names().filter_map(|name| self.machine.device_under(name));
-        named.find(|it| it.serves(adapter.row) && it.is_on_ethernet() == adapter.is_on_ethernet())
+        named.find(|it| it.driver == own.driver && it.is_on_ethernet() == own.is_on_ethernet())
     }
 
     fn is_named(&self, adapter: &Adapter) -> bool {

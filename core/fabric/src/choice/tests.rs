@@ -435,15 +435,23 @@ fn a_named_adapter_that_is_down_or_not_offered_is_not_replaced_in_silence() {
     };
     let cut = |node: &mut Node| node.machine.devices[0].is_down = true;
     let hide = |node: &mut Node| node.offers.retain(|offer| !offer.domain.starts_with("mlx5_0"));
-    let by_interface = node(None, hide).naming(Some("verbs"), Some("ib0"));
-    for spoilt in [node(Some("verbs"), cut), node(Some("verbs"), hide), by_interface] {
+    let by_interface = |provider| node(None, hide).naming(Some(provider), Some("ib0"));
+    for spoilt in
+        [node(Some("verbs"), cut), node(Some("verbs"), hide), by_interface("verbs"), by_interface("psm3")]
+    {
         let error = spoilt.choose(&spoilt.request).unwrap_err().to_string();
         assert!(error.contains("names \"mlx5_0\", which is down or has no provider"), "{error}");
     }
     node(None, cut).assert_warns("the link of mlx5_0 is down");
+}
 
-    let for_start_up = node(None, |_| ()).device("irdma0", "ice", 0, Some((25, ROCE)));
-    let for_start_up =
-        for_start_up.interface("eno2", "irdma0", "10.9.0.7").naming(Some("verbs"), Some("eno2"));
-    assert_eq!(for_start_up.rails(), ["verbs;ofi_rxm on mlx5_0 (10.1.0.7)"]);
+#[test]
+fn an_interface_on_another_kind_of_adapter_serves_start_up_alone() {
+    for (data, driver) in [(IB, "mlx5_core"), (IB, "ice"), (ROCE, "ice")] {
+        let node = Node::new(1, 1)
+            .connectx(0, 0, (100, data), Some("10.1.0.7"))
+            .device("management", driver, 0, Some((25, ROCE)))
+            .interface("eno2", "management", "10.9.0.7");
+        assert_eq!(node.naming(Some("verbs"), Some("eno2")).rails(), ["verbs;ofi_rxm on mlx5_0 (10.1.0.7)"]);
+    }
 }
