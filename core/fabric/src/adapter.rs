@@ -120,8 +120,9 @@ impl Adapter {
 
     /// Whether `name` is its own, or that of a network interface on it.
     pub fn answers_to(&self, name: &str, machine: &Machine) -> bool {
+        let interface = machine.interfaces.iter().find(|interface| interface.name.eq_ignore_ascii_case(name));
         let pci_address = self.device.as_ref().map_or(&self.offer.pci_address, |device| &device.pci_address);
-        let is_on_it = machine.interface(name).is_some_and(|interface| match self.offer.address {
+        let is_on_it = interface.is_some_and(|interface| match self.offer.address {
             Some(address) => interface.addresses.iter().any(|(known, _)| *known == address),
             None => pci_address.is_some() && interface.pci_address == *pci_address,
         });

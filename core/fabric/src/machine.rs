@@ -101,15 +101,6 @@ impl Machine {
         row.devices.is_none() || self.devices.iter().any(|device| device.serves(row))
     }
 
-    pub fn interface(&self, name: &str) -> Option<&Interface> {
-        self.interfaces.iter().find(|interface| interface.name.eq_ignore_ascii_case(name))
-    }
-
-    pub fn device_under(&self, interface: &str) -> Option<&Device> {
-        let pci_address = self.interface(interface)?.pci_address.as_ref()?;
-        self.devices.iter().find(|device| device.pci_address.as_ref() == Some(pci_address))
-    }
-
     /// The first address of the subnet that this machine's `address` is in, at the top of 128 bits.
     pub fn subnet_of(&self, address: IpAddr) -> Option<u128> {
         let mut addresses = self.interfaces.iter().flat_map(|interface| &interface.addresses);

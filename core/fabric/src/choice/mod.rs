@@ -121,8 +121,8 @@ pub(super) fn choose(machine: &Machine, adapters: &[Adapter], request: &Request)
     let suitable = if listed.len() > 1 { listed } else { chooser.suitable(&best.offer.provider) };
     // The other hosts take the named one, and this one may be on another fabric.
     let stand_in = Some(&adapters[suitable[0]]).filter(|it| it.device.is_some() && !chooser.is_named(it));
-    if let Some(named) = stand_in.and_then(|it| chooser.named_device().or(chooser.named_twin_of(it))) {
-        return Err(chooser.no_such_rail(&best.offer.provider, &named.name));
+    if let (Some(named), Some(stand_in)) = (chooser.named_device(), stand_in) {
+        return Err(chooser.no_such_rail(&stand_in.offer.provider, &named.name));
     }
     let can_stripe = best.row.contact != Contact::GreetAtStart && best.row.unit_variable.is_none();
     let should_stripe = match chooser.names().count() {
@@ -166,13 +166,6 @@ impl<'a> Chooser<'a> {
     /// An adapter that the request names by its own name, and not by an interface's.
     fn named_device(&self) -> Option<&'a Device> {
         self.machine.devices.iter().find(|it| self.names().any(|name| it.name.eq_ignore_ascii_case(name)))
-    }
-
-    /// An adapter of the same kind under a named interface. Any other interface may be meant for start-up alone.
-    fn named_twin_of(&self, adapter: &Adapter) -> Option<&'a Device> {
-        let own = adapter.device.as_ref()?;
-        let mut named = self.names().filter_map(|name| self.machine.device_under(name));
-        named.find(|it| it.driver == own.driver && it.is_on_ethernet() == own.is_on_ethernet())
     }
 
     fn is_named(&self, adapter: &Adapter) -> bool {

@@ -435,10 +435,7 @@ fn a_named_adapter_that_is_down_or_not_offered_is_not_replaced_in_silence() {
     };
     let cut = |node: &mut Node| node.machine.devices[0].is_down = true;
     let hide = |node: &mut Node| node.offers.retain(|offer| !offer.domain.starts_with("mlx5_0"));
-    let by_interface = |provider| node(None, hide).naming(Some(provider), Some("ib0"));
-    for spoilt in
-        [node(Some("verbs"), cut), node(Some("verbs"), hide), by_interface("verbs"), by_interface("psm3")]
-    {
+    for spoilt in [node(Some("verbs"), cut), node(Some("verbs"), hide)] {
         let error = spoilt.choose(&spoilt.request).unwrap_err().to_string();
         assert!(error.contains("names \"mlx5_0\", which is down or has no provider"), "{error}");
     }
@@ -446,12 +443,17 @@ fn a_named_adapter_that_is_down_or_not_offered_is_not_replaced_in_silence() {
 }
 
 #[test]
-fn an_interface_on_another_kind_of_adapter_serves_start_up_alone() {
-    for (data, driver) in [(IB, "mlx5_core"), (IB, "ice"), (ROCE, "ice")] {
+fn an_interface_that_the_named_provider_does_not_offer_serves_start_up_alone() {
+    // As when FI_VERBS_IFACE names a VLAN, or another adapter's interface.
+    for (interface, device) in [("ens1", "mlx5_0"), ("eno2", "mlx5_1")] {
         let node = Node::new(1, 1)
-            .connectx(0, 0, (100, data), Some("10.1.0.7"))
-            .device("management", driver, 0, Some((25, ROCE)))
-            .interface("eno2", "management", "10.9.0.7");
-        assert_eq!(node.naming(Some("verbs"), Some("eno2")).rails(), ["verbs;ofi_rxm on mlx5_0 (10.1.0.7)"]);
+            .device("mlx5_0", "mlx5_core", 0, Some((100, ROCE)))
+            .device("mlx5_1", "mlx5_core", 0, Some((25, ROCE)))
+            .offer(VERBS, "mlx5_0", "10.1.0.7")
+            .interface(interface, device, "10.9.0.7");
+        assert_eq!(
+            node.naming(Some("verbs"), Some(interface)).rails(),
+            ["verbs;ofi_rxm on mlx5_0 (10.1.0.7)"]
+        );
     }
 }
