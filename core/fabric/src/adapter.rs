@@ -71,6 +71,12 @@ impl Adapter {
         self.device.as_ref().map_or(&self.offer.domain, |device| &device.name)
     }
 
+    /// Whether it is a fabric's offer of one adapter or interface, and leaves no choice to the provider.
+    pub fn is_one_adapter(&self, machine: &Machine) -> bool {
+        let is_interface = machine.interfaces.iter().any(|interface| interface.name == self.offer.domain);
+        self.device.is_some() || self.row.carrier == Carrier::Adapter && is_interface
+    }
+
     /// Its number among the provider's adapters.
     pub fn unit(&self) -> Option<u32> {
         [self.name(), &self.offer.domain].iter().find_map(|name| name.rsplit_once('_')?.1.parse().ok())

@@ -120,7 +120,8 @@ pub(super) fn choose(machine: &Machine, adapters: &[Adapter], request: &Request)
     let listed = chooser.listed(&best.offer.provider)?;
     let suitable = if listed.len() > 1 { listed } else { chooser.suitable(&best.offer.provider) };
     // The other hosts take the named one, and this one may be on another fabric.
-    let stand_in = Some(&adapters[suitable[0]]).filter(|it| it.device.is_some() && !chooser.is_named(it));
+    let stand_in =
+        Some(&adapters[suitable[0]]).filter(|it| it.is_one_adapter(machine) && !chooser.is_named(it));
     if let (Some(named), Some(stand_in)) = (chooser.named_device(), stand_in) {
         return Err(chooser.no_such_rail(&stand_in.offer.provider, &named.name));
     }

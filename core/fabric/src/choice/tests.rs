@@ -435,7 +435,8 @@ fn a_named_adapter_that_is_down_or_not_offered_is_not_replaced_in_silence() {
     };
     let cut = |node: &mut Node| node.machine.devices[0].is_down = true;
     let hide = |node: &mut Node| node.offers.retain(|offer| !offer.domain.starts_with("mlx5_0"));
-    for spoilt in [node(Some("verbs"), cut), node(Some("verbs"), hide)] {
+    let psm3_on_tcp = node(Some("psm3"), |node| node.offers.clear()).offer("psm3", "eno1", "");
+    for spoilt in [node(Some("verbs"), cut), node(Some("verbs"), hide), psm3_on_tcp] {
         let error = spoilt.choose(&spoilt.request).unwrap_err().to_string();
         assert!(error.contains("names \"mlx5_0\", which is down or has no provider"), "{error}");
     }
