@@ -2,7 +2,7 @@
 //!
 //! It carries non-blocking calls on. It also polls for a while after a send that nothing waited for, which a
 //! provider may have had to queue, or may have to retransmit in software, and again whenever a stalled peer
-//! says that it lacks one. When nothing is open, it is parked.
+//! asks. When nothing is open, it is parked.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};

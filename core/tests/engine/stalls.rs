@@ -216,6 +216,27 @@ fn a_sender_polls_again_for_a_receiver_that_comes_late() {
     });
 }
 
+/// A provider may still hold an acknowledgement of its own, which no count of our packets shows.
+#[test]
+fn a_rank_polls_for_a_stalled_peer_that_has_all_its_packets() {
+    static POLLS: AtomicUsize = AtomicUsize::new(0);
+    let ranks = ranks_with("1+1", |_| {}).in_memory(0).behind(|rank| {
+        POLLS.fetch_add(usize::from(rank == 0), SeqCst);
+        true
+    });
+    let is_parked = Barrier::new(2);
+    ranks.run(|world| {
+        let mut seen = usize::MAX;
+        while world.rank() == 0 && std::mem::replace(&mut seen, POLLS.load(SeqCst)) != seen {
+            sleep(PATIENCE / 2);
+        }
+        is_parked.wait();
+        let mut naps = (0..6000).map(|_| sleep(NAP));
+        assert!(world.rank() == 1 || naps.any(|()| POLLS.load(SeqCst) > seen));
+        world.bcast(&mut [7u8], 0)
+    });
+}
+
 #[test]
 fn a_wait_that_is_given_up_leaves_the_call_running() {
     use fabcoll::raw::{self, Buffer, Call};

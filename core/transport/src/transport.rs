@@ -213,7 +213,7 @@ impl Transport {
         self.network.as_mut().is_some_and(|network| network.take_unconfirmed())
     }
 
-    /// Has [`take_unconfirmed`](Self::take_unconfirmed) say so again, since a peer lacks something.
+    /// Has [`take_unconfirmed`](Self::take_unconfirmed) say so again, since a peer may lack something.
     pub fn doubt_delivery(&mut self) {
         self.network.iter_mut().for_each(|network| network.doubt_delivery());
     }
