@@ -27,7 +27,7 @@ impl Engine {
     }
 
     /// Notes whom the running calls wait for, having got no further from `since` until now.
-    pub fn record_idle(&mut self, since: Instant) {
+    pub fn record_idle(&mut self, since: &mut Option<Instant>) {
         if self.tools.recorder.is_some() {
             self.leave_express();
         }
@@ -35,7 +35,7 @@ impl Engine {
         let awaited = self.tools.transport.awaited().filter_map(|awaited| {
             Some((self.calls[StepId::from(awaited.waker).call].binding.signature.collective()?, awaited.peer))
         });
-        recorder.idle(since, awaited);
+        recorder.idle(*since.get_or_insert_with(Instant::now), awaited);
     }
 }
 

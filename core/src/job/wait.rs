@@ -66,8 +66,9 @@ impl Job {
                 engine.record_spin(&mut recorded_since);
             } else {
                 spins = 0;
+                // A rest counts as idle only once the next turn has found nothing, as the data may come during it.
+                engine.record_idle(&mut recorded_since);
                 engine = self.rest(engine, &mut idle_since, &mut meanwhile);
-                recorded_since.or(idle_since).inspect(|since| engine.record_idle(*since));
             }
             if self.engine.is_wanted() && !is_over(&engine) {
                 engine = self.unlocked(engine, std::thread::yield_now);

@@ -31,6 +31,10 @@ pub(super) struct Sighting {
 }
 
 impl Sighting {
+    pub fn busy(&self) -> Duration {
+        self.time.saturating_sub(self.idle)
+    }
+
     /// The last rank to arrive waits for nobody, so its time is what the call needed.
     pub fn waiting(&self) -> Duration {
         self.idle.min(self.time - self.quickest * self.ranks)
@@ -65,5 +69,9 @@ impl Longest {
 
     pub fn seen_by_all(&self) -> impl Iterator<Item = &Sighting> {
         self.0.iter().filter(|call| call.ranks == call.name.ranks)
+    }
+
+    pub fn seen_by_some(&self) -> impl Iterator<Item = &Sighting> {
+        self.0.iter().filter(|call| call.ranks != call.name.ranks)
     }
 }

@@ -82,7 +82,8 @@ impl Totals {
     /// How long calls of one [`Kind`] on so many ranks waited for late ones. A rank is also idle while its data is on
     /// the wire. But the last rank to arrive has nobody to wait for, so its time is what a call needs (Mao and
     /// others, "Catching idlers with ease", 2014). That time is known for the longest calls. Of the rest, one in
-    /// `ranks` is a last rank's, and the quickest stand for those.
+    /// `ranks` is a last rank's, and the quickest stand for those. A rank that was busy for longer than that was held
+    /// up, as by a page fault, and did not wait.
     pub fn waiting(&self, ranks: usize) -> Duration {
         let (mut calls, mut time, mut idle, mut known) = (self.calls, self.time, self.idle, Duration::ZERO);
         for long in self.longest.seen_by_all() {
@@ -90,7 +91,10 @@ impl Totals {
             known += long.waiting();
         }
         let each = self.times.mean_of_least(calls.div_ceil(ranks.max(1) as u64));
-        known + idle.min(time.saturating_sub(Duration::from_secs_f64(each * calls as f64)))
+        let need = |calls: u64| Duration::from_secs_f64(each * calls as f64);
+        let held_up =
+            self.longest.seen_by_some().map(|long| long.busy().saturating_sub(need(long.ranks.into())));
+        known + idle.min(time.saturating_sub(need(calls) + held_up.sum()))
     }
 }
 
@@ -153,31 +157,42 @@ mod tests {
         assert_eq!(waiting(2, &[(1, 0), (30, 2)]), Duration::from_secs(2));
     }
 
-    #[test]
-    fn a_rank_that_is_held_up_inside_a_call_is_not_late() {
-        // Rank 1 is busy for 500 s in call 40, and comes 70 s late for call 60.
-        let of_rank = |rank| {
+    /// Over 100 calls of two ranks, given the seconds of each by its number and rank, and how many were idle.
+    fn waiting_of_pair(seconds: fn(u64, usize) -> (u64, u64)) -> Duration {
+        let [mut all, other] = [0, 1].map(|rank| {
             let mut totals = Totals::default();
             for sequence in 0..100 {
-                let (time, idle) = match (sequence, rank) {
-                    (40, 0) => (501, 500),
-                    (40, _) => (501, 0),
-                    (60, 0) => (71, 70),
-                    _ => (1, 0),
-                };
-                let name = Some(CallName { leader: 0, ranks: 2, sequence });
+                let (time, idle) = seconds(sequence, rank);
                 totals.add(Call {
-                    name,
+                    name: Some(CallName { leader: 0, ranks: 2, sequence }),
                     bytes: 8,
                     time: Duration::from_secs(time),
                     idle: Duration::from_secs(idle),
                 });
             }
             totals
-        };
-        let mut all = of_rank(0);
-        all.merge(&of_rank(1));
-        assert_eq!(all.waiting(2), Duration::from_secs(70));
+        });
+        all.merge(&other);
+        all.waiting(2)
+    }
+
+    #[test]
+    fn a_rank_that_is_held_up_inside_a_call_is_not_late() {
+        // Rank 1 is busy for 500 s in call 40, and comes 70 s late for call 60.
+        let waiting = waiting_of_pair(|sequence, rank| match (sequence, rank) {
+            (40, 0) => (501, 500),
+            (40, _) => (501, 0),
+            (60, 0) => (71, 70),
+            _ => (1, 0),
+        });
+        assert_eq!(waiting, Duration::from_secs(70));
+    }
+
+    #[test]
+    fn a_rank_that_is_held_up_after_its_peer_has_left_has_not_waited() {
+        let waiting =
+            waiting_of_pair(|sequence, rank| if (sequence, rank) == (99, 1) { (510, 0) } else { (10, 9) });
+        assert_eq!(waiting, Duration::ZERO);
     }
 
     #[test]
