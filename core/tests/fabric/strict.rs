@@ -37,10 +37,12 @@ fn ordinary_buffers_are_not_pinned_for_a_call_and_only_verbs_writes_them() {
     for profile in ["cxi", "efa", "psm3", "opx", "verbs;ofi_rxm"] {
         ranks_on(&format!("strict:{profile}:0"), Protocol::Auto).run(|world| {
             let mut buffer = vec![world.rank(); 1 << 17];
-            (0..CALLS).try_for_each(|_| world.bcast(&mut buffer, 0))?;
+            let mut calls =
+                || (0..CALLS).try_for_each(|_| world.bcast(&mut buffer, 0)).map(|()| world.counters());
+            // The pools register memory as they grow, by as much as the timing puts in flight at once.
+            let (warm, counters) = (calls()?, calls()?);
+            assert!(counters.registrations - warm.registrations < CALLS / 4, "{warm:?}, then {counters:?}");
             assert!(buffer.iter().all(|value| *value == 0));
-            let counters = world.counters();
-            assert!(counters.registrations < CALLS / 2, "{counters:?}");
             let mut written = [counters.written_bytes];
             world.allreduce_in_place(&mut written, Op::Sum)?;
             assert_eq!(written[0] > 0, profile == "verbs;ofi_rxm");
