@@ -190,4 +190,18 @@ pub enum OperatorClass {
     Ordered,
     /// No partial result exists: one step must see every rank's raw value, in rank order.
     Whole,
+    /// An exact sum: one step sees every rank's raw value, or else partial results are kept in long accumulators.
+    Accumulating,
+}
+
+impl OperatorClass {
+    /// How many times as long as an element of this size a partial result is.
+    pub const fn partial_width(self, element: usize) -> usize {
+        match (self, element) {
+            // The bits from the least subnormal to 2^24 times the largest value, and a word of flags.
+            (Self::Accumulating, ..=4) => 11,
+            (Self::Accumulating, _) => 34,
+            _ => 1,
+        }
+    }
 }

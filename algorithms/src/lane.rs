@@ -107,10 +107,15 @@ impl<'a> Lane<'a> {
     /// A tree over all ranks, headed by [`head`](Self::head), in which one edge leaves each node.
     pub fn tree(self, between_nodes: TreeShape, flow: Flow) -> Tree {
         let tree = self.node_tree(flow);
-        match self.leaders() {
-            Some(leaders) => tree.under(leaders.tree(between_nodes, self.root_node())),
+        match self.tree_of_leaders(between_nodes) {
+            Some(leaders) => tree.under(leaders),
             None => tree,
         }
+    }
+
+    /// The part of that tree that lies between nodes, if this rank is a leader.
+    pub fn tree_of_leaders(self, shape: TreeShape) -> Option<Tree> {
+        self.leaders().map(|leaders| leaders.tree(shape, self.root_node()))
     }
 
     fn root_node(self) -> usize {

@@ -47,6 +47,14 @@ impl Problem<'_> {
         if self.collective.has_root() && !self.is_ordered() { self.root } else { 0 }
     }
 
+    pub(crate) fn accumulates(&self) -> bool {
+        self.operator == OperatorClass::Accumulating
+    }
+
+    pub(crate) fn partial_width(&self) -> usize {
+        self.operator.partial_width(self.element)
+    }
+
     pub(crate) fn is_ordered(&self) -> bool {
         self.collective.reduces() && self.operator == OperatorClass::Ordered
     }

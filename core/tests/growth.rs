@@ -143,6 +143,19 @@ fn sum_in_long_messages(world: &Communicator) -> Result<()> {
     Ok(())
 }
 
+/// Sending every rank's values would put 17 vectors on each link, less those that stay on the node.
+fn sum_exactly_inside_nodes(world: &Communicator) -> Result<()> {
+    const COUNT: usize = 1 << 16;
+    let (rank, size) = (world.rank(), world.size());
+    let large = [1e30, -1e30][rank % 2];
+    let mut values =
+        Vec::from_iter((0..COUNT).map(|index| if rank < size - 2 { large } else { index as f32 }));
+    let [_, bytes] = traffic(world, || world.allreduce_in_place(&mut values, Op::ExactSum))?;
+    assert!(values.into_iter().eq((0..COUNT).map(|index| 2.0 * index as f32)));
+    assert_eq!(bytes as usize, 12 * (size / RANKS_PER_NODE - 1) * COUNT * size_of::<f32>());
+    Ok(())
+}
+
 fn messages_in_a_short_alltoall(world: &Communicator) -> Result<u64> {
     let (rank, size) = (world.rank(), world.size());
     let mut blocks = Vec::from_iter((0..size).map(|peer| [[rank, peer]; 4]));
@@ -164,6 +177,9 @@ fn full_nodes_exchange_few_and_long_messages() {
         let selectors = models.map(|model| raw::Selector { model, ..own.clone() });
         for mut selector in selectors {
             raw::set_selector(&world, selector.clone());
+            if selector.model.ranks_per_core == 1.0 {
+                sum_exactly_inside_nodes(&world)?;
+            }
             let by_node = messages_in_a_short_alltoall(&world)?;
             // On shared cores Bruck's sends 504 messages, and a tenth of that is less than one for each pair of nodes.
             let factor = if selector.model.ranks_per_core == 1.0 { 10 } else { 4 };

@@ -19,6 +19,8 @@ pub(crate) struct Entry {
     /// Whether blocks pass through other ranks, which have to [learn](crate::plan::Relay) private counts first.
     /// Its steps must then write no scratch block twice.
     pub relays: bool,
+    /// Whether it also runs exact sums, by having each node's leaders keep accumulators.
+    pub accumulates: bool,
     /// The segment size, if the algorithm's definition fixes it.
     pub segment: Option<fn(&Problem) -> usize>,
     /// How many blocks a vector is cut into. Not used where each rank has a block.
@@ -41,6 +43,7 @@ impl Entry {
             requires: |_, _| Ok(()),
             fallback: None,
             relays: false,
+            accumulates: false,
             segment: None,
             blocks: |_, _| 1,
             build,
@@ -98,7 +101,7 @@ pub(crate) fn require(condition: bool, need: &'static str) -> Precondition {
 /// For algorithms that pass on partial results, in rank order.
 pub(crate) fn partial_results(problem: &Problem, _: usize) -> Precondition {
     require(
-        problem.operator != OperatorClass::Whole,
+        !matches!(problem.operator, OperatorClass::Whole | OperatorClass::Accumulating),
         "an operator with partial results, unlike an exact or wide sum",
     )
 }

@@ -93,7 +93,10 @@ impl Algorithm {
     /// Whether it can solve `problem`; if not, what it needs.
     pub fn supports(self, problem: &Problem) -> Result<(), &'static str> {
         entry::require(problem.collective == self.collective, "a call of its own collective")?;
-        (self.entry().requires)(problem, self.value())
+        match self.entry() {
+            entry if entry.accumulates && problem.accumulates() => Ok(()),
+            entry => (entry.requires)(problem, self.value()),
+        }
     }
 
     /// The [`Plan::blocks`] of its plans for `problem`.

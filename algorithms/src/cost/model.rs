@@ -122,6 +122,12 @@ impl Model {
         3.0 * self.hand_off * bytes / (bytes + 1536.0)
     }
 
+    /// Processor time to add `term_bytes` of an exact sum's terms into accumulators of `accumulator_bytes`. Integer
+    /// instructions take each term apart, which is about an eighth as fast as a vector reduction.
+    pub(crate) fn accumulating(&self, term_bytes: f64, accumulator_bytes: f64) -> f64 {
+        8.0 * (term_bytes + accumulator_bytes) / self.reduce_bandwidth
+    }
+
     /// The time that a link's burst saves.
     pub(crate) fn head_start(&self) -> f64 {
         self.link_burst / self.link_bandwidth

@@ -91,7 +91,9 @@ impl<'a> Segment<'a> {
     pub fn between_nodes(&self, lanes: usize, one_lane: impl Fn(&Team) -> Cost) -> Cost {
         let layout = self.problem.layout;
         let lanes_per_rank = lanes.div_ceil(layout.by_node.smallest) as f64;
-        let sharing_links = |sharing| one_lane(&self.team(layout.nodes(), self.network(sharing)));
+        let partial_width = self.problem.partial_width() as f64;
+        let leaders = |sharing| Team { partial_width, ..self.team(layout.nodes(), self.network(sharing)) };
+        let sharing_links = |sharing| one_lane(&leaders(sharing));
         let all = sharing_links(lanes as f64 / lanes_per_rank).side_by_side(lanes_per_rank);
         if lanes_per_rank == 1.0 {
             return all;
@@ -107,6 +109,9 @@ impl<'a> Segment<'a> {
 
     /// The same where a lane's bytes travel as so many `blocks`.
     fn inside_nodes_in_blocks(&self, lanes: usize, blocks: usize, flow: Flow, bytes: f64) -> Cost {
+        if flow == Flow::Up && self.problem.accumulates() {
+            return self.accumulating_at_leaders(lanes, blocks, bytes);
+        }
         let (layout, shape) = (self.problem.layout, flow.inside_nodes());
         let level = |size: usize, distance: f64, lanes: usize| {
             let team = self.team(size, Medium::Memory { distance });
@@ -134,6 +139,15 @@ impl<'a> Segment<'a> {
             _ => level(domain, 1.0, lanes),
         };
         inside_domains + level(layout.most_domains, self.model.numa_factor, lanes.div_ceil(domain))
+    }
+
+    /// Each of `lanes` leaders adds all its node's values of `bytes`, in so many `blocks`, into accumulators.
+    fn accumulating_at_leaders(&self, lanes: usize, blocks: usize, bytes: f64) -> Cost {
+        let (node, accumulators) = (self.node(), bytes * self.problem.partial_width() as f64);
+        let led = lanes.div_ceil(self.problem.layout.by_node.smallest);
+        let round = Round::new((lanes - 1) * blocks, led * (node.size - 1) * blocks, bytes / blocks as f64);
+        let adding = node.work(self.model.accumulating(node.size as f64 * bytes, accumulators));
+        node.round(round) + adding.with_scratch(1.5 * accumulators) * led as f64
     }
 
     /// Trees over all ranks, `trees` in each of `lanes` lanes, given what one lane takes between nodes.
@@ -179,7 +193,8 @@ impl<'a> Segment<'a> {
     }
 
     fn team(&self, size: usize, medium: Medium) -> Team<'a> {
-        Team { size, model: self.model, medium, buffer_bytes: self.problem.bytes, for_own_node: 0.0 }
+        let (model, buffer_bytes) = (self.model, self.problem.bytes);
+        Team { size, model, medium, buffer_bytes, for_own_node: 0.0, partial_width: 1.0 }
     }
 
     fn network(&self, sharing: f64) -> Medium {

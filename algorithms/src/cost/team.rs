@@ -56,6 +56,8 @@ pub(crate) struct Team<'a> {
     pub(super) buffer_bytes: usize,
     /// What the operands from a leader's own node add to its step in a tree of leaders, in seconds.
     pub(super) for_own_node: f64,
+    /// How many times as long as the data the partial results are that it combines.
+    pub(super) partial_width: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -86,7 +88,10 @@ impl Team<'_> {
         self
     }
 
-    pub fn round(&self, round: Round) -> Cost {
+    pub fn round(&self, mut round: Round) -> Cost {
+        if round.reducing {
+            round.bytes *= self.partial_width;
+        }
         match self.medium {
             _ if round.sent + round.received == 0.0 => Cost::default(),
             Medium::Memory { distance } => self.through_memory(round, distance),
@@ -122,7 +127,7 @@ impl Team<'_> {
         self.work(self.model.step + (sources - 1) as f64 * bytes / self.model.reduce_bandwidth)
     }
 
-    fn work(&self, seconds: f64) -> Cost {
+    pub(super) fn work(&self, seconds: f64) -> Cost {
         let seconds = seconds * self.model.ranks_per_core;
         Cost { path: seconds, lifetime: seconds, processor: seconds, ..Cost::default() }
     }

@@ -96,20 +96,32 @@ impl<'a> Builder<'a> {
 
     /// Fresh scratch whose blocks are as long as those of `like`.
     pub fn scratch(&mut self, like: &Data) -> Data {
+        self.scratch_of_width(like, like.0.first().map_or(1, |span| span.width(&self.plan.scratch)))
+    }
+
+    /// Fresh scratch for partial results of `like`.
+    pub fn scratch_for_partials(&mut self, like: &Data) -> Data {
+        self.scratch_of_width(like, self.problem.partial_width())
+    }
+
+    fn scratch_of_width(&mut self, like: &Data, width: usize) -> Data {
         // Equal blocks share one buffer wherever their originals lie, so that they travel without packing.
         let is_one_run = matches!(like.0[..], [Span { buffer: Buffer::Input | Buffer::Output, .. }]);
         if self.problem.collective == Collective::ReduceScatter && !is_one_run {
-            return self.scratch_copies(&self.output(), like.blocks());
+            return self.add_scratch(self.output().0[0], like.blocks(), width);
         }
-        like.0.iter().map(|span| self.add_scratch(*span, 1)).collect()
+        like.0.iter().map(|span| self.add_scratch(*span, 1, width)).collect()
     }
 
     /// Fresh scratch with room for `copies` of `like`, which must be consecutive blocks.
     pub fn scratch_copies(&mut self, like: &Data, copies: usize) -> Data {
-        if copies == 0 { Data::default() } else { self.add_scratch(like.0[0], copies) }
+        like.0.first().map_or_else(Data::default, |span| self.add_scratch(*span, copies, 1))
     }
 
-    fn add_scratch(&mut self, mut like: Span, copies: usize) -> Data {
+    fn add_scratch(&mut self, mut like: Span, copies: usize, width: usize) -> Data {
+        if copies == 0 {
+            return Data::default();
+        }
         if matches!(self.portion, Portion::Lengths | Portion::Short) {
             let first = self.plan.scratch[0].copies;
             self.plan.scratch[0].copies += like.count * copies as u32;
@@ -120,7 +132,12 @@ impl<'a> Builder<'a> {
             like = Span { first: original.first + like.first, count: like.count, ..original };
         }
         let buffer = Buffer::Scratch(self.plan.scratch.len() as u32);
-        self.plan.scratch.push(Scratch { like, copies: copies as u32, phase: self.phase() });
+        self.plan.scratch.push(Scratch {
+            like,
+            copies: copies as u32,
+            width: width as u32,
+            phase: self.phase(),
+        });
         Data::new(buffer, 0..like.count as usize * copies)
     }
 
@@ -226,8 +243,10 @@ impl<'a> Builder<'a> {
             *self.plan.relay.insert(Relay { given, taken, sender, limit: Relay::limit_for(&self.problem) });
         let like = Span { count: 1, ..if given.count > 0 { given } else { taken } };
         for portion in [Portion::Lengths, Portion::Short] {
-            (self.portion, self.plan.scratch) =
-                (portion, vec![Scratch { like, copies: relay.own_blocks() as u32, phase: self.phase() }]);
+            (self.portion, self.plan.scratch) = (
+                portion,
+                vec![Scratch { like, copies: relay.own_blocks() as u32, width: 1, phase: self.phase() }],
+            );
             short(self);
             self.fence();
         }

@@ -168,9 +168,10 @@ impl Geometry {
         if let Some(offset) = self.stage.scratch_offset(index, block, segment) {
             return offset;
         }
-        let like = scratch[index as usize].like;
+        let Scratch { like, width, .. } = scratch[index as usize];
         let (copies, count) = (block / like.count, block % like.count);
-        self.run_bytes(like, segment) * copies as usize + self.run_bytes(Span { count, ..like }, segment)
+        let before = self.run_bytes(like, segment) * copies as usize;
+        (before + self.run_bytes(Span { count, ..like }, segment)) * width as usize
     }
 
     /// The length of blocks of the input or output, without visiting each where they are equal.

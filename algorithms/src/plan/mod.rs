@@ -62,7 +62,8 @@ pub struct Phase {
 ///
 /// With one source nothing is combined, which gives a send, receive, copy or publish. At least one
 /// operand is local, and all operands have the same length. A local destination is either the very
-/// blocks of a source or apart from all other operands.
+/// blocks of a source or apart from all other operands. Only a step of an exact sum may go from values to
+/// [accumulators](Scratch::width) or back. It then has a local source, and no peer among its destinations.
 ///
 /// A step *fires* once the steps it waits for are complete and the steps that feed its peer sources
 /// have fired. It is *complete* once the steps that its peer destinations feed have fired too. The
@@ -132,6 +133,8 @@ pub struct Scratch {
     pub like: Span,
     /// How many times the lengths of `like` repeat: there are `like.count * copies` blocks.
     pub copies: u32,
+    /// How many times as long as its original each block is. Above 1, it holds an exact sum's accumulators.
+    pub width: u32,
     /// The phase that it is for. Buffers of different phases may share their room.
     pub phase: u32,
 }
@@ -149,10 +152,44 @@ impl Step {
         self.sources.len() + self.destinations.len()
     }
 
-    /// The first local operand, whose length is that of every operand.
+    /// The first local operand, whose length is that of every source and every transfer.
     #[inline]
     pub fn extent(&self) -> &[Span] {
         self.operands().find_map(Operand::local).unwrap_or_default()
+    }
+
+    /// The [widths](Scratch::width) of its sources and of its destinations.
+    pub fn widths(&self, scratch: &[Scratch]) -> Widths {
+        let of = |spans: &[Span]| spans.first().map_or(1, |span| span.width(scratch));
+        let sources = of(self.extent());
+        Widths {
+            sources,
+            destinations: self.destinations.iter().find_map(Operand::local).map_or(sources, of),
+        }
+    }
+}
+
+/// How many times as long as the caller's elements those of a step's operands are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Widths {
+    pub sources: usize,
+    pub destinations: usize,
+}
+
+impl Widths {
+    /// Those of a step that touches no accumulator.
+    pub const PLAIN: Self = Self { sources: 1, destinations: 1 };
+
+    /// The length of a destination, given that of a source.
+    pub fn result_bytes(self, source_bytes: usize) -> usize {
+        source_bytes / self.sources * self.destinations
+    }
+}
+
+impl Span {
+    fn width(self, scratch: &[Scratch]) -> usize {
+        if let Buffer::Scratch(index) = self.buffer { scratch[index as usize].width as usize } else { 1 }
     }
 }
 

@@ -105,7 +105,12 @@ impl Prices<'_> {
             + if is_staged { copies_in } else { 0 }
             + self.packed_operands(node, segment);
         let writing = reductions as f64 / model.reduce_bandwidth + copies as f64 / model.copy_bandwidth;
-        let start = model.step + if publishes { model.slot_start(bytes) } else { 0.0 };
+        let widths = node.step.widths(&self.wiring.job.parts[node.rank].plan.scratch);
+        let accumulating = match widths.destinations > widths.sources {
+            true => model.accumulating((reductions + 1) as f64 * bytes, widths.destinations as f64 * bytes),
+            false => 0.0,
+        };
+        let start = accumulating + model.step + if publishes { model.slot_start(bytes) } else { 0.0 };
         self.on_shared_core(start + reading + bytes * (writing + (copies_in + received) as f64 * pinning))
     }
 

@@ -10,7 +10,7 @@ use super::outcome::Outcome;
 use super::schedule::Firing;
 use crate::OperatorClass;
 use crate::job::{Flaw, FlawKind, Node, Part, Wiring};
-use crate::plan::{Buffer, Geometry, Operand, Portion, Span};
+use crate::plan::{Buffer, Geometry, Operand, Portion, Span, Widths};
 
 /// Returns every rank's output after the last firing, and the meaning of the labels in them.
 pub(super) fn run(
@@ -54,11 +54,14 @@ impl Machine<'_> {
         self.ranks[node.rank].geometry = self.wiring.geometry(node.rank, node.phase);
         self.ranks[node.rank].enter(node.phase, segment);
         let mut sources = self.read_sources(node)?.into_iter();
-        if sources.len() > 1 {
-            self.check_combinable(node, sources.as_slice())?;
+        let widths = node.step.widths(&self.ranks[node.rank].part.plan.scratch);
+        if sources.len() > 1 || widths.sources != widths.destinations {
+            self.check_combinable(node, sources.as_slice(), widths)?;
         }
         let first = sources.next().unwrap_or_default();
         let result = sources.try_fold(first, |left, right| self.combine(node, &left, &right))?;
+        let unlike = || FlawKind::WrongData.at(node, "it takes values for accumulators, or the reverse");
+        let result = result.converted(widths).ok_or_else(unlike)?;
         for spans in node.step.destinations.iter().filter_map(Operand::local) {
             self.ranks[node.rank].write(spans, &result);
         }
@@ -77,13 +80,14 @@ impl Machine<'_> {
         node.step.sources.iter().map(read).collect()
     }
 
-    fn check_combinable(&self, node: &Node, sources: &[Value]) -> Result<(), Flaw> {
+    fn check_combinable(&self, node: &Node, sources: &[Value], widths: Widths) -> Result<(), Flaw> {
         let job = self.wiring.job;
         if !job.collective.reduces() {
             return Err(FlawKind::Malformed.at(node, format_args!("{} has no operator", job.collective)));
         }
         let mut runs = sources.iter().flat_map(Value::runs);
-        if job.operator == OperatorClass::Whole && runs.any(|run| !self.labels.is_raw(run.label)) {
+        let needs_raw_values = matches!(job.operator, OperatorClass::Whole | OperatorClass::Accumulating);
+        if needs_raw_values && widths.sources == 1 && runs.any(|run| !self.labels.is_raw(run.label)) {
             return Err(FlawKind::PartialResult.at(node, "an operand is itself a combination"));
         }
         Ok(())

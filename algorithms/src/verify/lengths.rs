@@ -1,4 +1,4 @@
-//! In every segment, a step's operands are equally long, and so are the two ends of a transfer.
+//! In every segment, a step's operands have equally many elements, and the two ends of a transfer equally many bytes.
 
 use crate::job::{Flaw, FlawKind, Wiring};
 use crate::plan::Operand;
@@ -10,11 +10,15 @@ pub(super) fn check(wiring: &Wiring) -> Result<(), Flaw> {
     for segment in 0..segments {
         let lengths: Vec<usize> = (0..wiring.nodes.len()).map(|node| wiring.bytes(node, segment)).collect();
         for (node, &bytes) in wiring.nodes.iter().zip(&lengths) {
-            let local = node.step.sources.iter().chain(&node.step.destinations).filter_map(Operand::local);
-            let mut others = local.skip(1).map(|spans| wiring.bytes_of(node, spans, segment));
-            if let Some(other) = others.find(|&other| other != bytes) {
-                let detail = format!("operands of {bytes} and {other} bytes in segment {segment}");
-                return Err(FlawKind::Length.at(node, detail));
+            let result_bytes = node.step.widths(&parts[node.rank].plan.scratch).result_bytes(bytes);
+            for (operands, wanted) in [(&node.step.sources, bytes), (&node.step.destinations, result_bytes)] {
+                let length = |operand: &Operand| {
+                    operand.local().map_or(bytes, |spans| wiring.bytes_of(node, spans, segment))
+                };
+                if let Some(other) = operands.iter().map(length).find(|&other| other != wanted) {
+                    let detail = format!("operands of {wanted} and {other} bytes in segment {segment}");
+                    return Err(FlawKind::Length.at(node, detail));
+                }
             }
         }
         if let Some(link) = wiring.links.iter().find(|link| lengths[link.from] != lengths[link.to]) {

@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::label::Label;
+use crate::plan::Widths;
+
+/// The origins of accumulators start here, so that none can pass for a value.
+const ACCUMULATORS: usize = 1 << (usize::BITS - 1);
 
 /// Bytes that were all computed alike, from consecutive positions of the call's data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +36,20 @@ impl Value {
             }
             _ => self.0.push(run),
         }
+    }
+
+    /// What a step delivers that has computed this, unless its sources are not what it takes them for.
+    pub fn converted(mut self, widths: Widths) -> Option<Value> {
+        let start = |width| if width > 1 { ACCUMULATORS } else { 0 };
+        for run in &mut self.0 {
+            let origin = run.origin.checked_sub(start(widths.sources)).filter(|at| *at < ACCUMULATORS)?;
+            if !origin.is_multiple_of(widths.sources) || !run.bytes.is_multiple_of(widths.sources) {
+                return None;
+            }
+            run.origin = start(widths.destinations) + widths.result_bytes(origin);
+            run.bytes = widths.result_bytes(run.bytes);
+        }
+        Some(self)
     }
 
     pub fn runs(&self) -> &[Run] {

@@ -19,11 +19,14 @@ fn row(algorithm: Algorithm) -> Row {
         Algorithm::applicable(&call.problem()).any(|other| other.name() == algorithm.name())
     };
     let round_robin = ["0,1"; 10].join(",");
+    let accumulates = takes(OperatorClass::Accumulating, "10+10");
     let operators = match () {
         _ if !algorithm.collective().reduces() => "",
         _ if takes(OperatorClass::Whole, "10+10") => "any",
         _ if takes(OperatorClass::Ordered, &round_robin) => "ordered",
+        _ if takes(OperatorClass::Ordered, "10+10") && accumulates => "ordered by node, exact",
         _ if takes(OperatorClass::Ordered, "10+10") => "ordered by node",
+        _ if accumulates => "commutative, exact",
         _ => "commutative",
     };
     (algorithm.collective(), name, operators.to_owned())

@@ -89,7 +89,7 @@ fn an_exact_sum_costs_little_more_than_a_rounded_one() {
         for collective in [Allreduce, Reduce, ReduceScatter] {
             for (bytes, limit) in [(8, 2.0), (8 * MIB, if collective == Allreduce { 1.2 } else { 1.4 })] {
                 let rounded = Call::new(collective, layout, bytes);
-                let exact = Call { operator: OperatorClass::Whole, ..rounded.clone() };
+                let exact = Call { operator: OperatorClass::Accumulating, ..rounded.clone() };
                 let ratio = on_slow_links(&exact).0 / on_slow_links(&rounded).0;
                 assert!(
                     ratio < limit,
@@ -104,9 +104,23 @@ fn an_exact_sum_costs_little_more_than_a_rounded_one() {
 #[test]
 fn the_result_of_an_exact_sum_enters_a_node_once() {
     for (layout, ranks_per_node) in [("4x2", 2.0), ("3x5", 5.0), ("0,1,2,0,1,2", 2.0)] {
-        let exact = Call { operator: OperatorClass::Whole, ..Call::new(Allreduce, layout, 8 * MIB) };
+        let exact = Call { operator: OperatorClass::Accumulating, ..Call::new(Allreduce, layout, 8 * MIB) };
         let (seconds, bound) = on_slow_links(&exact);
         assert!(seconds < 1.15 * bound * (ranks_per_node + 1.0) / 2.0, "{layout}: {:?}", exact.choice());
+    }
+}
+
+#[test]
+fn exact_sums_of_full_nodes_cross_the_link_as_accumulators() {
+    for (layout, element, most) in [("4x32", 4, 0.5), ("3x128", 8, 0.4), ("32+40+25", 4, 0.5)] {
+        for (collective, bytes) in [(Allreduce, 8 * MIB), (Reduce, 8 * MIB), (ReduceScatter, 64 << 10)] {
+            let seconds = |operator| {
+                let call = Call { operator, element, ..Call::new(collective, layout, bytes) };
+                (call.choice().seconds, call.choice())
+            };
+            let (exact, whole) = (seconds(OperatorClass::Accumulating), seconds(OperatorClass::Whole));
+            assert!(exact.0 < most * whole.0, "{layout}: {:?} against {:?}", exact.1, whole.1);
+        }
     }
 }
 

@@ -251,6 +251,15 @@ fn a_whole_operator_sees_only_raw_values() {
     assert_verdict(&reduce(Whole, [in_turn(via_scratch())]), Some(FlawKind::PartialResult));
 }
 
+#[test]
+fn an_exact_sum_keeps_partial_results_only_in_accumulators() {
+    let mut job = reduce(Accumulating, [in_turn(via_scratch())]);
+    assert_verdict(&job, Some(FlawKind::PartialResult));
+    // Its second step would now add a value to an accumulator.
+    job.parts[0].plan.scratch[0].width = 11;
+    assert_verdict(&job, Some(FlawKind::Length));
+}
+
 /// Every other rank signals rank 0, which runs `root`, and waits for its answer.
 fn barrier(ranks: u32, root: impl Fn(Step, Step) -> Vec<Phase>) -> Job {
     let others = || (1..ranks).map(peer).collect::<Vec<_>>();

@@ -56,6 +56,7 @@ pub fn plan(blocks: usize, phases: impl Into<Vec<Phase>>) -> Plan {
                 buffers = vec![Scratch {
                     like: Span { buffer: Buffer::Input, first: 0, count: 1 },
                     copies: 1,
+                    width: 1,
                     phase: 0,
                 }];
             } else if let Operand::Peer(transfer) = operand {

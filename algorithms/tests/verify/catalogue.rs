@@ -76,8 +76,11 @@ impl Survey {
 
     fn check_layouts(&mut self, layouts: &[Layout], collectives: &[Collective]) {
         for &collective in collectives {
-            let operators =
-                if collective.reduces() { &[Exact, Rounding, Ordered, Whole][..] } else { &[Exact] };
+            let operators = if collective.reduces() {
+                &[Exact, Rounding, Ordered, Whole, Accumulating][..]
+            } else {
+                &[Exact]
+            };
             let mut calls = Vec::new();
             for layout in layouts {
                 for &operator in operators {
@@ -87,7 +90,8 @@ impl Survey {
                         Problem { collective, layout, root, operator, element, bytes, largest_block };
                     let before = calls.len();
                     calls.extend(Algorithm::applicable(&problem).map(|algorithm| (problem, algorithm)));
-                    let is_exempt = operator == Whole && matches!(collective, Scan | Exscan);
+                    let is_exempt =
+                        matches!(operator, Whole | Accumulating) && matches!(collective, Scan | Exscan);
                     assert!(calls.len() > before || is_exempt, "{problem:?}");
                 }
             }

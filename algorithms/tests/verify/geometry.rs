@@ -107,7 +107,7 @@ proptest! {
     #[test]
     fn scratch_packs_blocks_as_long_as_its_model(geometry in any_geometry(), first in 0..12usize, copies in 1..4u32) {
         let like = first % geometry.blocks..geometry.blocks;
-        let scratch = [Scratch { like: span(Buffer::Output, like.clone()), copies, phase: 0 }];
+        let scratch = [Scratch { like: span(Buffer::Output, like.clone()), copies, width: 1, phase: 0 }];
         for segment in 0..geometry.segments() {
             let mut end = 0;
             for (number, model) in like.clone().cycle().take(like.len() * copies as usize).enumerate() {
@@ -158,6 +158,6 @@ fn an_empty_call_has_one_segment() {
 fn a_single_block_answers_to_any_number() {
     let single = geometry(Shape::Single(20), 8, 4, 16);
     assert_eq!([block(&single, 7, 0), block(&single, 3, 1)], [0..16, 16..20]);
-    let scratch = Scratch { like: span(Buffer::Output, 2..5), copies: 2, phase: 0 };
+    let scratch = Scratch { like: span(Buffer::Output, 2..5), copies: 2, width: 1, phase: 0 };
     assert_eq!(single.scratch_bytes(&[scratch], 0), 6 * 16);
 }

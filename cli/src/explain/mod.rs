@@ -146,7 +146,7 @@ impl Explain {
             Operator::Float => (OperatorClass::Rounding, self.element as usize),
             Operator::Integer => (OperatorClass::Exact, self.element as usize),
             Operator::Ordered => (OperatorClass::Ordered, self.element as usize),
-            Operator::ExactSum => (OperatorClass::Whole, self.element as usize),
+            Operator::ExactSum => (OperatorClass::Accumulating, self.element as usize),
         };
         let size = if collective == Collective::Barrier { 0 } else { self.size };
         let root = if collective.has_root() { self.root } else { 0 };

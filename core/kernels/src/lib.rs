@@ -27,6 +27,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fabcoll_algorithms::OperatorClass;
+use fabcoll_algorithms::plan::Widths;
 
 pub use copy::{copy, copy_slice};
 pub use element::{Element, ElementType};
@@ -77,6 +78,7 @@ impl Reduction {
     fn compiled_for(set: InstructionSet, element: ElementType, op: Op) -> Result<Self> {
         let Some(method) = table::method(set, element, op) else { return Err(undefined(element, op)) };
         let class = match op {
+            Op::ExactSum => OperatorClass::Accumulating,
             _ if matches!(method, Method::Whole(_)) => OperatorClass::Whole,
             Op::Sum | Op::Product | Op::Average | Op::WideSum if element.rounds() => OperatorClass::Rounding,
             _ => OperatorClass::Exact,
@@ -169,6 +171,23 @@ impl Reduction {
             }
         }
         Ok(())
+    }
+
+    /// Adds the `sources` of an exact sum, of `bytes` each, into `result`. The `widths` say which hold accumulators.
+    ///
+    /// # Safety
+    /// Each is valid for the same whole number of items, at any alignment. The result avoids each source, or is
+    /// one of its own width.
+    pub unsafe fn accumulate(&self, sources: &[*const u8], result: *mut u8, bytes: usize, widths: Widths) {
+        let is_known = |width| width == 1 || width == self.class.partial_width(self.element_size);
+        assert!(
+            self.class == OperatorClass::Accumulating
+                && is_known(widths.sources)
+                && is_known(widths.destinations)
+        );
+        let count = bytes / (self.element_size * widths.sources);
+        // SAFETY: the caller's promise.
+        unsafe { exact::partial::accumulate(self.element_size, sources, result, count, widths) }
     }
 
     /// Whether [`apply`](Self::apply) gives sums, of which the final ones must go through [`divide`](Self::divide).

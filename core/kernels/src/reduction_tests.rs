@@ -254,7 +254,7 @@ fn every_shape_of_fold_matches_one_element_at_a_time() {
         for (index, element) in result.chunks_mut(size).enumerate() {
             let operands: Vec<_> =
                 (0..sources).map(|s| &buffers[s][starts[s] + index * size..][..size]).collect();
-            if reduction.class() == OperatorClass::Whole {
+            if matches!(reduction.class(), OperatorClass::Whole | OperatorClass::Accumulating) {
                 reduction.fold(&operands, element, false).unwrap();
                 continue;
             }

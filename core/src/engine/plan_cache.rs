@@ -182,8 +182,9 @@ impl Order {
         let uses_network = operands
             .filter_map(|operand| operand.transfer())
             .any(|transfer| self.layout.node_of(transfer.peer as usize) != self.layout.node_of(self.rank));
+        let longest_piece = LONGEST_PIECE / (plan.blocks.max(1) * operator.partial_width(element));
         Ok(Program {
-            piece: Geometry::piece_for(choice.segment.min(LONGEST_PIECE / plan.blocks.max(1)), element),
+            piece: Geometry::piece_for(choice.segment.min(longest_piece), element),
             window: (2 * choice.window / edges).max(2).min(choice.window).max(1),
             uses_network,
             has_private_counts: collective.has_private_counts(),

@@ -90,7 +90,7 @@ fn exact_sums_of_vectors_are_correctly_rounded_by_every_algorithm() {
             let sum = |index: usize| nearest(all.iter().map(|terms| scaled(terms[index])).sum(), SCALE);
             let (input, expected) = (&all[rank], bits(&(0..count).map(sum).collect::<Vec<_>>()));
             for collective in [Collective::Allreduce, Collective::Reduce, Collective::ReduceScatter] {
-                with_each_algorithm(world, (collective, OperatorClass::Whole), |algorithm| {
+                with_each_algorithm(world, (collective, OperatorClass::Accumulating), |algorithm| {
                     let own = match collective {
                         Collective::ReduceScatter => rank * BLOCK..(rank + 1) * BLOCK,
                         Collective::Reduce if rank != 1 => 0..0,

@@ -4,6 +4,7 @@
 //! it back. A step touches a span only while its plan gives it the right to, and the verifier shows that no
 //! two steps then conflict. Every access in this file rests on these two facts.
 
+use fabcoll_algorithms::plan::Widths;
 use fabcoll_base::Result;
 use fabcoll_kernels::{Cursor, Reduction, Strided, copy};
 
@@ -256,6 +257,21 @@ impl Pass {
             self.targets[..self.streamed].rotate_left(1);
             self.streamed -= 1;
         }
+    }
+
+    /// Follows the sources of a step that adds up accumulators, or turns values into them or back.
+    pub fn resize_result(&mut self, widths: Widths) {
+        self.bytes = widths.result_bytes(self.bytes);
+    }
+
+    /// Runs such a pass, with the same `widths`.
+    pub fn accumulate(&mut self, reduction: &Reduction, widths: Widths) -> Result<()> {
+        let (bytes, first) = (self.bytes / widths.destinations * widths.sources, self.targets[0]);
+        // SAFETY: see the top of the file. The sources have that length, and the targets the pass's.
+        unsafe { reduction.accumulate(&self.sources, first, bytes, widths) };
+        self.sources.clear();
+        self.sources.push(first);
+        self.run(None)
     }
 
     /// Runs a pass that has no source: `fill` writes the result to a target, past the cache if it is told to.

@@ -11,6 +11,7 @@ pub const ENTRY: Entry = Entry {
     parameter: Some(NODE_RADIX),
     kind: Kind::OneLeader,
     requires: ordered_by_node,
+    accumulates: true,
     ..Entry::new("smp_exchange", build, cost)
 };
 

@@ -12,6 +12,7 @@ use std::iter::once;
 
 use super::Entry;
 use crate::OperatorClass;
+use crate::group::Group;
 use crate::lane::Lane;
 use crate::plan::{Builder, Data, End};
 use crate::tree::{Flow, Tree, TreeShape};
@@ -45,11 +46,43 @@ pub(super) fn up(plan: &mut Builder, tree: &Tree, input: &Data, result: End) {
 
 /// Combines a node's `input` at the lane's leader, and returns where the leader has the result.
 pub(super) fn to_leader(plan: &mut Builder, lane: Lane, input: &Data) -> Data {
+    if plan.problem.accumulates() {
+        return accumulate_at_leader(plan, lane, input);
+    }
     let tree = lane.node_tree(Flow::Up);
     let combines = tree.parent.is_none() && !tree.children.is_empty();
     let partial = if combines { plan.scratch(input) } else { input.clone() };
     up(plan, &tree, input, End::from(&partial));
     partial
+}
+
+/// The leader reads every rank's raw values, since accumulators are too long to pass around the node.
+fn accumulate_at_leader(plan: &mut Builder, lane: Lane, input: &Data) -> Data {
+    let leader = lane.leader(plan.problem.layout.node_of(plan.rank));
+    if plan.rank != leader {
+        plan.send(input, leader);
+        return Data::default();
+    }
+    let accumulators = plan.scratch_for_partials(input);
+    plan.step(Group::node(plan).operands(input), [End::from(&accumulators)]);
+    accumulators
+}
+
+/// Takes one block of an exact sum to its lane's leaders, up their tree, and once it is rounded to the root.
+fn accumulate_to_root(plan: &mut Builder, lane: Lane, shape: TreeShape, block: usize) {
+    let (root, input, output) = (plan.problem.root, plan.input().block(block), plan.output().block(block));
+    let accumulators = accumulate_at_leader(plan, lane, &input);
+    let (rank, head) = (plan.rank, lane.head());
+    let forwards = rank == head && head != root;
+    let result = if forwards { plan.scratch(&input) } else { output };
+    if let Some(tree) = lane.tree_of_leaders(shape) {
+        up(plan, &tree, &accumulators, End::from(&result));
+    }
+    if forwards {
+        plan.send(&result, root);
+    } else if rank == root && head != root {
+        plan.receive(head, &result);
+    }
 }
 
 /// Combines one block of the vector up a tree whose `head` may not be the root, and so to the root.
@@ -70,7 +103,9 @@ fn through_leaders(plan: &mut Builder, leaders: usize, shapes: &[TreeShape]) {
     let trees = Lane::all(plan, leaders).flat_map(|lane| shapes.iter().map(move |&shape| (lane, shape)));
     for (block, (lane, shape)) in trees.enumerate() {
         let (tree, input) = (lane.tree(shape, Flow::Up), plan.input().block(block));
-        if lane.is_alone() || lane.head() == root {
+        if plan.problem.accumulates() {
+            accumulate_to_root(plan, lane, shape, block);
+        } else if lane.is_alone() || lane.head() == root {
             to_root(plan, &tree, lane.head(), block);
         } else if plan.rank == root {
             plan.step([End::Peer(lane.head()), End::Local(input)], [End::Local(plan.output().block(block))]);

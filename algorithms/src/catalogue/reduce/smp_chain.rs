@@ -1,5 +1,5 @@
 //! The vector is split among several leaders per node. Each combines its share of its node with what comes
-//! up a chain of leaders. `h-1` rounds to fill the pipeline, `n` bytes on each link. Commutative operators.
+//! up a chain of leaders. `h-1` rounds to fill the pipeline, `n` bytes on each link. Commutative operators and exact sums.
 
 use crate::catalogue::entry::{Entry, Kind, LEADERS, commutative};
 use crate::cost::{Cost, Segment};
@@ -12,6 +12,7 @@ pub const ENTRY: Entry = Entry {
     parameter: Some(LEADERS),
     kind: Kind::NodeAware,
     requires: commutative,
+    accumulates: true,
     blocks: |problem, leaders| lane_count(problem.layout, leaders),
     ..Entry::new("smp_chain", |plan, leaders| super::through_leaders(plan, leaders, &[SHAPE]), cost)
 };

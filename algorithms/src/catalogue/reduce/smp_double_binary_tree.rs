@@ -1,6 +1,6 @@
 //! The vector is split among several leaders per node. Each combines its share of its node with what comes
 //! up a double binary tree of leaders. `log_2 h` rounds to fill the pipeline, `n` bytes on each link.
-//! Commutative operators.
+//! Commutative operators and exact sums.
 
 use crate::catalogue::entry::{Entry, Kind, LEADERS, commutative};
 use crate::cost::{Cost, Segment};
@@ -12,6 +12,7 @@ pub const ENTRY: Entry = Entry {
     parameter: Some(LEADERS),
     kind: Kind::NodeAware,
     requires: commutative,
+    accumulates: true,
     blocks: |problem, leaders| 2 * lane_count(problem.layout, leaders),
     ..Entry::new("smp_double_binary_tree", build, cost)
 };

@@ -10,6 +10,7 @@ pub const ENTRY: Entry = Entry {
     parameter: Some(NODE_RADIX),
     kind: Kind::NodeAware,
     requires: ordered_by_node,
+    accumulates: true,
     ..Entry::new("smp_knomial", build, cost)
 };
 

@@ -1,6 +1,6 @@
 //! Each node's blocks are split among several leaders per node. A node reduces each share to its leader, the
 //! leaders of a share run the circulant reduce-scatter, and each hands out its blocks. `ceil(log_2 h)` rounds
-//! between nodes; a link carries each block from outside its node once. Commutative operators.
+//! between nodes; a link carries each block from outside its node once. Commutative operators and exact sums.
 
 use super::circulant;
 use crate::catalogue::entry::{Entry, Kind, LEADERS, Parameter, commutative};
@@ -18,6 +18,7 @@ pub const ENTRY: Entry = Entry {
     }),
     kind: Kind::OneLeader,
     requires: commutative,
+    accumulates: true,
     ..Entry::new("smp_circulant", build, cost)
 };
 
@@ -42,7 +43,7 @@ fn lead(plan: &mut Builder, lane: Lane, partial: Data) {
     (0..leaders.size).for_each(|node| starts.push(starts[node] + lane.ranks_on(node).len() as u32));
     let (partial, owners) = (Parts::at(partial, &starts), lane.ranks_on(leaders.me));
     let (rank, output) = (plan.rank as u32, plan.output());
-    let blocks = if owners == [rank] { output.clone() } else { plan.scratch(&partial.part(leaders.me)) };
+    let blocks = if owners == [rank] { output.clone() } else { plan.scratch(&plan.input().of_ranks(owners)) };
     circulant::run(plan, &leaders, &partial, &blocks);
     for (index, &owner) in owners.iter().enumerate().rev() {
         let place = if owner == rank { End::from(&output) } else { End::Peer(owner as usize) };

@@ -24,7 +24,10 @@ enum Tally {
 const TALLIES: usize = 5;
 
 /// Spans 2^-1120 to 2^1120: 2^64 terms of any `f64` values.
-pub(super) type SumAccumulator = Accumulator<{ TALLIES + 70 }>;
+pub(super) type SumAccumulator = Accumulator<SUM_WORDS>;
+pub(super) const SUM_WORDS: usize = TALLIES + 70;
+/// Spans 2^-192 to 2^192: 2^64 terms of any `f32` values.
+pub(super) const SINGLE_SUM_WORDS: usize = TALLIES + 12;
 /// Spans 2^-2176 to 2^2176: 2^64 products of any `f64` values.
 pub(super) type DotAccumulator = Accumulator<{ TALLIES + 136 }>;
 
@@ -87,6 +90,24 @@ impl<const WORDS: usize> Accumulator<WORDS> {
             (*limb, carry) = (total & LIMB_MASK, total >> LIMB_BITS);
         }
         self.words[WORDS - 1] += carry;
+    }
+
+    /// Adds what [`pack`](Self::pack) has written.
+    #[inline(always)]
+    pub(super) fn add_packed<const N: usize>(&mut self, packed: &[u32; N]) {
+        let (tallies, limbs) = self.words.split_at_mut(TALLIES);
+        tallies.iter_mut().enumerate().for_each(|(bit, tally)| *tally |= i64::from(packed[0] >> bit & 1));
+        (1..N - 1).for_each(|index| limbs[index] += i64::from(packed[index]));
+        limbs[N - 1] += i64::from(packed[N - 1] as i32);
+    }
+
+    /// A sum of under 2^24 terms, in two's complement. No term reaches the lowest limb, so flags take its place.
+    #[inline(always)]
+    pub(super) fn pack<const N: usize>(mut self) -> [u32; N] {
+        self.carry();
+        let mut packed = std::array::from_fn(|index| self.words[TALLIES + index] as u32);
+        packed[0] = (0..TALLIES).map(|bit| u32::from(self.words[bit] != 0) << bit).sum();
+        packed
     }
 
     /// The sum, rounded to nearest even.

@@ -3,6 +3,7 @@
 mod accumulator;
 mod format;
 pub(crate) mod kernel;
+pub(crate) mod partial;
 mod sums;
 #[cfg(test)]
 mod tests;

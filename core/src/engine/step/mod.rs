@@ -6,7 +6,7 @@ mod pack;
 mod resolve;
 mod series;
 
-use fabcoll_algorithms::plan::Step;
+use fabcoll_algorithms::plan::{Step, Widths};
 use fabcoll_base::Result;
 use fabcoll_transport::{Block, Envelope, ReceiveId, Span, Waker};
 
@@ -25,8 +25,10 @@ pub(super) struct Task {
     stage: Stage,
     /// How often the transport has yet to wake it in this stage.
     waits: u32,
-    /// The length of every operand.
+    /// The length of every source and every transfer.
     bytes: usize,
+    /// Set if it computes from or into an exact sum's accumulators. It then runs as if an operand were scattered.
+    widths: Option<Widths>,
     sources: Vec<Source>,
     /// The local destinations that are contiguous.
     targets: Vec<Position>,
@@ -79,6 +81,10 @@ pub(super) struct Runner<'a> {
 impl Task {
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    fn result_bytes(&self) -> usize {
+        self.widths.map_or(self.bytes, |widths| widths.result_bytes(self.bytes))
     }
 
     /// About how much memory it holds.
@@ -197,6 +203,10 @@ impl<'a> Runner<'a> {
                 Source::Peer(_, id) => self.tools.transport.data(id)?,
             };
             self.tools.pass.read(*read.insert(span));
+        }
+        let bytes = if IS_SCATTERED { task.result_bytes() } else { bytes };
+        if let Some(widths) = task.widths.filter(|_| IS_SCATTERED) {
+            self.tools.pass.resize_result(widths);
         }
         // An output too large for the cache would only be fetched in order to be overwritten.
         let mut streams = task.is_final && self.tools.transport.streams(self.binding.output.bytes);

@@ -29,17 +29,16 @@ impl<'a> Runner<'a> {
         let (step, segment) = (&self.steps[step as usize], self.segment(segment));
         let is_one_stretch =
             |operand: &Operand| operand.local().is_none_or(|spans| segment.whole(spans).is_some());
+        let computes = step.sources.len() > 1 || task.widths.is_some();
         let needs_place = task.has_scattered_target
             && task.lasting.is_none()
-            && match task.sources[..] {
-                [Source::Scattered(_)] => !step.operands().all(is_one_stretch),
-                _ => step.sources.len() > 1,
-            };
+            && (computes
+                || matches!(task.sources[..], [Source::Scattered(_)])
+                    && !step.operands().all(is_one_stretch));
         if needs_place {
-            task.held = Some(self.tools.transport.scratch(task.bytes)?);
+            task.held = Some(self.tools.transport.scratch(task.result_bytes())?);
         }
-        for (operand, source) in step.sources.iter().zip(&mut task.sources).filter(|_| step.sources.len() > 1)
-        {
+        for (operand, source) in step.sources.iter().zip(&mut task.sources).filter(|_| computes) {
             if let (Operand::Local(spans), Source::Scattered(packed)) = (operand, source) {
                 segment.pack(spans, packed.insert(self.tools.transport.scratch(task.bytes)?).span(), false);
             }
@@ -56,12 +55,14 @@ impl<'a> Runner<'a> {
         result: Option<Span>,
     ) -> Result<()> {
         let (step, segment) = (&self.steps[step as usize], self.segment(segment));
-        let lone = step.sources[0].local().filter(|_| matches!(task.sources[..], [Source::Scattered(_)]));
-        match lone {
-            Some(spans) => {
-                self.tools.pass.run_with(|target, is_streamed| segment.pack(spans, target, is_streamed))?
+        let lone = step.sources[0].local().filter(|_| matches!(task.sources[..], [Source::Scattered(None)]));
+        let (pass, reduction) = (&mut self.tools.pass, self.binding.reduction.as_ref());
+        match (lone, reduction.zip(task.widths)) {
+            (Some(spans), _) => {
+                pass.run_with(|target, is_streamed| segment.pack(spans, target, is_streamed))?
             }
-            None => self.tools.pass.run(self.binding.reduction.as_ref())?,
+            (_, Some((reduction, widths))) => pass.accumulate(reduction, widths)?,
+            _ => pass.run(reduction)?,
         }
         let streams =
             step.unblocks.is_empty() && self.tools.transport.streams(self.binding.output.packed_bytes());

@@ -1,6 +1,6 @@
 //! Works out, ahead of a step's run, all that does not depend on timing or on where the buffers are.
 
-use fabcoll_algorithms::plan::{Operand, Step, Transfer};
+use fabcoll_algorithms::plan::{Operand, Step, Transfer, Widths};
 use fabcoll_transport::{Envelope, Key, Label, MESSAGE_CHANNEL, ReceiveId};
 
 use super::series::Alike;
@@ -40,7 +40,13 @@ impl Task {
             }
         }
 
-        let kept = if let [Source::Contiguous(position)] = &sources[..] { Some(*position) } else { None };
+        let widths = Some(step.widths(view.scratch)).filter(|widths| {
+            *widths != Widths::PLAIN && (sources.len() > 1 || widths.sources != widths.destinations)
+        });
+        let kept = match (&sources[..], widths) {
+            ([Source::Contiguous(position)], None) => Some(*position),
+            _ => None,
+        };
         let stored = targets.first().copied();
         let is_void = !view.binding.geometry.travels(bytes, view.segment);
         *self = Self {
@@ -48,12 +54,14 @@ impl Task {
             stage: Stage::Idle,
             waits: 0,
             bytes,
+            widths,
             lasting: kept.or(stored),
             destination: stored.filter(|_| sources.len() == 1),
             stride: alike.stride,
             is_void,
             receives: !is_void && sources.iter().any(|source| matches!(source, Source::Peer(..))),
             has_scattered_operand: has_scattered_target
+                || widths.is_some()
                 || sources.iter().any(|source| matches!(source, Source::Scattered(_))),
             is_final: stored.is_some_and(|position| position.is_output())
                 && step.unblocks.is_empty()

@@ -49,7 +49,7 @@ impl Operation {
         let class = match op {
             Average | WideSum if size_of::<T>() == 2 => OperatorClass::Whole,
             Sum | Product | Average | WideSum => arithmetic,
-            ExactSum => OperatorClass::Whole,
+            ExactSum => OperatorClass::Accumulating,
             _ => OperatorClass::Exact,
         };
         let begin = |trial: Trial| {
