@@ -21,6 +21,8 @@ pub(crate) enum Pool {
     Landing,
     /// What the node's other ranks read.
     Slots,
+    /// The same, written past the cache. A slot that is still in a reader's cache would be slow to stream to.
+    StreamedSlots,
 }
 
 /// Memory of a power-of-two size.

@@ -99,7 +99,7 @@ impl Network {
     ) -> Result<Option<Registration>> {
         let access = match origin {
             Origin::Lent(Loan { is_written: false, .. }) => Access::Source,
-            Origin::Pool(Pool::Work | Pool::Slots) => Access::Local,
+            Origin::Pool(Pool::Work | Pool::Slots | Pool::StreamedSlots) => Access::Local,
             _ if self.limits.one_sided => Access::Remote,
             _ => Access::Local,
         };

@@ -18,8 +18,11 @@ impl Distance {
     }
 
     /// Takes in the time of a miss to the peer. Within a chiplet that is about a quarter of one to memory, and
-    /// across a mesh or between chiplets it is two thirds or more.
+    /// across a mesh or between chiplets it is two thirds or more. A line that a prefetcher had fetched tells nothing.
     pub fn observe(&mut self, ticks: u64, memory_ticks: u64) {
+        if 8 * ticks < memory_ticks {
+            return;
+        }
         let step = if 2 * ticks < memory_ticks { 1 } else { -1 };
         self.nearness = (self.nearness + step).clamp(1 - PATIENCE, PATIENCE);
     }
@@ -28,6 +31,13 @@ impl Distance {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hits_in_the_own_cache_do_not_make_a_peer_near() {
+        let mut distance = Distance::default();
+        [310, 0, 25, 0, 25].into_iter().for_each(|ticks| distance.observe(ticks, 300));
+        assert!(!distance.is_near());
+    }
 
     #[test]
     fn one_odd_timing_changes_nothing() {

@@ -66,12 +66,14 @@ pub struct Reader {
     consumed: u64,
 }
 
+#[inline]
 fn lap_of(position: u64) -> u64 {
     (position / CELLS as u64 + 1) & LAP
 }
 
 /// Triangular numbers visit every cell once a lap, in an order that the reader's prefetcher cannot follow.
 /// It would otherwise take the next cell away from the writer just before it is written.
+#[inline]
 fn cell_of(position: u64) -> usize {
     let step = position as usize % CELLS;
     step * (step + 1) / 2 % CELLS
@@ -101,7 +103,9 @@ impl Writer {
         cell[0].store(packet[0] & !(LAP | LONG) | stamp, Release);
         self.posted += 1;
         #[cfg(not(loom))]
-        prefetch_for_writing(&mailbox.cells[cell_of(self.posted)]);
+        (0..=usize::from(stamp & LONG != 0)).for_each(|line| {
+            prefetch_for_writing(&mailbox.cells[cell_of(self.posted)].0[line * WORDS_IN_LINE])
+        });
         true
     }
 }
@@ -114,8 +118,28 @@ impl Reader {
     /// The cell of the next packet, if there is one. It stays as it is until [`pop`](Self::pop).
     #[inline]
     pub fn peek<'a>(&self, mailbox: &'a Mailbox) -> Option<&'a [AtomicU64; WORDS]> {
-        let cell = &mailbox.cells[cell_of(self.taken)].0;
-        (cell[0].load(Acquire) & LAP == lap_of(self.taken)).then_some(cell)
+        self.watch(mailbox, 1, false)
+    }
+
+    /// Peeks up to `looks` times. If the packet `is_long`, each look asks for both its lines, so that the second does
+    /// not have to be fetched after the first.
+    #[inline(always)]
+    pub fn watch<'a>(
+        &self,
+        mailbox: &'a Mailbox,
+        looks: u32,
+        is_long: bool,
+    ) -> Option<&'a [AtomicU64; WORDS]> {
+        let (cell, lap) = (&mailbox.cells[cell_of(self.taken)].0, lap_of(self.taken));
+        for _ in 0..looks {
+            if is_long {
+                std::hint::black_box(cell[WORDS_IN_LINE].load(Relaxed));
+            }
+            if cell[0].load(Acquire) & LAP == lap {
+                return Some(cell);
+            }
+        }
+        None
     }
 
     /// Gives the next packet's cell back to the writer.

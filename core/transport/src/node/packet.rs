@@ -6,9 +6,11 @@ use bytemuck::{Pod, Zeroable};
 
 use super::mailbox::WORDS;
 use crate::envelope::{Envelope, Label};
+use crate::span::CACHE_LINE;
 
-/// The most data that travels inside a packet. The first 32 bytes share the flag's cache line.
+/// The most data that travels inside a packet, and how much of it shares the flag's cache line.
 pub(crate) const INLINE_BYTES: usize = WORDS * 8 - size_of::<Header>();
+pub(super) const FIRST_LINE_BYTES: usize = CACHE_LINE - size_of::<Header>();
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

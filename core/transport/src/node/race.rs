@@ -1,9 +1,9 @@
 //! Chooses between the ways to move data inside a node, by timing them in the program's own calls.
 //!
-//! There are two races. In one, slots that are written through the cache meet streamed ones. In the other, slots
-//! meet a single copy out of the sender's process. That applies where each rank receives as much as it sends, and
-//! each piece has one reader: a slot then costs a rank a write and a read, and a single copy one slower read. In a
-//! one-way flow the two halves of a slot's cost overlap, and one slot serves any number of readers.
+//! Slots that are written through the cache meet streamed ones, and both meet a single copy out of the sender's
+//! process. That applies where each rank receives as much as it sends, and each piece has one reader: a slot then costs
+//! a rank a write and a read, and a single copy one slower read. In a one-way flow the two halves of a slot's cost
+//! overlap, and one slot serves any number of readers.
 
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
@@ -11,13 +11,30 @@ use std::time::{Duration, Instant};
 use super::slots::{SHORT_BYTES, SlotKind};
 use crate::envelope::Envelope;
 
-/// Shorter data cannot pay for a system call, and is not timed at every turn.
+/// Shorter data cannot pay for a system call.
 const LONG_BYTES: usize = 32 << 10;
 /// Lengths are timed apart by their power of two.
-const CLASSES: usize = 10;
-/// The slower way gets `TRIAL` turns in every `LAP`, and more often at first.
+const LENGTHS: usize = 10;
+/// Each way gets a trial of `TRIAL` turns in every `LAP`, and more often at first.
 const TRIAL: u32 = 4;
+const FIRST_LAP: u32 = 32;
 const LAP: u32 = 1024;
+/// Outside the trials, one write in so many is timed.
+const TIMED_WRITES: u32 = 8;
+
+/// Transfers that are timed together.
+#[derive(Clone, Copy)]
+pub(super) struct Heat {
+    pub bytes: usize,
+    /// Near and far peers differ more than the ways do.
+    pub is_near: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Way {
+    Slot(SlotKind),
+    SingleCopy,
+}
 
 /// What is timed.
 #[derive(Clone, Copy)]
@@ -29,34 +46,22 @@ pub(super) enum Leg {
 
 #[derive(Default)]
 pub(super) struct Race {
-    classes: [Class; CLASSES],
+    /// By nearness and length.
+    standings: [[Standing; LENGTHS]; 2],
     /// What the running step is doing and since when, if that is being timed.
-    clock: Option<(Leg, Instant)>,
+    clock: Option<(Heat, Leg, Instant)>,
 }
 
 #[derive(Default)]
-struct Class {
+struct Standing {
     writes: [Pace; 3],
     read: Pace,
     single_copy: Pace,
-    streaming_turns: Turns,
-    single_copy_turns: Turns,
+    turn: u32,
 }
 
 /// Picoseconds a byte.
 type Pace = Option<u64>;
-
-#[derive(Default)]
-struct Turns(u32);
-
-impl Turns {
-    /// Counts a turn, and says whether it goes to the slower way.
-    fn is_trial(&mut self) -> bool {
-        self.0 = self.0.wrapping_add(1);
-        let lap = LAP.min(1 << self.0.max(2 * TRIAL).ilog2());
-        (TRIAL..2 * TRIAL).contains(&(self.0 % lap))
-    }
-}
 
 /// Whether a transfer may be a single copy.
 #[inline]
@@ -65,115 +70,139 @@ pub(super) fn is_open_to(envelope: &Envelope) -> bool {
         && envelope.label.signature.collective().is_some_and(|call| !call.reduces() && !call.has_root())
 }
 
+impl Standing {
+    /// The way whose trial this turn belongs to.
+    fn trial(&self) -> Option<Way> {
+        let lap = (1 << self.turn.max(1).ilog2()).clamp(FIRST_LAP, LAP);
+        let trials = [Way::Slot(SlotKind::Cached), Way::Slot(SlotKind::Streamed), Way::SingleCopy];
+        trials.get((self.turn % lap / TRIAL) as usize).copied()
+    }
+
+    fn single_copy_leads(&self, slot: SlotKind) -> bool {
+        let paces = [self.writes[slot as usize], self.read, self.single_copy];
+        matches!(paces, [Some(write), Some(read), Some(single)] if single < write + read)
+    }
+}
+
 impl Race {
-    /// The better kind of slot for a reader that is not near. Streaming must win clearly, since it slows the reader
-    /// and uses memory bandwidth that all the node's ranks share.
+    /// The best kind of slot. Streaming must win clearly, since it slows the reader and uses memory bandwidth that
+    /// all the node's ranks share.
     #[inline]
-    pub fn leading_slot(&self, bytes: usize) -> SlotKind {
-        let writes = &self.classes[class_of(bytes)].writes;
+    pub fn leading_slot(&self, heat: Heat) -> SlotKind {
+        let writes = &self.standing(heat).writes;
         match (writes[SlotKind::Cached as usize], writes[SlotKind::Streamed as usize]) {
+            _ if heat.is_near => SlotKind::Ring,
             (Some(cached), Some(streamed)) if 3 * streamed < 2 * cached => SlotKind::Streamed,
             _ => SlotKind::Cached,
         }
     }
 
-    /// Counts a pass that only fills such a slot. Returns the kind to use, and whether that is a trial.
-    pub fn pick_slot(&mut self, bytes: usize) -> (SlotKind, bool) {
-        match (self.leading_slot(bytes), self.classes[class_of(bytes)].streaming_turns.is_trial()) {
-            (leader, false) => (leader, false),
-            (SlotKind::Streamed, true) => (SlotKind::Cached, true),
-            (_, true) => (SlotKind::Streamed, true),
+    /// Counts a plain copy, and says which way it takes.
+    pub fn pick(&mut self, heat: Heat, may_be_single: bool) -> Way {
+        let slot = self.leading_slot(heat);
+        let standing = self.standing_mut(heat);
+        standing.turn = standing.turn.wrapping_add(1);
+        match standing.trial() {
+            Some(Way::Slot(kind)) => Way::Slot(if heat.is_near { slot } else { kind }),
+            Some(Way::SingleCopy) if may_be_single => Way::SingleCopy,
+            _ if may_be_single && standing.single_copy_leads(slot) => Way::SingleCopy,
+            _ => Way::Slot(slot),
         }
     }
 
-    /// Counts a send, and says whether it should be read where it lies instead of from a slot of this kind.
-    pub fn picks_single_copy(&mut self, bytes: usize, kind: SlotKind) -> bool {
-        let class = &mut self.classes[class_of(bytes)];
-        let paces = [class.writes[kind as usize], class.read, class.single_copy];
-        matches!(paces, [Some(write), Some(read), Some(single)] if single < write + read)
-            != class.single_copy_turns.is_trial()
-    }
-
-    /// Times the filling of a slot, unless it is short and was timed lately.
-    pub fn start_write(&mut self, kind: SlotKind, bytes: usize, is_trial: bool) {
-        let turn = self.classes[class_of(bytes)].streaming_turns.0;
-        if is_trial
-            || bytes >= LONG_BYTES
-            || kind != SlotKind::Ring && (turn < 4 * TRIAL || turn.is_multiple_of(8))
-        {
-            self.start(Leg::SlotWrite(kind));
+    /// Times the filling of a slot that was [picked](Self::pick), unless enough are timed.
+    pub fn start_write(&mut self, heat: Heat, kind: SlotKind) {
+        let standing = self.standing(heat);
+        let is_due = standing.trial().is_some() || standing.turn.is_multiple_of(TIMED_WRITES);
+        if is_due && (heat.bytes >= LONG_BYTES || !heat.is_near) {
+            self.start(heat, Leg::SlotWrite(kind));
         }
     }
 
-    pub fn start(&mut self, leg: Leg) {
-        self.clock = Some((leg, Instant::now()));
+    pub fn start(&mut self, heat: Heat, leg: Leg) {
+        self.clock = Some((heat, leg, Instant::now()));
     }
 
     /// Does nothing unless the clock runs.
     #[inline]
-    pub fn stop(&mut self, bytes: usize) {
-        if let Some((leg, since)) = self.clock.take() {
+    pub fn stop(&mut self) {
+        if let Some((heat, leg, since)) = self.clock.take() {
             // The stores count once they have left the core.
             fence(Ordering::SeqCst);
-            self.record(leg, bytes, since.elapsed());
+            self.record(heat, leg, since.elapsed());
         }
     }
 
     /// Interruptions only ever add time, so an estimate falls at once and rises slowly.
-    fn record(&mut self, leg: Leg, bytes: usize, took: Duration) {
-        let (class, seen) =
-            (&mut self.classes[class_of(bytes)], took.as_nanos() as u64 * 1000 / bytes as u64);
+    fn record(&mut self, heat: Heat, leg: Leg, took: Duration) {
+        let (standing, seen) = (self.standing_mut(heat), took.as_nanos() as u64 * 1000 / heat.bytes as u64);
         let pace = match leg {
-            Leg::SlotWrite(kind) => &mut class.writes[kind as usize],
-            Leg::SlotRead => &mut class.read,
-            Leg::SingleCopy => &mut class.single_copy,
+            Leg::SlotWrite(kind) => &mut standing.writes[kind as usize],
+            Leg::SlotRead => &mut standing.read,
+            Leg::SingleCopy => &mut standing.single_copy,
         };
         *pace = Some(pace.map_or(seen, |pace| seen.min(pace + pace / 4 + 1)));
     }
+
+    #[inline]
+    fn standing(&self, heat: Heat) -> &Standing {
+        &self.standings[usize::from(heat.is_near)][heat.length()]
+    }
+
+    fn standing_mut(&mut self, heat: Heat) -> &mut Standing {
+        &mut self.standings[usize::from(heat.is_near)][heat.length()]
+    }
 }
 
-#[inline]
-fn class_of(bytes: usize) -> usize {
-    ((bytes / SHORT_BYTES).max(1).ilog2() as usize).min(CLASSES - 1)
+impl Heat {
+    #[inline]
+    fn length(self) -> usize {
+        ((self.bytes / SHORT_BYTES).max(1).ilog2() as usize).min(LENGTHS - 1)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// How many turns of a lap `takes_turn` claims for each setting, once the race has settled.
-    fn settled(settings: [u64; 3], takes_turn: impl Fn(&mut Race, Duration) -> bool) -> [u32; 3] {
-        let mut race = Race::default();
-        let mut lap =
-            |micros| (0..LAP).filter(|_| takes_turn(&mut race, Duration::from_micros(micros))).count();
-        settings.map(|micros| [(); 2].map(|()| lap(micros))[1] as u32)
-    }
+    const FAR: Heat = Heat { bytes: LONG_BYTES, is_near: false };
+    const WAYS: [Way; 3] = [Way::Slot(SlotKind::Cached), Way::Slot(SlotKind::Streamed), Way::SingleCopy];
 
-    const USUAL: Duration = Duration::from_micros(10);
-
-    #[test]
-    fn a_single_copy_must_beat_both_halves_of_a_slot() {
-        let single_copies = settled([15, 30, 15], |race, took| {
-            let is_single = race.picks_single_copy(LONG_BYTES, SlotKind::Ring);
-            if is_single {
-                race.record(Leg::SingleCopy, LONG_BYTES, took);
-            } else {
-                race.record(Leg::SlotWrite(SlotKind::Ring), LONG_BYTES, USUAL);
-                race.record(Leg::SlotRead, LONG_BYTES, USUAL);
+    /// How many turns of a lap each of the `WAYS` gets, if it takes so many microseconds. A slot's read takes 10.
+    fn lap(race: &mut Race, heat: Heat, micros: [u64; 3]) -> [u32; 3] {
+        let mut turns = [0; 3];
+        for _ in 0..LAP {
+            let way = race.pick(heat, true);
+            let index = WAYS.iter().position(|listed| *listed == way).unwrap_or(0);
+            let took = Duration::from_micros(micros[index]);
+            match way {
+                Way::SingleCopy => race.record(heat, Leg::SingleCopy, took),
+                Way::Slot(kind) => {
+                    race.record(heat, Leg::SlotWrite(kind), took);
+                    race.record(heat, Leg::SlotRead, Duration::from_micros(10));
+                }
             }
-            is_single
-        });
-        assert_eq!(single_copies, [LAP - TRIAL, TRIAL, LAP - TRIAL]);
+            turns[index] += 1;
+        }
+        turns
     }
 
     #[test]
-    fn streaming_must_win_clearly() {
-        let streamed = settled([3, 9, 3], |race, took| {
-            let (kind, _) = race.pick_slot(LONG_BYTES);
-            let is_streamed = kind == SlotKind::Streamed;
-            race.record(Leg::SlotWrite(kind), LONG_BYTES, if is_streamed { took } else { USUAL });
-            is_streamed
-        });
-        assert_eq!(streamed, [LAP - TRIAL, TRIAL, LAP - TRIAL]);
+    fn the_quickest_way_takes_over_from_any_other_and_leaves_the_rest_their_trials() {
+        // Streaming must win clearly, and a single copy must beat both halves of a slot.
+        let won_by = [[10, 9, 25], [10, 5, 16], [10, 9, 16]];
+        for (before, after) in (0..3).flat_map(|before| (0..3).map(move |after| (before, after))) {
+            let mut race = Race::default();
+            let laps = [before, after, after, after].map(|winner| lap(&mut race, FAR, won_by[winner]));
+            assert_eq!(laps[3], [0, 1, 2].map(|way| if way == after { LAP - 2 * TRIAL } else { TRIAL }));
+        }
+    }
+
+    #[test]
+    fn near_peers_do_not_decide_for_far_ones() {
+        let mut race = Race::default();
+        lap(&mut race, FAR, [30, 10, 40]);
+        lap(&mut race, Heat { is_near: true, ..FAR }, [5, 5, 8]);
+        assert_eq!(lap(&mut race, FAR, [30, 10, 40]), [TRIAL, LAP - 2 * TRIAL, TRIAL]);
     }
 }

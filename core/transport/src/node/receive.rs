@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 use fabcoll_base::Result;
 
 use super::mailbox::Ack;
-use super::packet::{Header, INLINE_BYTES, Kind, Packet};
+use super::packet::{FIRST_LINE_BYTES, Header, INLINE_BYTES, Kind, Packet};
 use super::race::Leg;
 use super::{Neighbour, Node, WORTH_SHARING, single_copy, unmappable};
 use crate::context::{Context, Peek};
@@ -128,11 +128,9 @@ impl Node {
     /// Copies data out of the sender's process. If the system forbids that, the sender is asked for a slot.
     #[inline(never)]
     fn pull(&mut self, context: &mut Context, id: u32) -> Result<bool> {
-        if self.is_raced(&self.receives[id as usize].envelope) {
-            self.race.start(Leg::SingleCopy);
-        }
-        let receive = &mut self.receives[id as usize];
-        let (peer, bytes) = (receive.peer, receive.envelope.bytes());
+        let Receive { peer, envelope, .. } = self.receives[id as usize];
+        self.time_receive(peer, &envelope, Leg::SingleCopy);
+        let (receive, bytes) = (&mut self.receives[id as usize], envelope.bytes());
         let into = match receive.destination {
             Some(destination) => destination,
             None => receive.copy.insert(context.memory.take(Pool::Work, bytes)?).front(bytes),
@@ -142,7 +140,7 @@ impl Node {
         let is_read = neighbour
             .process
             .is_some_and(|process| single_copy::read(process, receive.packet.position(), into));
-        self.race.stop(bytes);
+        self.race.stop();
         neighbour.check_lender()?;
         neighbour.acknowledge(self.index, &receive.packet, if is_read { Ack::Read } else { Ack::Refused });
         if !is_read {
@@ -157,9 +155,9 @@ impl Node {
 
     #[inline(always)]
     pub(crate) fn data(&mut self, id: u32) -> Result<Span> {
-        let Receive { envelope, packet, .. } = &self.receives[id as usize];
-        if packet.header.kind == Kind::STAGED && self.is_raced(envelope) {
-            self.race.start(Leg::SlotRead);
+        if self.receives[id as usize].packet.header.kind == Kind::STAGED {
+            let Receive { peer, envelope, .. } = self.receives[id as usize];
+            self.time_receive(peer, &envelope, Leg::SlotRead);
         }
         let Receive { envelope, peer, destination, copy, packet, .. } = &mut self.receives[id as usize];
         match packet.header.kind {
@@ -175,8 +173,8 @@ impl Node {
 
     #[inline(always)]
     pub(crate) fn release(&mut self, context: &mut Context, id: u32) -> Result<()> {
-        let Receive { envelope, peer, copy, packet, .. } = &self.receives[id as usize];
-        self.race.stop(envelope.bytes());
+        let Receive { peer, copy, packet, .. } = &self.receives[id as usize];
+        self.race.stop();
         let neighbour = &mut self.neighbours[*peer as usize];
         match packet.header.kind {
             Kind::EXPOSED => copy.iter().for_each(|block| context.memory.give_back(*block)),
@@ -204,7 +202,8 @@ impl Node {
         }
         let Neighbour { job_rank, reader, postbox, arena, .. } = &mut self.neighbours[peer as usize];
         let mailbox = postbox.mailbox(self.index);
-        let Some(cell) = (0..tries * LOOKS_IN_TRY).find_map(|_| reader.peek(mailbox)) else {
+        let is_long = (FIRST_LINE_BYTES + 1..=INLINE_BYTES).contains(&envelope.bytes());
+        let Some(cell) = reader.watch(mailbox, tries * LOOKS_IN_TRY, is_long) else {
             return Ok(Peek::NotYet);
         };
         let header = Header::in_cell(cell);

@@ -2,11 +2,11 @@
 
 use fabcoll_base::Result;
 
-use super::race;
+use super::race::{self, Heat, Leg, Way};
 use super::slots::{SHORT_BYTES, Slot, SlotKind, SlotRequest};
 use super::{Node, WORTH_SHARING};
 use crate::context::Context;
-use crate::envelope::Envelope;
+use crate::envelope::{Envelope, Member};
 use crate::memory::{Memory, Origin};
 use crate::span::{Pass, Span};
 
@@ -52,8 +52,8 @@ impl Node {
             return Ok(Sharing::Nothing);
         }
         let mut neighbours = peers.iter().filter_map(|envelope| envelope.peer.on_node);
-        let is_near = neighbours.all(|peer| self.is_near(peer));
-        let mut kind = self.slot_kind(is_near, bytes, pass);
+        let heat = Heat { bytes, is_near: neighbours.all(|peer| self.is_near(peer)) };
+        let kind = self.slot_kind(heat, pass);
         // The next call would have to overwrite a result that a far peer has read.
         if let Some(span) = shared.filter(|_| !(pass.combines() && kind == SlotKind::Streamed))
             && let Some(offset) = context.memory.offset(span)
@@ -61,23 +61,20 @@ impl Node {
             pass.keep_in_cache(span);
             return Ok(Sharing::Lent(offset));
         }
-        if let ([envelope], Some(_)) = (&*peers, lasting)
-            && !pass.is_streaming()
-            && self.exposes(envelope, kind)
-        {
-            return Ok(Sharing::Exposed);
-        }
-        // Only a plain copy shows what the slot costs.
+        let may_expose = lasting.is_some() && !pass.is_streaming() && self.may_expose(peers);
+        // Only a plain copy shows what a way costs.
         let is_timed =
             self.policy.slots.is_none() && bytes >= SHORT_BYTES && !pass.has_targets() && !pass.combines();
-        let mut is_trial = false;
-        if is_timed && !is_near {
-            (kind, is_trial) = self.race.pick_slot(bytes);
-        }
+        let way = match self.policy.single_copy {
+            Some(true) if may_expose && bytes >= WORTH_SHARING => Way::SingleCopy,
+            _ if is_timed => self.race.pick(heat, may_expose && self.is_raced(&peers[0])),
+            _ => Way::Slot(kind),
+        };
+        let Way::Slot(kind) = way else { return Ok(Sharing::Exposed) };
         let slot =
             self.take_slot(SlotRequest { bytes, readers, skew: pass.skew(), kind }, &mut context.memory)?;
         if is_timed {
-            self.race.start_write(kind, bytes, is_trial);
+            self.race.start_write(heat, kind);
         }
         context.counters.staged_bytes += bytes as u64;
         if kind == SlotKind::Streamed {
@@ -92,7 +89,7 @@ impl Node {
     #[inline]
     pub(crate) fn end_sharing(&mut self, context: &Context, sharing: Sharing) {
         if let Sharing::Staged(slot) = sharing {
-            self.race.stop(slot.span.bytes());
+            self.race.stop();
             self.slots.warm_next(slot.span.bytes(), &context.memory);
         }
     }
@@ -113,7 +110,8 @@ impl Node {
             envelope.check(context.rank, &offer.header.label.signature, offer.header.length)?;
             let target = neighbour.locate(&offer)?;
             if pass.is_streaming()
-                || self.slot_kind(self.is_near(peer), target.bytes(), pass) == SlotKind::Streamed
+                || self.slot_kind(Heat { bytes: target.bytes(), is_near: self.is_near(peer) }, pass)
+                    == SlotKind::Streamed
             {
                 pass.stream(target)
             } else {
@@ -131,33 +129,38 @@ impl Node {
     }
 
     #[inline]
-    fn slot_kind(&self, is_near: bool, bytes: usize, pass: &Pass) -> SlotKind {
+    fn slot_kind(&self, heat: Heat, pass: &Pass) -> SlotKind {
         match self.policy.slots {
-            _ if bytes < SHORT_BYTES => SlotKind::Cached,
+            _ if heat.bytes < SHORT_BYTES => SlotKind::Cached,
             Some(forced) => forced,
-            None if is_near => SlotKind::Ring,
-            None if pass.combines() && bytes >= self.policy.streams_results_from => SlotKind::Streamed,
-            None => self.race.leading_slot(bytes),
+            None if !heat.is_near && pass.combines() && heat.bytes >= self.policy.streams_results_from => {
+                SlotKind::Streamed
+            }
+            None => self.race.leading_slot(heat),
         }
     }
 
     /// Whether a transfer's time counts towards the choice between slots and single copies. A single copy cannot
     /// be streamed, so it is no candidate where the call's data outgrows the cache.
     #[inline]
-    pub(super) fn is_raced(&self, envelope: &Envelope) -> bool {
+    fn is_raced(&self, envelope: &Envelope) -> bool {
         race::is_open_to(envelope)
             && self.policy.single_copy.is_none()
             && !self.streams(envelope.label.signature.bytes())
     }
 
-    /// Whether the one reader of some data should take it from this process.
-    fn exposes(&mut self, envelope: &Envelope, kind: SlotKind) -> bool {
-        let may_read = envelope.peer.on_node.is_some_and(|peer| !self.neighbours[peer as usize].has_refused);
-        may_read
-            && match self.policy.single_copy {
-                Some(is_forced) => is_forced && envelope.bytes() >= WORTH_SHARING,
-                None => self.is_raced(envelope) && self.race.picks_single_copy(envelope.bytes(), kind),
-            }
+    /// Whether there is one reader, which has never failed to read this process's memory.
+    fn may_expose(&self, peers: &[Envelope]) -> bool {
+        let [Envelope { peer: Member { on_node: Some(peer), .. }, .. }] = peers else { return false };
+        !self.neighbours[*peer as usize].has_refused
+    }
+
+    /// Times a receive that [is raced](Self::is_raced).
+    #[inline]
+    pub(super) fn time_receive(&mut self, peer: u16, envelope: &Envelope, leg: Leg) {
+        if self.is_raced(envelope) {
+            self.race.start(Heat { bytes: envelope.bytes(), is_near: self.is_near(peer) }, leg);
+        }
     }
 
     /// A slot with a copy of `data`, for one reader.

@@ -67,6 +67,11 @@ impl SlotRequest {
     }
 
     #[inline]
+    fn pool(self) -> Pool {
+        if self.kind == SlotKind::Streamed { Pool::StreamedSlots } else { Pool::Slots }
+    }
+
+    #[inline]
     fn room(self) -> usize {
         (self.skew + self.bytes).max(SHORT_ROOM)
     }
@@ -100,7 +105,7 @@ impl Slots {
 
     #[inline]
     pub fn has_free(&self, request: SlotRequest, memory: &Memory) -> bool {
-        memory.next_free(Pool::Slots, request.room()).is_some()
+        memory.next_free(request.pool(), request.room()).is_some()
     }
 
     /// Takes the next short slot out of its last readers' caches, so that filling it need not wait for that.
@@ -114,7 +119,7 @@ impl Slots {
 
     #[inline]
     pub fn take_from_pool(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Slot> {
-        let block = memory.take(Pool::Slots, request.room())?;
+        let block = memory.take(request.pool(), request.room())?;
         Ok(self.note(block.span(), Home::Pool(block), request, memory))
     }
 
