@@ -48,5 +48,5 @@ pub use cost::{HEADER_BYTES, Model, ModelError, ProtocolLimits, WireProtocol, lo
 pub use graph::{Grid, GridError, Neighbors};
 pub use layout::{Layout, LayoutError, Place};
 pub use problem::Problem;
-pub use select::{Choice, Forced, ForcedError, SelectError, Selector};
+pub use select::{Choice, Forced, ForcedError, LONGEST_TRAIN, SelectError, Selector};
 pub use tree::TreeShape;

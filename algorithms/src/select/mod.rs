@@ -7,6 +7,7 @@ mod forced;
 mod pipeline;
 
 pub use forced::{Forced, ForcedError};
+pub use pipeline::LONGEST_TRAIN;
 
 use crate::catalogue::Kind;
 use crate::{Algorithm, Model, Problem};

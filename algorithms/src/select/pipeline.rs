@@ -16,13 +16,15 @@ const LARGEST_SEGMENT: usize = 1 << 20;
 /// The window if the budget allows: never so small that one late message stalls the pipeline.
 const WINDOWS: (usize, usize) = (4, 64);
 /// The most packets into which data is cut only to keep it eager.
-const LONGEST_TRAIN: usize = 8;
+pub const LONGEST_TRAIN: usize = 8;
 /// Where counts are private, segments are sized for long blocks and algorithms ranked on the geometric mean of
 /// their times for two typical lengths.
 const LONG_BLOCK: usize = 1 << 20;
 const TYPICAL_BLOCKS: [usize; 2] = [64, 16 << 10];
 /// Time is not quite convex in the segment size, but smaller ones never recover from this ratio to the best.
 const HOPELESS: f64 = 1.25;
+/// A shorter segment must save more than the model can be wrong by, since its further messages are certain.
+const WORTH_HALVING: f64 = 0.99;
 /// Processor and link work side by side, except for this share of the less busy one's time.
 const OVERLAP_LOSS: f64 = 0.125;
 
@@ -56,12 +58,12 @@ impl<'a> Pipeline<'a> {
 
     pub fn best(&self) -> Choice {
         if !self.problem.collective.has_private_counts() {
-            return self.search();
+            return self.narrowed(self.search());
         }
         let algorithm = self.algorithm.for_long_blocks(self.problem).unwrap_or(self.algorithm);
         let choice = Self { algorithm, ..self.with_blocks_of(LONG_BLOCK) }.search();
         let [short, long] = TYPICAL_BLOCKS.map(|bytes| self.with_blocks_of(bytes).seconds_in(choice.segment));
-        Choice { algorithm: self.algorithm, seconds: (short * long).sqrt(), ..choice }
+        self.narrowed(Choice { algorithm: self.algorithm, seconds: (short * long).sqrt(), ..choice })
     }
 
     /// The time of the call with this segment size.
@@ -91,7 +93,7 @@ impl<'a> Pipeline<'a> {
         while segment > SMALLEST_SEGMENT {
             segment /= 2;
             let trial = self.try_segment(segment);
-            if !best.fits || trial.choice.seconds < best.choice.seconds {
+            if !best.fits || trial.choice.seconds < WORTH_HALVING * best.choice.seconds {
                 best = trial;
             } else if trial.choice.seconds > HOPELESS * best.choice.seconds {
                 break;
@@ -125,9 +127,8 @@ impl<'a> Pipeline<'a> {
         // With ragged blocks the first segment is fuller than the average one.
         let skew = (piece * self.blocks as f64).min(self.total) / average.total.max(1.0);
         let affordable = (MEMORY_BUDGET / (cost.memory * skew).max(1.0)) as usize;
-        let wanted = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
-        let window =
-            self.selector.window.unwrap_or(wanted.clamp(WINDOWS.0, WINDOWS.1).min(affordable)).max(1);
+        let wanted = self.wanted_window(cost, piece, segments).min(affordable);
+        let window = self.selector.window.unwrap_or(wanted).max(1);
         let in_flight = segments.min(window as f64);
         Trial {
             choice: Choice {
@@ -138,6 +139,29 @@ impl<'a> Pipeline<'a> {
             },
             fits: affordable as f64 >= segments.min(self.selector.window.unwrap_or(WINDOWS.0 / 2) as f64),
         }
+    }
+
+    fn wanted_window(&self, cost: Cost, piece: f64, segments: f64) -> usize {
+        let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
+        // A train of packets is quickest as an express call, which has all its segments in flight.
+        let is_train = self.is_eager(piece as usize) && segments <= LONGEST_TRAIN as f64;
+        covering.clamp(WINDOWS.0, WINDOWS.1).max(if is_train { segments.ceil() as usize } else { 0 })
+    }
+
+    /// Where nothing moves while a processor works, a window overlaps nothing. It only lets one rank get ahead of
+    /// another, and the two then take turns.
+    fn narrowed(&self, choice: Choice) -> Choice {
+        let is_useless = self.selector.model.receiver_copies
+            && self.problem.layout.by_node.largest == 1
+            && !self.is_eager(choice.segment);
+        Choice {
+            window: if is_useless { self.selector.window.unwrap_or(1) } else { choice.window },
+            ..choice
+        }
+    }
+
+    fn is_eager(&self, bytes: usize) -> bool {
+        self.problem.layout.nodes() > 1 && self.selector.model.protocol_limits().is_eager(bytes)
     }
 
     /// Only the first segment finds the links idle, so a burst shortens nothing but its path.

@@ -41,9 +41,9 @@ pub(super) struct OpenCall {
     pub advances: u64,
     pub watch: Option<Watch>,
     pub stopwatch: Stopwatch,
-    /// Whether it is short enough to be an express call, and how many steps it has then completed.
+    /// Whether it is short enough to be an express call, and which step of its serial order and which segment come next.
     pub is_short: bool,
-    pub steps_done: usize,
+    pub reached: (usize, usize),
     is_runnable: bool,
     phase: usize,
     next_segment: usize,
@@ -175,74 +175,88 @@ impl OpenCall {
     }
 }
 
-/// As an [express](super::express) call.
+/// As an [express](super::express) call, which takes each step in all its segments before the next.
 impl OpenCall {
     /// Follows the binding of a call to its plan.
     pub fn fit_express(&mut self, transport: &Transport) {
         let Some(program) = self.program.as_deref() else { return };
-        if self.binding.segments == 1 && !program.serial_order.is_empty() {
-            if self.frames.is_empty() {
-                self.frames.reserve_exact(1);
-                self.frames.push(Frame::default());
-            }
-            self.frames[0].resolve(program, &self.binding, (0, 0), &mut self.series);
-            self.is_short = self.frames[0].fit_express(transport);
+        let segments = self.binding.segments;
+        if (1..=program.express_segments).contains(&segments) {
+            let missing = segments.saturating_sub(self.frames.len());
+            self.frames.reserve_exact(missing);
+            self.frames.extend((0..missing).map(|_| Frame::default()));
+            self.is_short = self.frames[..segments].iter_mut().enumerate().all(|(segment, frame)| {
+                frame.resolve(program, &self.binding, (0, segment), &mut self.series);
+                frame.fit_express(transport)
+            });
         }
     }
 
     /// Readies the call for running that way, unless it cannot or should not.
     #[inline(always)]
     pub fn begin_express(&mut self, Tools { transport, recorder, .. }: &mut Tools) -> Result<bool> {
-        let Some(frame) = self.frames.first_mut().filter(|_| self.is_short) else { return Ok(false) };
-        self.binding.lend(transport);
-        let Binding { input, output, scratch_bytes, .. } = &self.binding;
-        if frame.posts_early() && (transport.is_shared(input.span) || transport.is_shared(output.span)) {
+        if !self.is_short {
             return Ok(false);
         }
-        frame.scratch = if *scratch_bytes > 0 { Some(transport.scratch(*scratch_bytes)?) } else { None };
-        if let Some(recorder) = recorder {
-            recorder.begin_segment(&mut self.stopwatch);
+        self.binding.lend(transport);
+        let Binding { input, output, scratch_bytes, segments, .. } = &self.binding;
+        if self.frames[0].posts_early()
+            && (transport.is_shared(input.span) || transport.is_shared(output.span))
+        {
+            return Ok(false);
         }
-        self.steps_done = 0;
+        for frame in &mut self.frames[..*segments] {
+            frame.scratch = if *scratch_bytes > 0 { Some(transport.scratch(*scratch_bytes)?) } else { None };
+            if let Some(recorder) = recorder {
+                recorder.begin_segment(&mut self.stopwatch);
+            }
+        }
+        self.reached = (0, 0);
         Ok(true)
     }
 
     /// Says how the first step that it could not complete went.
     #[inline(never)]
     pub fn run_express(&mut self, id: CallId, tools: &mut Tools, tries: u32) -> Result<Attempt> {
-        let (Some(program), Some(frame)) = (self.program.as_deref(), self.frames.first_mut()) else {
-            return Ok(Attempt::Unusual);
-        };
-        let Binding { input, output, reduction, sequence, .. } = &self.binding;
-        let buffers = [input.span, output.span, frame.scratch.map_or(Span::EMPTY, |block| block.span())];
-        let stepper = Stepper { buffers, reduction: reduction.as_ref(), sequence: *sequence as u32, tries };
-        while let Some(&step) = program.serial_order.get(self.steps_done) {
-            let waker = StepId { call: id, frame: 0, step: step.into() }.into();
-            let attempt = stepper.attempt(frame.task(step), tools, waker)?;
+        let Some(program) = self.program.as_deref() else { return Ok(Attempt::Unusual) };
+        let Binding { input, output, reduction, sequence, segments, .. } = &self.binding;
+        let (frames, buffers) = (&mut self.frames[..*segments], [input.span, output.span, Span::EMPTY]);
+        let mut stepper =
+            Stepper { buffers, reduction: reduction.as_ref(), sequence: *sequence as u32, tries };
+        while let Some(&step) = program.serial_order.get(self.reached.0) {
+            let (turn, segment) = self.reached;
+            stepper.buffers[2] = frames[segment].scratch.map_or(Span::EMPTY, |block| block.span());
+            let waker = StepId { call: id, frame: segment, step: step.into() }.into();
+            let attempt = stepper.attempt(frames[segment].task(step), tools, waker)?;
             if attempt != Attempt::Complete {
                 return Ok(attempt);
             }
-            self.steps_done += 1;
+            self.reached = if segment + 1 < frames.len() { (turn, segment + 1) } else { (turn + 1, 0) };
         }
-        if let Some(block) = frame.scratch {
-            tools.transport.give_back(block);
-        }
-        if self.binding.divides() {
-            self.binding.divide(program, 0, &mut tools.transport)?;
-        }
-        if let Some(recorder) = &mut tools.recorder {
-            recorder.end_segment(&mut self.stopwatch, 0, 0);
+        for (segment, frame) in frames.iter().enumerate() {
+            if let Some(block) = frame.scratch {
+                tools.transport.give_back(block);
+            }
+            if self.binding.divides() {
+                self.binding.divide(program, segment, &mut tools.transport)?;
+            }
+            if let Some(recorder) = &mut tools.recorder {
+                recorder.end_segment(&mut self.stopwatch, 0, segment);
+            }
         }
         Ok(Attempt::Complete)
     }
 
     /// Goes on as any other runnable call.
     pub fn leave_express(&mut self, place: usize) {
+        let (segments, (turn, next)) = (self.binding.segments, self.reached);
         if let Some(program) = &self.program {
-            let (done, left) = program.serial_order.split_at(self.steps_done);
-            self.frames[0].leave_express(&program.plan.phases[0].steps, done, left);
+            for (segment, frame) in self.frames[..segments].iter_mut().enumerate() {
+                let (done, left) = program.serial_order.split_at(turn + usize::from(segment < next));
+                frame.leave_express(&program.plan.phases[0].steps, done, left);
+            }
         }
-        (self.phase, self.next_segment, self.oldest, self.in_flight) = (0, 1, 0, 1);
+        (self.phase, self.next_segment, self.oldest, self.in_flight) = (0, segments, 0, segments);
         (self.place, self.is_runnable) = (place, true);
     }
 }

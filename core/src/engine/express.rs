@@ -26,14 +26,14 @@ impl Engine {
     #[inline(always)]
     pub(super) fn run_express(&mut self, id: CallId, tries: u32) -> Result<bool> {
         let call = &mut self.calls[id];
-        let before = call.steps_done;
+        let before = call.reached;
         match call.run_express(id, &mut self.tools, tries) {
             Ok(Attempt::Complete) => {
                 self.express = None;
                 self.motion.count(true);
                 call.end(&mut self.tools).map(|()| true)
             }
-            Ok(Attempt::NotYet) => Ok(call.steps_done != before),
+            Ok(Attempt::NotYet) => Ok(call.reached != before),
             Ok(Attempt::Unusual | Attempt::Sending) => {
                 self.leave_express();
                 Ok(true)

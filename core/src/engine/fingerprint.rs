@@ -17,7 +17,7 @@ pub(super) struct Outline([u64; 9]);
 
 impl Outline {
     /// `group` tells the call's communicator from every other that this rank has had.
-    #[inline]
+    #[inline(always)]
     pub fn of(call: &Call, group: (u16, u64)) -> Self {
         let input = call.input.as_ref().unwrap_or(&Buffer::NONE);
         let (element, operator) = call.reduction.map_or((0, 0), |reduction| reduction.codes());

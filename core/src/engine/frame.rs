@@ -133,7 +133,7 @@ impl Frame {
     }
 }
 
-/// The one frame of an [express](super::express) call.
+/// A frame of an [express](super::express) call.
 impl Frame {
     /// Says whether its steps can run that way.
     pub fn fit_express(&mut self, transport: &Transport) -> bool {

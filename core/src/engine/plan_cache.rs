@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fabcoll_algorithms::plan::{Geometry, Plan, Step};
 use fabcoll_algorithms::{
-    Choice, Collective, Layout, Neighbors, OperatorClass, Problem, SelectError, Selector,
+    Choice, Collective, LONGEST_TRAIN, Layout, Neighbors, OperatorClass, Problem, SelectError, Selector,
 };
 use fabcoll_base::system::descriptors;
 use fabcoll_base::system::float::with_default_environment;
@@ -50,8 +50,9 @@ pub(crate) struct Program {
     pub uses_network: bool,
     pub has_private_counts: bool,
     pub is_message: bool,
-    /// The order of the steps in an express call. Empty if the plan has none.
+    /// The order of the steps in an express call, and the most segments that such a call may have.
     pub serial_order: Vec<u8>,
+    pub express_segments: usize,
 }
 
 /// All that it takes to build a plan. That can take long, so it is done without the engine.
@@ -182,18 +183,22 @@ impl Order {
         let uses_network = operands
             .filter_map(|operand| operand.transfer())
             .any(|transfer| self.layout.node_of(transfer.peer as usize) != self.layout.node_of(self.rank));
+        let window = (2 * choice.window / edges).max(2).min(choice.window).max(1);
+        let serial_order = if let [only] = &plan.phases[..] { only.serial_order() } else { None };
+        let express_segments = match serial_order {
+            Some(_) if uses_network && plan.phases[0].is_one_round() => window.min(LONGEST_TRAIN),
+            Some(_) => 1,
+            None => 0,
+        };
         let longest_piece = LONGEST_PIECE / (plan.blocks.max(1) * operator.partial_width(element));
         Ok(Program {
             piece: Geometry::piece_for(choice.segment.min(longest_piece), element),
-            window: (2 * choice.window / edges).max(2).min(choice.window).max(1),
+            window,
             uses_network,
             has_private_counts: collective.has_private_counts(),
             is_message: collective == Collective::Sendrecv,
-            serial_order: if let [only] = &plan.phases[..] {
-                only.serial_order().unwrap_or_default()
-            } else {
-                Vec::new()
-            },
+            serial_order: serial_order.unwrap_or_default(),
+            express_segments,
             plan,
             choice,
         })

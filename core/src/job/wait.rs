@@ -21,10 +21,10 @@ const PANIC_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Job {
     /// Returns when the call is no longer running.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait_in<'a>(&'a self, mut engine: EngineGuard<'a>, id: CallId) -> EngineGuard<'a> {
         engine.leave_alone(id, false);
-        self.wait_until(engine, |engine| !engine.is_running(id))
+        if engine.is_running(id) { self.wait_until(engine, |engine| !engine.is_running(id)) } else { engine }
     }
 
     /// See [`raw::Request::wait_unless`](crate::raw::Request::wait_unless).

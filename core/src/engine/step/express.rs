@@ -63,6 +63,7 @@ impl Stepper<'_> {
     pub fn attempt(&self, task: &mut Task, tools: &mut Tools, waker: Waker) -> Result<Attempt> {
         let (bytes, transport) = (task.bytes, &mut tools.transport);
         match (&mut task.sources[..], &task.targets[..], self.reduction) {
+            _ if task.is_void => return Ok(Attempt::Complete),
             _ if task.needs_reservation => return self.attempt_in_a_pass(task, tools, waker),
             ([Source::Contiguous(_)], [], _) => {}
             ([source], &[target], _) => {

@@ -81,7 +81,14 @@ fn pinning_limit(provider: &Provider) -> Option<usize> {
 
 fn costs_of(provider: &Provider) -> Model {
     let row = provider.row();
-    let kind = if row.carrier == Carrier::Kernel { Model::tcp() } else { Model::infiniband() };
+    let kind = match (row.carrier, Model::infiniband()) {
+        (Carrier::Kernel, _) => Model::tcp(),
+        // There is no link to wait for: a processor moves every byte.
+        (Carrier::Memory, adapter) => {
+            Model { injection_bandwidth: adapter.copy_bandwidth, link_bandwidth: 1e12, ..adapter }
+        }
+        (_, adapter) => adapter,
+    };
     let Model { pin_latency, pin_bandwidth, .. } = if row.pins { Model::infiniband() } else { Model::tcp() };
     let (one_sided, registers) =
         (row.prefers_writes, row.prefers_writes || provider.limits().needs_local_regions);

@@ -69,8 +69,13 @@ impl Network {
             }
         }
         self.inboxes.is_idle = index == 0;
-        Ok((index > 0 || self.operations.post_held()?)
-            | (self.operations.has_deferred() && self.operations.retry()?))
+        Ok((index > 0) | (self.operations.has_deferred() && self.operations.retry()?))
+    }
+
+    /// The same for a caller that has nothing else to do, and so has time for a receive that was held.
+    #[inline(always)]
+    pub(crate) fn poll_at_leisure(&mut self, context: &mut Context) -> Result<bool> {
+        Ok(self.poll(context)? || self.operations.post_held()?)
     }
 
     #[inline(never)]
