@@ -35,7 +35,7 @@ impl Engine {
         let awaited = self.tools.transport.awaited().filter_map(|awaited| {
             Some((self.calls[StepId::from(awaited.waker).call].binding.signature.collective()?, awaited.peer))
         });
-        recorder.idle(*since.get_or_insert_with(Instant::now), awaited);
+        recorder.idle(since, awaited);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The engine's side of observing: it times calls and segments, and hands them to the [`Observer`].
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -122,23 +123,25 @@ impl Recorder {
     #[cold]
     pub fn spin(&mut self, since: &mut Option<Instant>) {
         if self.unrecorded == 0 {
-            let now = Instant::now();
-            self.add_idle(*since.get_or_insert(now), now);
+            self.add_idle(since);
         }
     }
 
-    fn add_idle(&mut self, since: Instant, now: Instant) {
+    /// Returns the idle stretch, which starts now if it has not yet.
+    fn add_idle(&mut self, since: &mut Option<Instant>) -> Range<Instant> {
+        let now = Instant::now();
+        let since = *since.get_or_insert(now);
         self.idle = (self.idle.0 + (now - since.max(self.idle.1)), now);
+        since..now
     }
 
     /// Notes that the rank has been idle from `since` until now, waiting for these ranks of the job.
-    pub fn idle(&mut self, since: Instant, awaited: impl Iterator<Item = (Collective, u32)>) {
+    pub fn idle(&mut self, since: &mut Option<Instant>, awaited: impl Iterator<Item = (Collective, u32)>) {
         if self.unrecorded == 0 {
-            let now = Instant::now();
-            self.add_idle(since, now);
+            let stretch = self.add_idle(since);
             self.observer.records.with(|records| {
                 records.idle = self.idle.0;
-                records.waits.add(since..now, awaited);
+                records.waits.add(stretch, awaited);
             });
         }
     }

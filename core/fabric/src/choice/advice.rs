@@ -6,7 +6,7 @@ use super::{Chooser, Explanation, Merit};
 use crate::Error;
 use crate::adapter::Adapter;
 use crate::machine::{Device, Machine};
-use crate::table::{Carrier, Chosen, ETHERNET_REMEDY, KERNEL_ALIAS, Row};
+use crate::table::{Carrier, Chosen, ETHERNET_REMEDY, KERNEL_ALIAS, Row, core_of};
 
 impl Chooser<'_> {
     pub(super) fn explain(&self, rails: &[usize], share: usize) -> Explanation {
@@ -156,7 +156,7 @@ pub(crate) fn no_such_provider(wanted: Option<&str>, adapters: &[Adapter], machi
     if let Some(names) = &names {
         message += &format!("; set FABCOLL_PROVIDER to one of {names}, or unset it");
     }
-    let is_under_another_layer = |it: &&Adapter| it.offer.provider.split(';').next() == wanted;
+    let is_under_another_layer = |it: &&Adapter| Some(core_of(&it.offer.provider)) == wanted;
     if let Some(adapter) = adapters.iter().filter(is_under_another_layer).find(|it| it.is_on_ethernet()) {
         message += &format!("; for {}, {ETHERNET_REMEDY}", adapter.name());
     }

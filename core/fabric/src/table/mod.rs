@@ -211,5 +211,10 @@ pub(crate) fn answers_to(name: &str, wanted: &str) -> bool {
     if ROWS.iter().any(|row| row.alias == Some(wanted)) {
         return Row::of(name).alias == Some(wanted);
     }
-    name == wanted || name.split(';').next() == Some(wanted)
+    name == wanted || core_of(name) == wanted
+}
+
+/// The provider at the bottom of a stack such as `verbs;ofi_rxm`.
+pub(crate) fn core_of(name: &str) -> &str {
+    name.split_once(';').map_or(name, |(core, _)| core)
 }

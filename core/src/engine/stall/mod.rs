@@ -235,7 +235,9 @@ impl Engine {
         let mut answer =
             Answer { question, sent: self.tools.transport.traffic(asker).sent, ..Answer::zeroed() };
         // Even if it has all our packets, it may lack the provider's own, such as efa's acknowledgement of a read.
-        self.tools.transport.doubt_delivery();
+        if asker.on_node.is_none() {
+            self.tools.transport.doubt_delivery();
+        }
         match self.groups.standing(question.group, question.route(false, asker.job_rank), question.sequence) {
             Standing::Running(id) => {
                 (answer.verdict, answer.signature) = (RUNNING, self.calls[id].binding.signature);
