@@ -1,4 +1,4 @@
-//! Measures, once and in under a millisecond, how this processor best reaches memory that is not in its cache.
+//! Measures, once and in about a millisecond, how this processor best reaches memory that is not in its cache.
 
 use std::hint::black_box;
 use std::sync::LazyLock;
@@ -7,14 +7,14 @@ use crate::kernel::{LINE, Line};
 use crate::line_copy::{Store, copy_by_lines, fence};
 
 const BYTES: usize = 128 << 10;
-const TRIES: usize = 3;
+const TRIES: usize = 12;
 const PAGE: usize = 4096;
 const PAGES: usize = BYTES / PAGE;
 
 /// What the measurement found.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryProfile {
-    /// Whether non-temporal stores keep up with cached ones. They then win, as they leave nothing to write back.
+    /// Whether non-temporal stores nearly keep up with cached ones. They then win, as they leave nothing to write back.
     pub streaming_pays: bool,
     /// The quickest way to copy through the cache.
     pub(crate) cached_store: Store,
@@ -69,7 +69,7 @@ impl MemoryProfile {
         let mut misses = Vec::from_iter((0..PAGES).map(|turn| miss(&to[scattered(turn)])));
         misses.sort_unstable();
         Self {
-            streaming_pays: 7 * streamed < 8 * cached.min(claimed),
+            streaming_pays: 4 * streamed < 5 * cached.min(claimed),
             cached_store: if string_pays { Store::String } else { vectors },
             miss_ticks: misses[misses.len() / 2],
         }

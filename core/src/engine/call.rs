@@ -223,15 +223,19 @@ impl OpenCall {
         let (frames, buffers) = (&mut self.frames[..*segments], [input.span, output.span, Span::EMPTY]);
         let mut stepper =
             Stepper { buffers, reduction: reduction.as_ref(), sequence: *sequence as u32, tries };
-        while let Some(&step) = program.serial_order.get(self.reached.0) {
-            let (turn, segment) = self.reached;
-            stepper.buffers[2] = frames[segment].scratch.map_or(Span::EMPTY, |block| block.span());
-            let waker = StepId { call: id, frame: segment, step: step.into() }.into();
-            let attempt = stepper.attempt(frames[segment].task(step), tools, waker)?;
-            if attempt != Attempt::Complete {
-                return Ok(attempt);
+        let (first_turn, mut segment) = self.reached;
+        for (turn, &step) in (first_turn..).zip(&program.serial_order[first_turn..]) {
+            while let Some(frame) = frames.get_mut(segment) {
+                stepper.buffers[2] = frame.scratch.map_or(Span::EMPTY, |block| block.span());
+                let waker = StepId { call: id, frame: segment, step: step.into() }.into();
+                let attempt = stepper.attempt(frame.task(step), tools, waker);
+                if !matches!(attempt, Ok(Attempt::Complete)) {
+                    self.reached = (turn, segment);
+                    return attempt;
+                }
+                segment += 1;
             }
-            self.reached = if segment + 1 < frames.len() { (turn, segment + 1) } else { (turn + 1, 0) };
+            segment = 0;
         }
         for (segment, frame) in frames.iter().enumerate() {
             if let Some(block) = frame.scratch {

@@ -70,7 +70,10 @@ impl Cursor<'_> {
         // SAFETY: the caller's promise, and the fence follows.
         unsafe {
             self.in_tiles(bytes, 0, |tile, at, length| {
-                other.after(at).unpack_unfenced(tile, length, is_streamed)
+                let place = run_at(other.layout, other.base, other.position + at).map(|(start, _)| start);
+                if place != Some(tile.cast_mut()) {
+                    other.after(at).unpack_unfenced(tile, length, is_streamed)
+                }
             })
         };
         is_streamed.then(fence);
@@ -86,16 +89,23 @@ impl Cursor<'_> {
         Self { position: self.position + bytes, ..self }
     }
 
-    /// Packs a tile at a time, the first `skew` bytes short, and visits each with its offset and length.
+    /// Visits contiguous pieces of the stream's next `bytes`, each with its offset and length. They are long runs
+    /// where those lie, and otherwise packed tiles. All but the last end on a line, if the first starts `skew` into one.
     unsafe fn in_tiles(self, bytes: usize, skew: usize, visit: impl Fn(*const u8, usize, usize)) {
         let mut tile = MaybeUninit::<[Line; TILE / LINE]>::uninit();
-        let (mut at, mut room) = (0, TILE - skew);
+        let mut at = 0;
+        assert!(self.position + bytes <= self.layout.bytes, "a copy goes past the end of its layout");
         while at < bytes {
-            let length = room.min(bytes - at);
-            // SAFETY: the caller vouches for the layout, and the tile has room.
-            unsafe { self.after(at).copy::<PACK>(tile.as_mut_ptr().cast(), length) };
-            visit(tile.as_ptr().cast(), at, length);
-            (at, room) = (at + length, TILE);
+            let run =
+                run_at(self.layout, self.base, self.position + at).filter(|(_, length)| *length >= TILE);
+            let (start, room) = run.unwrap_or((tile.as_mut_ptr().cast(), TILE));
+            let length = (room - (skew + at + room) % LINE).min(bytes - at);
+            if run.is_none() {
+                // SAFETY: the caller vouches for the layout, and the tile has room.
+                unsafe { self.after(at).copy::<PACK>(start, length) };
+            }
+            visit(start, at, length);
+            at += length;
         }
     }
 
@@ -105,6 +115,23 @@ impl Cursor<'_> {
         if bytes > 0 {
             // SAFETY: the caller's promise.
             unsafe { copy_part::<WAY>(self.layout, self.base, range, packed) }
+        }
+    }
+}
+
+/// Where the stream's byte at `position` lies, and how many are contiguous from there. Padding lies nowhere.
+fn run_at(layout: &Strided, base: *mut u8, position: usize) -> Option<(*mut u8, usize)> {
+    let memory = base.wrapping_offset(layout.offset);
+    match layout.form.as_deref() {
+        None => Some((memory.wrapping_add(position), layout.bytes - position)),
+        Some(Form::Padding) => None,
+        Some(Form::Repeat { stride, item }) => {
+            let index = (position / item.bytes) as isize;
+            run_at(item, memory.wrapping_offset(stride.wrapping_mul(index)), position % item.bytes)
+        }
+        Some(Form::Sequence { parts, ends }) => {
+            let index = ends.partition_point(|end| *end <= position);
+            run_at(&parts[index], memory, position + parts[index].bytes - ends[index])
         }
     }
 }

@@ -138,3 +138,24 @@ fn a_copy_may_start_beyond_4_gib() {
     unsafe { layout.at(base, (2 << 35) + 1).pack(packed.as_mut_ptr(), 3, false) };
     assert_eq!(packed, [2, 4, 5]);
 }
+
+#[test]
+fn runs_longer_than_a_tile_are_copied_from_any_place_and_onto_themselves() {
+    let (run, stride) = (9001, 9100);
+    let layout = Strided::run(run).repeat(3, stride as isize);
+    let mut memory = Vec::from_iter((0..3 * stride).map(|index| (index % 251) as u8));
+    let (before, base) = (memory.clone(), memory.as_mut_ptr());
+    let stream = Vec::from_iter(before.chunks(stride).flat_map(|row| &row[..run]).copied());
+    for (position, is_streamed) in [(0, true), (77, false), (run - 5, true), (run + 4900, true)] {
+        let (source, bytes) = (layout.at(base, position), stream.len() - position);
+        let (mut packed, mut copied, dense) = (vec![0; bytes + 3], vec![0; bytes], Strided::run(bytes));
+        // SAFETY: each vector holds the bytes that its layout names.
+        unsafe {
+            source.pack(packed[3..].as_mut_ptr(), bytes, is_streamed);
+            source.copy_to(dense.at(copied.as_mut_ptr(), 0), bytes, is_streamed);
+            source.copy_to(source, bytes, is_streamed);
+        }
+        assert!(packed[3..] == stream[position..] && copied == stream[position..], "from {position}");
+    }
+    assert!(memory == before);
+}
