@@ -47,12 +47,13 @@ impl Problem<'_> {
         if self.collective.has_root() && !self.is_ordered() { self.root } else { 0 }
     }
 
+    /// A lone operand is copied unchanged, even if it is a NaN.
     pub(crate) fn accumulates(&self) -> bool {
-        self.operator == OperatorClass::Accumulating
+        self.operator == OperatorClass::Accumulating && self.ranks() > 1
     }
 
     pub(crate) fn partial_width(&self) -> usize {
-        self.operator.partial_width(self.element)
+        if self.accumulates() { self.operator.partial_width(self.element) } else { 1 }
     }
 
     pub(crate) fn is_ordered(&self) -> bool {

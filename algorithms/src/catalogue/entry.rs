@@ -102,7 +102,7 @@ pub(crate) fn require(condition: bool, need: &'static str) -> Precondition {
 pub(crate) fn partial_results(problem: &Problem, _: usize) -> Precondition {
     require(
         !matches!(problem.operator, OperatorClass::Whole | OperatorClass::Accumulating),
-        "an operator with partial results, unlike an exact or wide sum",
+        "an operator with partial results of its own type, unlike an exact or wide sum",
     )
 }
 

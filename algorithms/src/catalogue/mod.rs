@@ -4,7 +4,8 @@
 //! and the manual's table all read those lists.
 //!
 //! Costs in the files' opening comments count `p` ranks on `h` nodes, `n` bytes in the larger buffer and
-//! radix `k`. "Bytes" are those that the busiest rank or link moves in one direction.
+//! radix `k`. "Bytes" are those that the busiest rank or link moves in one direction. An exact sum's partial results are
+//! [longer](OperatorClass::partial_width).
 //!
 //! A plan that names every rank takes time in proportion to `p` to build: longest for `alltoall=bruck`,
 //! `reduce=gather` and `allreduce=allgather`. Rings, `direct`, `smp_direct`, `pairwise`, alltoallv and the roots of
@@ -30,7 +31,7 @@ use std::fmt;
 pub(crate) use entry::{Entry, Kind};
 
 use crate::plan::{Builder, Plan};
-use crate::{Collective, Neighbors, Problem};
+use crate::{Collective, Neighbors, OperatorClass, Problem};
 
 /// With more, the pieces of all blocks fit a window only if they are short.
 const MOST_PEERS_AT_ONCE: usize = 128;
@@ -94,7 +95,7 @@ impl Algorithm {
     pub fn supports(self, problem: &Problem) -> Result<(), &'static str> {
         entry::require(problem.collective == self.collective, "a call of its own collective")?;
         match self.entry() {
-            entry if entry.accumulates && problem.accumulates() => Ok(()),
+            entry if entry.accumulates && problem.operator == OperatorClass::Accumulating => Ok(()),
             entry => (entry.requires)(problem, self.value()),
         }
     }

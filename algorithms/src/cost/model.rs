@@ -46,7 +46,7 @@ pub struct Model {
     #[cfg_attr(feature = "serde", serde(default))]
     pub registers: bool,
     /// Whether the receiver's processor does all the moving of such data. A job sets this itself.
-    #[cfg_attr(feature = "serde", serde(skip))]
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
     pub receiver_copies: bool,
     /// The time to register a buffer and release it again, apart from its length.
     #[cfg_attr(feature = "serde", serde(default))]

@@ -1,7 +1,7 @@
 //! From the cost of one segment to the time of a call, and the segment size and window that minimise it.
 //!
 //! A call takes one segment's path, plus the time of the busiest processor or link for each further segment. The
-//! window covers twice a segment's lifetime, as far as the memory budget allows.
+//! window covers twice a segment's lifetime, or a whole train of packets, as far as the memory budget allows.
 
 use super::{Choice, Selector};
 use crate::cost::{Cost, Segment};
@@ -25,6 +25,8 @@ const TYPICAL_BLOCKS: [usize; 2] = [64, 16 << 10];
 const HOPELESS: f64 = 1.25;
 /// A shorter segment must save more than the model can be wrong by, since its further messages are certain.
 const WORTH_HALVING: f64 = 0.99;
+/// A segment that lives less than this many times its processor time hardly waits for another rank.
+const ALL_WORK: f64 = 1.1;
 /// Processor and link work side by side, except for this share of the less busy one's time.
 const OVERLAP_LOSS: f64 = 0.125;
 
@@ -58,12 +60,12 @@ impl<'a> Pipeline<'a> {
 
     pub fn best(&self) -> Choice {
         if !self.problem.collective.has_private_counts() {
-            return self.narrowed(self.search());
+            return self.search();
         }
         let algorithm = self.algorithm.for_long_blocks(self.problem).unwrap_or(self.algorithm);
         let choice = Self { algorithm, ..self.with_blocks_of(LONG_BLOCK) }.search();
         let [short, long] = TYPICAL_BLOCKS.map(|bytes| self.with_blocks_of(bytes).seconds_in(choice.segment));
-        self.narrowed(Choice { algorithm: self.algorithm, seconds: (short * long).sqrt(), ..choice })
+        Choice { algorithm: self.algorithm, seconds: (short * long).sqrt(), ..choice }
     }
 
     /// The time of the call with this segment size.
@@ -142,22 +144,22 @@ impl<'a> Pipeline<'a> {
     }
 
     fn wanted_window(&self, cost: Cost, piece: f64, segments: f64) -> usize {
+        if self.is_all_work(cost, piece) {
+            return 1;
+        }
         let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
         // A train of packets is quickest as an express call, which has all its segments in flight.
         let is_train = self.is_eager(piece as usize) && segments <= LONGEST_TRAIN as f64;
         covering.clamp(WINDOWS.0, WINDOWS.1).max(if is_train { segments.ceil() as usize } else { 0 })
     }
 
-    /// Where nothing moves while a processor works, a window overlaps nothing. It only lets one rank get ahead of
-    /// another, and the two then take turns.
-    fn narrowed(&self, choice: Choice) -> Choice {
-        let is_useless = self.selector.model.receiver_copies
+    /// Whether a segment's life is this rank's own work, during which nothing moves. A window then overlaps nothing. It
+    /// only lets one rank get ahead of another, and the two take turns from then on.
+    fn is_all_work(&self, cost: Cost, piece: f64) -> bool {
+        self.selector.model.receiver_copies
             && self.problem.layout.by_node.largest == 1
-            && !self.is_eager(choice.segment);
-        Choice {
-            window: if is_useless { self.selector.window.unwrap_or(1) } else { choice.window },
-            ..choice
-        }
+            && !self.is_eager(piece as usize)
+            && cost.lifetime < ALL_WORK * cost.processor
     }
 
     fn is_eager(&self, bytes: usize) -> bool {

@@ -146,6 +146,10 @@ impl Explain {
             Operator::Float => (OperatorClass::Rounding, self.element as usize),
             Operator::Integer => (OperatorClass::Exact, self.element as usize),
             Operator::Ordered => (OperatorClass::Ordered, self.element as usize),
+            // That stands for a wide sum, which has no accumulators.
+            Operator::ExactSum if !matches!(self.element, 4 | 8) => {
+                (OperatorClass::Whole, self.element as usize)
+            }
             Operator::ExactSum => (OperatorClass::Accumulating, self.element as usize),
         };
         let size = if collective == Collective::Barrier { 0 } else { self.size };

@@ -211,6 +211,10 @@ impl OpenCall {
                 recorder.begin_segment(&mut self.stopwatch);
             }
         }
+        if *segments > 1 {
+            let widest = &mut transport.counters().widest_window;
+            *widest = (*widest).max(*segments as u64);
+        }
         self.reached = (0, 0);
         Ok(true)
     }

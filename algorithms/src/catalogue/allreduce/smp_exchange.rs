@@ -1,6 +1,6 @@
 //! Each node reduces to one leader, the leaders run the radix-k exchange, and each publishes the result.
 //! `ceil(log_k h)` rounds of `(k-1)n` bytes between nodes. Keeps rank order if nodes and NUMA domains are
-//! runs of ranks.
+//! runs of ranks. Also runs exact sums.
 
 use super::exchange;
 use crate::catalogue::entry::{Entry, Kind, NODE_RADIX, ordered_by_node};

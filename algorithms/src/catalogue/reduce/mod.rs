@@ -97,7 +97,8 @@ fn to_root(plan: &mut Builder, tree: &Tree, head: usize, block: usize) {
 
 /// Gives each lane a block for each of `shapes`, which goes up the nodes and then that tree of leaders.
 ///
-/// With several lanes the root has to read every result, so it adds its own value then, and not in the trees.
+/// With several lanes the root has to read every result, so it adds its own value then, and not in the trees,
+/// unless the results are rounded exact sums.
 fn through_leaders(plan: &mut Builder, leaders: usize, shapes: &[TreeShape]) {
     let root = plan.problem.root;
     let trees = Lane::all(plan, leaders).flat_map(|lane| shapes.iter().map(move |&shape| (lane, shape)));

@@ -1,5 +1,6 @@
 //! Each node reduces to one leader, and the leaders up a k-nomial tree. `ceil(log_k h)` rounds between
 //! nodes, and `n` bytes for each child. Keeps rank order if nodes and NUMA domains are runs of ranks.
+//! Also runs exact sums.
 
 use crate::catalogue::entry::{Entry, Kind, NODE_RADIX, ordered_by_node};
 use crate::cost::{Cost, Segment};

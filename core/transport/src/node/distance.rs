@@ -8,13 +8,14 @@ const PATIENCE: i8 = 2;
 #[derive(Default)]
 pub(super) struct Distance {
     /// Grows with each quick miss and shrinks with each slow one.
-    nearness: i8,
+    nearness: Option<i8>,
 }
 
 impl Distance {
+    /// Whether the peer is near, if that has been timed.
     #[inline]
-    pub fn is_near(&self) -> bool {
-        self.nearness > 0
+    pub fn verdict(&self) -> Option<bool> {
+        self.nearness.map(|nearness| nearness > 0)
     }
 
     /// Takes in the time of a miss to the peer. Within a chiplet that is about a quarter of one to memory, and
@@ -24,7 +25,7 @@ impl Distance {
             return;
         }
         let step = if 2 * ticks < memory_ticks { 1 } else { -1 };
-        self.nearness = (self.nearness + step).clamp(1 - PATIENCE, PATIENCE);
+        self.nearness = Some((self.nearness.unwrap_or(0) + step).clamp(1 - PATIENCE, PATIENCE));
     }
 }
 
@@ -36,7 +37,7 @@ mod tests {
     fn hits_in_the_own_cache_do_not_make_a_peer_near() {
         let mut distance = Distance::default();
         [310, 0, 25, 0, 25].into_iter().for_each(|ticks| distance.observe(ticks, 300));
-        assert!(!distance.is_near());
+        assert!(!distance.verdict().unwrap());
     }
 
     #[test]
@@ -44,7 +45,7 @@ mod tests {
         let mut distance = Distance::default();
         let verdicts = [60, 70, 5000, 60, 310, 290, 220, 70].map(|ticks| {
             distance.observe(ticks, 300);
-            distance.is_near()
+            distance.verdict().unwrap()
         });
         assert_eq!(verdicts, [true, true, true, true, true, false, false, false]);
     }

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bytemuck::{Pod, Zeroable};
 
 use super::mailbox::WORDS;
+use super::slots::{Slot, SlotKind};
 use crate::envelope::{Envelope, Label};
 use crate::span::CACHE_LINE;
 
 /// The most data that travels inside a packet, and how much of it shares the flag's cache line.
 pub(crate) const INLINE_BYTES: usize = WORDS * 8 - size_of::<Header>();
 pub(super) const FIRST_LINE_BYTES: usize = CACHE_LINE - size_of::<Header>();
+const POSITION_BYTES: usize = size_of::<u64>();
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -77,15 +79,30 @@ impl Packet {
         Self::holding(envelope, kind, &position.to_ne_bytes())
     }
 
+    #[inline]
+    pub fn staged(envelope: &Envelope, slot: Slot) -> Self {
+        let mut packet = Self::pointing(envelope, Kind::STAGED, slot.offset);
+        packet.body[POSITION_BYTES] = slot.kind as u8;
+        packet
+    }
+
+    /// How the slot of a staged packet was written.
+    #[inline]
+    pub fn slot_kind(&self) -> SlotKind {
+        let is_written = |kind: &SlotKind| *kind as u8 == self.body[POSITION_BYTES];
+        [SlotKind::Ring, SlotKind::Streamed].into_iter().find(is_written).unwrap_or(SlotKind::Cached)
+    }
+
     /// An offset in the sender's arena, or an address in its process.
     #[inline]
     pub fn position(&self) -> u64 {
-        bytemuck::pod_read_unaligned(&self.body[..8])
+        bytemuck::pod_read_unaligned(&self.body[..POSITION_BYTES])
     }
 
     /// How much of the packet has to travel.
     #[inline]
     pub fn bytes(&self) -> usize {
-        size_of::<Header>() + if self.header.kind == Kind::INLINE { self.header.length as usize } else { 8 }
+        size_of::<Header>()
+            + if self.header.kind == Kind::INLINE { self.header.length as usize } else { POSITION_BYTES + 1 }
     }
 }

@@ -40,7 +40,7 @@ pub(super) enum Way {
 #[derive(Clone, Copy)]
 pub(super) enum Leg {
     SlotWrite(SlotKind),
-    SlotRead,
+    SlotRead(SlotKind),
     SingleCopy,
 }
 
@@ -48,6 +48,8 @@ pub(super) enum Leg {
 pub(super) struct Race {
     /// By nearness and length.
     standings: [[Standing; LENGTHS]; 2],
+    /// Whether the latest plain copy went to near peers.
+    sends_near: bool,
     /// What the running step is doing and since when, if that is being timed.
     clock: Option<(Heat, Leg, Instant)>,
 }
@@ -55,7 +57,7 @@ pub(super) struct Race {
 #[derive(Default)]
 struct Standing {
     writes: [Pace; 3],
-    read: Pace,
+    reads: [Pace; 3],
     single_copy: Pace,
     turn: u32,
 }
@@ -79,7 +81,7 @@ impl Standing {
     }
 
     fn single_copy_leads(&self, slot: SlotKind) -> bool {
-        let paces = [self.writes[slot as usize], self.read, self.single_copy];
+        let paces = [self.writes[slot as usize], self.reads[slot as usize], self.single_copy];
         matches!(paces, [Some(write), Some(read), Some(single)] if single < write + read)
     }
 }
@@ -100,6 +102,7 @@ impl Race {
     /// Counts a plain copy, and says which way it takes.
     pub fn pick(&mut self, heat: Heat, may_be_single: bool) -> Way {
         let slot = self.leading_slot(heat);
+        self.sends_near = heat.is_near;
         let standing = self.standing_mut(heat);
         standing.turn = standing.turn.wrapping_add(1);
         match standing.trial() {
@@ -119,7 +122,12 @@ impl Race {
         }
     }
 
-    pub fn start(&mut self, heat: Heat, leg: Leg) {
+    /// Only sending tells a peer's distance. One that only sends, as in a ring, stands in for those that only receive.
+    pub fn start_read(&mut self, bytes: usize, is_near: Option<bool>, leg: Leg) {
+        self.start(Heat { bytes, is_near: is_near.unwrap_or(self.sends_near) }, leg);
+    }
+
+    fn start(&mut self, heat: Heat, leg: Leg) {
         self.clock = Some((heat, leg, Instant::now()));
     }
 
@@ -138,7 +146,7 @@ impl Race {
         let (standing, seen) = (self.standing_mut(heat), took.as_nanos() as u64 * 1000 / heat.bytes as u64);
         let pace = match leg {
             Leg::SlotWrite(kind) => &mut standing.writes[kind as usize],
-            Leg::SlotRead => &mut standing.read,
+            Leg::SlotRead(kind) => &mut standing.reads[kind as usize],
             Leg::SingleCopy => &mut standing.single_copy,
         };
         *pace = Some(pace.map_or(seen, |pace| seen.min(pace + pace / 4 + 1)));
@@ -168,7 +176,8 @@ mod tests {
     const FAR: Heat = Heat { bytes: LONG_BYTES, is_near: false };
     const WAYS: [Way; 3] = [Way::Slot(SlotKind::Cached), Way::Slot(SlotKind::Streamed), Way::SingleCopy];
 
-    /// How many turns of a lap each of the `WAYS` gets, if it takes so many microseconds. A slot's read takes 10.
+    /// How many turns of a lap each of the `WAYS` gets, if it takes so many microseconds. A slot's read takes 10,
+    /// or 12 if it was streamed.
     fn lap(race: &mut Race, heat: Heat, micros: [u64; 3]) -> [u32; 3] {
         let mut turns = [0; 3];
         for _ in 0..LAP {
@@ -179,7 +188,8 @@ mod tests {
                 Way::SingleCopy => race.record(heat, Leg::SingleCopy, took),
                 Way::Slot(kind) => {
                     race.record(heat, Leg::SlotWrite(kind), took);
-                    race.record(heat, Leg::SlotRead, Duration::from_micros(10));
+                    let read = if kind == SlotKind::Streamed { 12 } else { 10 };
+                    race.record(heat, Leg::SlotRead(kind), Duration::from_micros(read));
                 }
             }
             turns[index] += 1;
@@ -190,7 +200,7 @@ mod tests {
     #[test]
     fn the_quickest_way_takes_over_from_any_other_and_leaves_the_rest_their_trials() {
         // Streaming must win clearly, and a single copy must beat both halves of a slot.
-        let won_by = [[10, 9, 25], [10, 5, 16], [10, 9, 16]];
+        let won_by = [[10, 9, 21], [10, 5, 18], [10, 9, 16]];
         for (before, after) in (0..3).flat_map(|before| (0..3).map(move |after| (before, after))) {
             let mut race = Race::default();
             let laps = [before, after, after, after].map(|winner| lap(&mut race, FAR, won_by[winner]));

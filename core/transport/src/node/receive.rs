@@ -129,7 +129,7 @@ impl Node {
     #[inline(never)]
     fn pull(&mut self, context: &mut Context, id: u32) -> Result<bool> {
         let Receive { peer, envelope, .. } = self.receives[id as usize];
-        self.time_receive(peer, &envelope, Leg::SingleCopy);
+        self.time_receive(peer, envelope, Leg::SingleCopy);
         let (receive, bytes) = (&mut self.receives[id as usize], envelope.bytes());
         let into = match receive.destination {
             Some(destination) => destination,
@@ -156,8 +156,8 @@ impl Node {
     #[inline(always)]
     pub(crate) fn data(&mut self, id: u32) -> Result<Span> {
         if self.receives[id as usize].packet.header.kind == Kind::STAGED {
-            let Receive { peer, envelope, .. } = self.receives[id as usize];
-            self.time_receive(peer, &envelope, Leg::SlotRead);
+            let Receive { peer, envelope, packet, .. } = &self.receives[id as usize];
+            self.time_receive(*peer, *envelope, Leg::SlotRead(packet.slot_kind()));
         }
         let Receive { envelope, peer, destination, copy, packet, .. } = &mut self.receives[id as usize];
         match packet.header.kind {

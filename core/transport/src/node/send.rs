@@ -85,7 +85,7 @@ impl Node {
             Sharing::Staged(slot) if !is_placed => {
                 open.slot = Some(slot);
                 let is_over = has_credit && self.slots.bytes_in_use() <= BUFFERED_BYTES;
-                (Packet::pointing(envelope, Kind::STAGED, slot.offset), is_over)
+                (Packet::staged(envelope, slot), is_over)
             }
             Sharing::Lent(offset) if !is_placed => (Packet::pointing(envelope, Kind::LENT, offset), false),
             Sharing::Exposed if !is_placed => {

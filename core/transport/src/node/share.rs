@@ -125,7 +125,7 @@ impl Node {
 
     #[inline]
     fn is_near(&self, peer: u16) -> bool {
-        self.neighbours[peer as usize].outbox.distance.is_near()
+        self.neighbours[peer as usize].outbox.distance.verdict() == Some(true)
     }
 
     #[inline]
@@ -157,9 +157,13 @@ impl Node {
 
     /// Times a receive that [is raced](Self::is_raced).
     #[inline]
-    pub(super) fn time_receive(&mut self, peer: u16, envelope: &Envelope, leg: Leg) {
-        if self.is_raced(envelope) {
-            self.race.start(Heat { bytes: envelope.bytes(), is_near: self.is_near(peer) }, leg);
+    pub(super) fn time_receive(&mut self, peer: u16, envelope: Envelope, leg: Leg) {
+        if self.is_raced(&envelope) {
+            self.race.start_read(
+                envelope.bytes(),
+                self.neighbours[peer as usize].outbox.distance.verdict(),
+                leg,
+            );
         }
     }
 

@@ -47,6 +47,7 @@ pub(crate) struct Slot {
     pub(super) span: Span,
     /// In the arena.
     pub(super) offset: u64,
+    pub(super) kind: SlotKind,
     key: u32,
 }
 
@@ -125,11 +126,11 @@ impl Slots {
 
     #[inline]
     fn note(&mut self, room: Span, home: Home, request: SlotRequest, memory: &Memory) -> Slot {
-        let SlotRequest { bytes, readers, skew, .. } = request;
+        let SlotRequest { bytes, readers, skew, kind } = request;
         self.bytes_in_use += bytes;
         let span = room.part(skew, bytes);
         let offset = memory.offset(span).expect("slots are in the arena");
-        Slot { span, offset, key: self.in_use.insert(Use { home, readers }) as u32 }
+        Slot { span, offset, kind, key: self.in_use.insert(Use { home, readers }) as u32 }
     }
 
     /// Counts one reader as done.
