@@ -61,7 +61,10 @@ fn packet(number: usize) -> [u64; WORDS] {
 }
 
 fn post(shared: &Shared, writer: &mut Writer, number: usize, bytes: usize) {
-    wait_until(|| writer.post(&shared.mailbox, &packet(number), bytes));
+    let packet = packet(number);
+    let (header, body) = packet.split_first_chunk().unwrap();
+    let body = Vec::from_iter(body.iter().flat_map(|word| word.to_le_bytes()).take(bytes - size_of_val(header)));
+    wait_until(|| writer.post(&shared.mailbox, *header, &body));
 }
 
 fn expect(shared: &Shared, reader: &mut Reader, number: usize, bytes: usize) {

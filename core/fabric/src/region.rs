@@ -89,12 +89,14 @@ impl Buffer {
     /// Until each operation on it has completed or the endpoint has closed, the memory stays
     /// readable; and writable and otherwise unused, if it is received or read into. See
     /// [`close`](super::Endpoint::close) for when an endpoint has not closed.
+    #[inline]
     pub unsafe fn unregistered(start: *mut u8, bytes: usize) -> Self {
         Self { start: start.expose_provenance(), bytes, region: None, serial: None }
     }
 
     /// Says which region covers it.
     #[doc(hidden)]
+    #[inline]
     pub fn within(self, region: Option<u32>) -> Self {
         Self { region, ..self }
     }

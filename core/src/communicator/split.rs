@@ -110,7 +110,7 @@ impl Communicator {
         let Some(rank) =
             entries.iter().position(|entry| entry.job_rank == job_rank).filter(|_| exchanged.is_ok())
         else {
-            job.lock().groups.release(group);
+            job.lock().release_group(group);
             return exchanged.map(|()| None);
         };
         let places: Vec<_> = entries.iter().map(|entry| job.places[entry.job_rank as usize]).collect();

@@ -99,6 +99,7 @@ impl<'a> Checker<'a> {
         {
             return Err(invalid(format_args!("it needs an operator on elements of {} bytes", call.element)));
         }
+        binding.reduction = reduction.cloned();
 
         let graph = collective.follows_graph().then(|| self.graph_for(call)).transpose()?;
         let (destinations, sources) = match graph {
@@ -341,8 +342,9 @@ pub(super) unsafe fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
             if call.collective.follows_graph() { "keep them apart" } else { "use the in-place form" };
         return Err(invalid(format_args!("the input and the output overlap; {remedy}")));
     }
-    if let Some(reduction) = call.reduction.filter(|_| call.collective.reduces()) {
-        binding.reduction = Some(reduction.clone());
+    // A released call keeps its operator only if that is built in.
+    if binding.reduction.is_none() && call.reduction.is_some() && call.collective.reduces() {
+        binding.reduction = call.reduction.cloned();
     }
     Ok(())
 }

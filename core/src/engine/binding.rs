@@ -96,7 +96,7 @@ impl Binding {
         if !std::mem::replace(&mut self.is_lent, true) {
             for CallBuffer { start, bytes, is_written, span, .. } in [&mut self.input, &mut self.output] {
                 let loan = Loan { is_written: *is_written, is_persistent: self.is_persistent };
-                // SAFETY: the promise of `Engine::prepare`. The loan ends when the call does, or is released.
+                // SAFETY: the promise of `Engine::attach`. The loan ends when the call does, or is released.
                 *span = unsafe { transport.lend(*start, *bytes, loan) };
             }
         }

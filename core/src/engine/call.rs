@@ -14,11 +14,13 @@ use super::frame::Frame;
 use super::group::{GroupId, QueueId};
 use super::plan_cache::Program;
 use super::stall::Watch;
-use super::step::{Attempt, Runner, Series, Stepper};
+use super::step::{Attempt, Runner, Script, Series, Stepper};
 use crate::observe::Stopwatch;
 
 /// A call whose frames hold more memory than this is large.
 const LARGE_BYTES: usize = 1 << 20;
+/// On shared buffers up to this length, an express call with its copies is quicker than waiting for readers.
+const WORTH_LENDING: usize = 32 << 10;
 
 /// Kept for reuse when the call is released, with the room that its parts have grown to.
 #[derive(Default)]
@@ -41,9 +43,12 @@ pub(super) struct OpenCall {
     pub advances: u64,
     pub watch: Option<Watch>,
     pub stopwatch: Stopwatch,
-    /// Whether it is short enough to be an express call, and which step of its serial order and which segment come next.
+    /// Whether it is short enough to be an express call, and what it then does.
     pub is_short: bool,
-    pub reached: (usize, usize),
+    pub script: Script,
+    /// Whether such a call is one segment that takes no opening and no retiring.
+    is_plain: bool,
+    is_worth_lending: bool,
     is_runnable: bool,
     phase: usize,
     next_segment: usize,
@@ -80,6 +85,14 @@ impl OpenCall {
         self.binding.reduction.as_ref().is_some_and(|reduction| reduction.is_user_defined())
     }
 
+    /// Comes before its release, while the program still holds the operator.
+    #[inline(always)]
+    pub fn drop_user_operator(&mut self) {
+        if self.has_user_operator() {
+            self.binding.reduction = None;
+        }
+    }
+
     /// Makes a call that has been admitted runnable.
     #[inline(always)]
     pub fn begin(&mut self, transport: &mut Transport, place: usize) {
@@ -108,18 +121,13 @@ impl OpenCall {
             if index == self.frames.len() {
                 self.frames.push(Frame::default());
             }
-            let (frame, bytes) = (&mut self.frames[index], binding.scratch_bytes);
-            frame.scratch = if bytes > 0 { Some(runner.tools.transport.scratch(bytes)?) } else { None };
+            let frame = &mut self.frames[index];
+            frame.open(binding, self.in_flight + 1, &mut self.stopwatch, runner.tools)?;
             if let (Some(relay), Some(scratch)) = (relay, frame.scratch) {
                 binding.announce(relay, scratch);
             }
             frame.resolve(program, binding, (self.phase, self.next_segment), &mut self.series);
             (self.next_segment, self.in_flight) = (self.next_segment + 1, self.in_flight + 1);
-            if let Some(recorder) = &runner.tools.recorder {
-                recorder.begin_segment(&mut self.stopwatch);
-            }
-            let widest = &mut runner.tools.transport.counters().widest_window;
-            *widest = (*widest).max(self.in_flight as u64);
             frame.begin(runner.on(frame.scratch, index))?;
         }
         for turn in 0..self.in_flight {
@@ -131,17 +139,11 @@ impl OpenCall {
         }
         // Only the oldest retires, so the window also bounds how far ahead a rank can get.
         while self.in_flight > 0 && self.frames[self.oldest].is_done() {
-            let frame = &self.frames[self.oldest];
-            if let Some(block) = frame.scratch {
-                relay.map_or(Ok(()), |relay| self.binding.learn(&program.plan, relay, block))?;
-                tools.transport.give_back(block);
+            let frame = &mut self.frames[self.oldest];
+            if let (Some(relay), Some(scratch)) = (relay, frame.scratch) {
+                self.binding.learn(&program.plan, relay, scratch)?;
             }
-            if self.binding.divides() && self.phase + 1 == program.plan.phases.len() {
-                self.binding.divide(program, frame.segment(), &mut tools.transport)?;
-            }
-            if let Some(recorder) = &mut tools.recorder {
-                recorder.end_segment(&mut self.stopwatch, self.phase, frame.segment());
-            }
+            frame.retire(program, &self.binding, &mut self.stopwatch, tools)?;
             (self.oldest, self.in_flight) = (wrap(self.oldest + 1, program.window), self.in_flight - 1);
         }
         while self.in_flight == 0 && self.next_segment == self.binding.segments {
@@ -178,89 +180,84 @@ impl OpenCall {
 /// As an [express](super::express) call, which takes each step in all its segments before the next.
 impl OpenCall {
     /// Follows the binding of a call to its plan.
-    pub fn fit_express(&mut self, transport: &Transport) {
-        let Some(program) = self.program.as_deref() else { return };
-        let segments = self.binding.segments;
-        if (1..=program.express_segments).contains(&segments) {
-            let missing = segments.saturating_sub(self.frames.len());
-            self.frames.reserve_exact(missing);
-            self.frames.extend((0..missing).map(|_| Frame::default()));
-            self.is_short = self.frames[..segments].iter_mut().enumerate().all(|(segment, frame)| {
-                frame.resolve(program, &self.binding, (0, segment), &mut self.series);
-                frame.fit_express(transport)
-            });
+    pub fn fit_express(&mut self, id: CallId, transport: &Transport) {
+        let (Some(program), binding) = (self.program.as_deref(), &self.binding) else { return };
+        let segments = binding.segments;
+        let fits = || segments == 1 || binding.scratch_bytes == 0 && segments <= program.longest_train();
+        let Some(order) = program.serial_order.as_ref().filter(|_| segments > 0 && fits()) else { return };
+        let missing = segments.saturating_sub(self.frames.len());
+        self.frames.reserve_exact(missing);
+        self.frames.extend((0..missing).map(|_| Frame::default()));
+        for (segment, frame) in self.frames[..segments].iter_mut().enumerate() {
+            frame.resolve(program, binding, (0, segment), &mut self.series);
         }
+        self.script.clear();
+        self.is_short = order.iter().map(|step| u32::from(*step)).all(|step| {
+            (0..segments).all(|frame| {
+                self.script.push(self.frames[frame].task(step), StepId { call: id, frame, step }, transport)
+            })
+        });
+        self.is_plain = segments == 1 && binding.scratch_bytes == 0 && !binding.divides();
+        self.is_worth_lending = binding.input.bytes.max(binding.output.bytes) > WORTH_LENDING;
     }
 
     /// Readies the call for running that way, unless it cannot or should not.
     #[inline(always)]
-    pub fn begin_express(&mut self, Tools { transport, recorder, .. }: &mut Tools) -> Result<bool> {
+    pub fn begin_express(&mut self, tools: &mut Tools) -> Result<bool> {
         if !self.is_short {
             return Ok(false);
         }
+        let transport = &mut tools.transport;
         self.binding.lend(transport);
-        let Binding { input, output, scratch_bytes, segments, .. } = &self.binding;
-        if self.frames[0].posts_early()
-            && (transport.is_shared(input.span) || transport.is_shared(output.span))
-        {
+        let Binding { input, output, .. } = &self.binding;
+        if self.is_worth_lending && (transport.is_shared(input.span) || transport.is_shared(output.span)) {
             return Ok(false);
         }
-        for frame in &mut self.frames[..*segments] {
-            frame.scratch = if *scratch_bytes > 0 { Some(transport.scratch(*scratch_bytes)?) } else { None };
-            if let Some(recorder) = recorder {
-                recorder.begin_segment(&mut self.stopwatch);
-            }
+        self.script.done = 0;
+        if !self.is_plain || tools.recorder.is_some() {
+            self.open_segments(tools)?;
         }
-        if *segments > 1 {
-            let widest = &mut transport.counters().widest_window;
-            *widest = (*widest).max(*segments as u64);
-        }
-        self.reached = (0, 0);
         Ok(true)
     }
 
-    /// Says how the first step that it could not complete went.
     #[inline(never)]
-    pub fn run_express(&mut self, id: CallId, tools: &mut Tools, tries: u32) -> Result<Attempt> {
-        let Some(program) = self.program.as_deref() else { return Ok(Attempt::Unusual) };
-        let Binding { input, output, reduction, sequence, segments, .. } = &self.binding;
-        let (frames, buffers) = (&mut self.frames[..*segments], [input.span, output.span, Span::EMPTY]);
-        let mut stepper =
-            Stepper { buffers, reduction: reduction.as_ref(), sequence: *sequence as u32, tries };
-        let (first_turn, mut segment) = self.reached;
-        for (turn, &step) in (first_turn..).zip(&program.serial_order[first_turn..]) {
-            while let Some(frame) = frames.get_mut(segment) {
-                stepper.buffers[2] = frame.scratch.map_or(Span::EMPTY, |block| block.span());
-                let waker = StepId { call: id, frame: segment, step: step.into() }.into();
-                let attempt = stepper.attempt(frame.task(step), tools, waker);
-                if !matches!(attempt, Ok(Attempt::Complete)) {
-                    self.reached = (turn, segment);
-                    return attempt;
-                }
-                segment += 1;
-            }
-            segment = 0;
+    fn open_segments(&mut self, tools: &mut Tools) -> Result<()> {
+        let (binding, mut frames) = (&self.binding, (1..).zip(&mut self.frames[..self.binding.segments]));
+        frames.try_for_each(|(in_flight, frame)| frame.open(binding, in_flight, &mut self.stopwatch, tools))
+    }
+
+    /// It looks for each packet up to `tries` times.
+    #[inline(never)]
+    pub fn run_express(&mut self, tools: &mut Tools, tries: u32) -> Result<Attempt> {
+        let Binding { input, output, reduction, sequence, .. } = &self.binding;
+        let scratch = if self.is_plain { None } else { self.frames[0].scratch };
+        let buffers = [&input.span, &output.span, &scratch.map_or(Span::EMPTY, |block| block.span())];
+        let stepper = Stepper { buffers, reduction: reduction.as_ref(), sequence: *sequence as u32, tries };
+        let attempt = self.script.run(&stepper, &mut self.frames, tools)?;
+        if attempt == Attempt::Complete && (!self.is_plain || tools.recorder.is_some()) {
+            self.retire_segments(tools)?;
         }
-        for (segment, frame) in frames.iter().enumerate() {
-            if let Some(block) = frame.scratch {
-                tools.transport.give_back(block);
-            }
-            if self.binding.divides() {
-                self.binding.divide(program, segment, &mut tools.transport)?;
-            }
-            if let Some(recorder) = &mut tools.recorder {
-                recorder.end_segment(&mut self.stopwatch, 0, segment);
-            }
-        }
-        Ok(Attempt::Complete)
+        Ok(attempt)
+    }
+
+    #[inline(never)]
+    fn retire_segments(&mut self, tools: &mut Tools) -> Result<()> {
+        let (Some(program), binding) = (self.program.as_deref(), &self.binding) else { return Ok(()) };
+        let mut frames = self.frames[..binding.segments].iter_mut();
+        frames.try_for_each(|frame| frame.retire(program, binding, &mut self.stopwatch, tools))
     }
 
     /// Goes on as any other runnable call.
     pub fn leave_express(&mut self, place: usize) {
-        let (segments, (turn, next)) = (self.binding.segments, self.reached);
-        if let Some(program) = &self.program {
+        let (segments, reached) = (self.binding.segments, self.script.reached());
+        if let Some(program) = &self.program
+            && let Some(order) = &program.serial_order
+        {
+            let turn = order.iter().position(|step| reached.is_some_and(|id| id.step == u32::from(*step)));
             for (segment, frame) in self.frames[..segments].iter_mut().enumerate() {
-                let (done, left) = program.serial_order.split_at(turn + usize::from(segment < next));
+                let is_ahead = reached.is_some_and(|id| segment < id.frame);
+                let (done, left) =
+                    order.split_at(turn.map_or(order.len(), |turn| turn + usize::from(is_ahead)));
                 frame.leave_express(&program.plan.phases[0].steps, done, left);
             }
         }

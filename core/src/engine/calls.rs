@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use fabcoll_transport::Waker;
 use slab::Slab;
 
+use super::GroupId;
 use super::call::OpenCall;
 
 /// How many released calls a new one is compared with.
@@ -103,6 +104,16 @@ impl Calls {
             }
             self.dropped = 0;
             fabcoll_base::system::trim_heap();
+        }
+    }
+
+    /// Keeps a group's released calls from matching those of the next group with its id.
+    pub fn forget_group(&mut self, group: GroupId) {
+        for CallId(index) in &self.released {
+            let call = &mut self.all[*index as usize];
+            if call.group == group {
+                call.fingerprint.forget();
+            }
         }
     }
 

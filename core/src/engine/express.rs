@@ -21,31 +21,35 @@ impl Engine {
         self.calls[id].is_short
     }
 
-    /// Takes the express call as far as it can go, and says whether it got further. It looks for each packet up to
-    /// `tries` times.
-    #[inline(always)]
-    pub(super) fn run_express(&mut self, id: CallId, tries: u32) -> Result<bool> {
+    #[inline(never)]
+    pub(super) fn resume_express(&mut self, id: CallId, driver: Driver) -> Result<bool> {
         let call = &mut self.calls[id];
-        let before = call.reached;
-        match call.run_express(id, &mut self.tools, tries) {
+        if driver == Driver::Program || !call.has_user_operator() {
+            let before = call.script.done;
+            let attempt = call.run_express(&mut self.tools, 1);
+            if call.script.done != before || !matches!(attempt, Ok(Attempt::NotYet)) {
+                return self.follow_express(id, attempt).map(|_| true);
+            }
+        }
+        self.tools.transport.poll()
+    }
+
+    /// Acts on how far the express call has got, and says whether it is over.
+    #[inline(always)]
+    pub(super) fn follow_express(&mut self, id: CallId, attempt: Result<Attempt>) -> Result<bool> {
+        match attempt {
             Ok(Attempt::Complete) => {
                 self.express = None;
                 self.motion.count(true);
-                call.end(&mut self.tools).map(|()| true)
+                self.calls[id].end(&mut self.tools).map(|()| true)
             }
-            Ok(Attempt::NotYet) => Ok(call.reached != before),
-            Ok(Attempt::Unusual | Attempt::Sending) => {
+            Ok(Attempt::NotYet) => Ok(false),
+            Ok(Attempt::Unusual) => {
                 self.leave_express();
-                Ok(true)
+                Ok(false)
             }
             Err(error) => Err(error.within(self.describe(id))),
         }
-    }
-
-    #[inline(never)]
-    pub(super) fn resume_express(&mut self, id: CallId, driver: Driver) -> Result<bool> {
-        let may_run = driver == Driver::Program || !self.calls[id].has_user_operator();
-        Ok(may_run && self.run_express(id, 1)? || self.tools.transport.poll()?)
     }
 
     /// Has the express call, if there is one, join the others.

@@ -1,5 +1,6 @@
 //! Recognises a call that differs from an earlier one only in where its buffers are.
 
+use super::GroupId;
 use super::description::{Buffer, Call, Counts};
 
 /// All of a call's arguments but its addresses.
@@ -9,19 +10,19 @@ pub(super) struct Fingerprint {
     outline: Option<Outline>,
     /// The counts and displacements of ragged blocks.
     lists: [Vec<usize>; 4],
+    is_ragged: bool,
 }
 
 /// The arguments that are single numbers.
 #[derive(Clone, Copy)]
-pub(super) struct Outline([u64; 9]);
+pub(super) struct Outline([u64; 8]);
 
 impl Outline {
-    /// `group` tells the call's communicator from every other that this rank has had.
     #[inline(always)]
-    pub fn of(call: &Call, group: (u16, u64)) -> Self {
+    pub fn of(call: &Call, group: GroupId) -> Self {
         let input = call.input.as_ref().unwrap_or(&Buffer::NONE);
         let (element, operator) = call.reduction.map_or((0, 0), |reduction| reduction.codes());
-        let [group_low, group_high] = group.0.to_ne_bytes();
+        let [group_low, group_high] = group.to_ne_bytes();
         let small = [
             call.collective as u8,
             element,
@@ -41,16 +42,13 @@ impl Outline {
             count(&call.output),
             count(input),
             call.root as u64,
-            group.1,
             call.element as u64,
             call.reduction.map_or(0, |reduction| reduction.element_size() as u64),
             input.length.unwrap_or(0) as u64,
             call.output.length.unwrap_or(0) as u64,
         ])
     }
-}
 
-impl Outline {
     /// Word by word, so that a new outline can stay in registers.
     #[inline(always)]
     fn is(&self, other: &Self) -> bool {
@@ -61,14 +59,19 @@ impl Outline {
 impl Fingerprint {
     #[inline(always)]
     pub fn matches(&self, outline: &Outline, call: &Call) -> bool {
-        let is_ragged = |buffer: &Buffer| matches!(buffer.counts, Counts::Ragged { .. });
         self.outline.as_ref().is_some_and(|ours| ours.is(outline))
-            && (!is_ragged(&call.output) && !call.input.as_ref().is_some_and(is_ragged)
-                || self.lists.iter().zip(lists(call)).all(|(ours, theirs)| ours.iter().eq(theirs)))
+            && (!self.is_ragged || self.has_lists_of(call))
+    }
+
+    #[inline(never)]
+    fn has_lists_of(&self, call: &Call) -> bool {
+        self.lists.iter().zip(lists(call)).all(|(ours, theirs)| ours.iter().eq(theirs))
     }
 
     pub fn record(&mut self, outline: Outline, call: &Call) {
+        let is_ragged = |buffer: &Buffer| matches!(buffer.counts, Counts::Ragged { .. });
         self.outline = Some(outline);
+        self.is_ragged = call.input.iter().chain([&call.output]).any(is_ragged);
         self.lists.iter_mut().zip(lists(call)).for_each(|(ours, theirs)| theirs.clone_into(ours));
     }
 

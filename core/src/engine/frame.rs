@@ -2,17 +2,17 @@
 
 use fabcoll_algorithms::plan::Step;
 use fabcoll_base::Result;
-use fabcoll_transport::{Block, Transport};
+use fabcoll_transport::Block;
 
+use super::Tools;
 use super::binding::{Binding, View};
 use super::plan_cache::Program;
 use super::step::{Runner, Series, Task};
+use crate::observe::Stopwatch;
 
 /// Where a step is this long, receives are posted before any step beside them runs. A CTS or an offer would
 /// otherwise queue behind that step's data, and the two directions of an exchange would take turns.
 const POSTS_EARLY: usize = 2 << 10;
-// An express call only peeks at packets, so it must never be long enough for a buffer to be offered.
-const _: () = assert!(POSTS_EARLY <= fabcoll_transport::WORTH_SHARING);
 
 /// Reused from segment to segment and from call to call, so that it soon stops allocating.
 #[derive(Default)]
@@ -61,8 +61,46 @@ impl Frame {
         self.posts_early = self.tasks.iter().any(|task| task.bytes() >= POSTS_EARLY);
     }
 
-    pub fn segment(&self) -> usize {
-        self.resolved.map_or(0, |(_, segment)| segment)
+    /// Starts a segment's life, as one of so many that are `in_flight`.
+    #[inline(always)]
+    pub fn open(
+        &mut self,
+        binding: &Binding,
+        in_flight: usize,
+        stopwatch: &mut Stopwatch,
+        Tools { transport, recorder, .. }: &mut Tools,
+    ) -> Result<()> {
+        if binding.scratch_bytes > 0 {
+            self.scratch = Some(transport.scratch(binding.scratch_bytes)?);
+        }
+        if let Some(recorder) = recorder {
+            recorder.begin_segment(stopwatch);
+        }
+        let widest = &mut transport.counters().widest_window;
+        *widest = (*widest).max(in_flight as u64);
+        Ok(())
+    }
+
+    /// Ends it, once all its steps are complete.
+    #[inline(always)]
+    pub fn retire(
+        &mut self,
+        program: &Program,
+        binding: &Binding,
+        stopwatch: &mut Stopwatch,
+        Tools { transport, recorder, .. }: &mut Tools,
+    ) -> Result<()> {
+        let (phase, segment) = self.resolved.unwrap_or_default();
+        if let Some(block) = self.scratch.take() {
+            transport.give_back(block);
+        }
+        if binding.divides() && phase + 1 == program.plan.phases.len() {
+            binding.divide(program, segment, transport)?;
+        }
+        if let Some(recorder) = recorder {
+            recorder.end_segment(stopwatch, phase, segment);
+        }
+        Ok(())
     }
 
     /// For a frame whose call gets other arguments.
@@ -112,7 +150,7 @@ impl Frame {
     /// Runs the steps that are ready, and those that they unblock.
     #[inline(always)]
     pub fn advance(&mut self, runner: &mut Runner) -> Result<()> {
-        let (mut turn, segment) = (0, self.segment());
+        let (mut turn, segment) = (0, self.resolved.unwrap_or_default().1);
         while let Some(&index) = self.ready.get(turn) {
             turn += 1;
             let (step, task) = (&runner.steps[index as usize], &mut self.tasks[index as usize]);
@@ -135,19 +173,8 @@ impl Frame {
 
 /// A frame of an [express](super::express) call.
 impl Frame {
-    /// Says whether its steps can run that way.
-    pub fn fit_express(&mut self, transport: &Transport) -> bool {
-        self.tasks.iter_mut().all(|task| task.fit_express(transport))
-    }
-
-    /// Whether peers would gain by being offered its destinations, were those shared.
-    #[inline]
-    pub fn posts_early(&self) -> bool {
-        self.posts_early
-    }
-
     #[inline(always)]
-    pub fn task(&mut self, step: u8) -> &mut Task {
+    pub fn task(&mut self, step: u32) -> &mut Task {
         &mut self.tasks[step as usize]
     }
 

@@ -33,8 +33,7 @@ pub(super) struct QueueId(u32);
 pub(crate) struct Group {
     pub members: Arc<[Member]>,
     pub rank: usize,
-    /// Differs between any two groups that have had the same id.
-    pub(super) first_sequence: u64,
+    first_sequence: u64,
     pub(super) collectives: QueueId,
     /// Each is made for its first message.
     messages: FxHashMap<Route, QueueId>,
@@ -83,7 +82,7 @@ impl Groups {
         self.plans.leave(plans);
     }
 
-    pub fn release(&mut self, id: GroupId) {
+    pub(super) fn release(&mut self, id: GroupId) {
         let Some(group) = self.groups.remove(id as usize) else { return };
         for QueueId(index) in group.messages.into_values().chain([group.collectives]) {
             self.plans.leave(self.queues.remove(index as usize).plans);

@@ -6,6 +6,7 @@ use super::{CallId, Engine};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Default)]
+#[repr(u8)]
 pub(super) enum Life {
     #[default]
     Open,

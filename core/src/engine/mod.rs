@@ -40,7 +40,7 @@ pub use self::description::{Buffer, Call, Counts};
 use self::group::QueueId;
 pub(crate) use self::group::{GroupId, Groups, later};
 use self::life::Life;
-pub(crate) use self::prepare::Prepared;
+pub(crate) use self::prepare::Bound;
 use self::stall::{Motion, Pace};
 pub(crate) use self::stall::{Patience, Stall};
 use crate::observe::Recorder;
@@ -107,9 +107,9 @@ impl Engine {
     }
 
     /// Numbers a call that is not running, and lets `progress` run it. An express call goes as far as it can at
-    /// once, looking for each packet up to `tries` times.
+    /// once, looking for each packet up to `tries` times. Says whether it has got to its end.
     #[inline(always)]
-    pub fn start(&mut self, id: CallId, tries: u32) -> Result<()> {
+    pub fn start(&mut self, id: CallId, tries: u32) -> Result<bool> {
         let is_alone = self.is_idle();
         let call = &mut self.calls[id];
         let sequence = self.groups.number(call.queue, call.binding.signature);
@@ -120,10 +120,14 @@ impl Engine {
         let is_audit_due = sequence % AUDIT_INTERVAL == AUDIT_INTERVAL - 1;
         if is_alone && !is_audit_due && call.begin_express(&mut self.tools)? {
             self.express = Some(id);
-            self.run_express(id, tries)?;
-            return if self.tools.transport.needs_upkeep() { self.poll_network().map(drop) } else { Ok(()) };
+            let attempt = call.run_express(&mut self.tools, tries);
+            let is_over = self.follow_express(id, attempt)?;
+            if self.tools.transport.needs_upkeep() {
+                self.poll_network()?;
+            }
+            return Ok(is_over);
         }
-        self.start_among_others(id, is_audit_due)
+        self.start_among_others(id, is_audit_due).map(|()| false)
     }
 
     #[inline(never)]

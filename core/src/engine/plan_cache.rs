@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fabcoll_algorithms::plan::{Geometry, Plan, Step};
+use fabcoll_algorithms::plan::{Geometry, Phase, Plan, Step};
 use fabcoll_algorithms::{
     Choice, Collective, LONGEST_TRAIN, Layout, Neighbors, OperatorClass, Problem, SelectError, Selector,
 };
@@ -50,9 +50,16 @@ pub(crate) struct Program {
     pub uses_network: bool,
     pub has_private_counts: bool,
     pub is_message: bool,
-    /// The order of the steps in an express call, and the most segments that such a call may have.
-    pub serial_order: Vec<u8>,
-    pub express_segments: usize,
+    /// The order of the steps in an express call, if there is one.
+    pub serial_order: Option<Vec<u8>>,
+}
+
+impl Program {
+    /// The most segments that an express call may have.
+    pub fn longest_train(&self) -> usize {
+        let is_train = self.uses_network && self.plan.phases.iter().all(Phase::is_one_round);
+        if is_train { self.window.min(LONGEST_TRAIN) } else { 1 }
+    }
 }
 
 /// All that it takes to build a plan. That can take long, so it is done without the engine.
@@ -185,11 +192,6 @@ impl Order {
             .any(|transfer| self.layout.node_of(transfer.peer as usize) != self.layout.node_of(self.rank));
         let window = (2 * choice.window / edges).max(2).min(choice.window).max(1);
         let serial_order = if let [only] = &plan.phases[..] { only.serial_order() } else { None };
-        let express_segments = match serial_order {
-            Some(_) if uses_network && plan.phases[0].is_one_round() => window.min(LONGEST_TRAIN),
-            Some(_) => 1,
-            None => 0,
-        };
         let longest_piece = LONGEST_PIECE / (plan.blocks.max(1) * operator.partial_width(element));
         Ok(Program {
             piece: Geometry::piece_for(choice.segment.min(longest_piece), element),
@@ -197,8 +199,7 @@ impl Order {
             uses_network,
             has_private_counts: collective.has_private_counts(),
             is_message: collective == Collective::Sendrecv,
-            serial_order: serial_order.unwrap_or_default(),
-            express_segments,
+            serial_order,
             plan,
             choice,
         })

@@ -14,56 +14,55 @@ use super::fingerprint::Outline;
 use super::plan_cache::{Order, Program};
 use super::{CallId, Engine, GroupId};
 
-pub(crate) enum Prepared {
+pub(crate) enum Bound {
     Ready(CallId),
-    /// The call has to be prepared again, once this plan has been built and [learnt](Engine::learn).
+    /// The call has to be bound again, once this plan has been built and [learnt](Engine::learn).
     Unplanned(Box<Order>),
 }
 
 impl Engine {
-    /// Checks a call and binds it to its plan.
-    ///
-    /// # Safety
-    /// As for `raw::prepare`, until the call is released.
+    /// Takes back a released call that differs from this one only in its buffers.
     #[inline(always)]
-    pub unsafe fn prepare(
-        &mut self,
-        group: GroupId,
-        arguments: &Call,
-        is_persistent: bool,
-    ) -> Result<Prepared> {
-        let outline = Outline::of(arguments, (group, self.groups.get(group).first_sequence));
-        let id = match self.calls.revive(|call| call.fingerprint.matches(&outline, arguments)) {
-            Some(id) => id,
-            None => match self.bind_anew(group, arguments, outline)? {
-                Prepared::Ready(id) => id,
-                unplanned => return Ok(unplanned),
-            },
-        };
-        let call = &mut self.calls[id];
-        // SAFETY: the caller's promise.
-        if let Err(error) = unsafe { attach(arguments, &mut call.binding) } {
-            self.calls.release(id);
-            return Err(error.within(arguments.name()));
-        }
-        (call.binding.is_persistent, call.has_failed) = (is_persistent, false);
-        self.calls.latest = Some(id);
-        Ok(Prepared::Ready(id))
+    pub fn revive(&mut self, group: GroupId, arguments: &Call) -> Option<CallId> {
+        let outline = Outline::of(arguments, group);
+        self.calls.revive(
+            #[inline(always)]
+            |call| call.fingerprint.matches(&outline, arguments),
+        )
     }
 
-    #[inline(never)]
-    fn bind_anew(&mut self, group: GroupId, arguments: &Call, outline: Outline) -> Result<Prepared> {
+    /// Checks a call and binds it to its plan.
+    pub fn bind_anew(&mut self, group: GroupId, arguments: &Call) -> Result<Bound> {
         let id = self.calls.vacant();
         self.calls[id].forget();
         let bound = self.bind(id, group, arguments);
         match bound {
-            Ok(Prepared::Ready(_)) => self.calls[id].fingerprint.record(outline, arguments),
+            Ok(Bound::Ready(_)) => {
+                self.calls[id].fingerprint.record(Outline::of(arguments, group), arguments)
+            }
             _ => self.calls.discard(id),
         }
         bound.map_err(|error| error.within(arguments.name()))
     }
 
-    fn bind(&mut self, id: CallId, group: GroupId, arguments: &Call) -> Result<Prepared> {
+    /// Gives a call that was revived or bound its buffers, after which it can be started.
+    ///
+    /// # Safety
+    /// As for `raw::prepare`, until the call is released.
+    #[inline(always)]
+    pub unsafe fn attach(&mut self, id: CallId, arguments: &Call, is_persistent: bool) -> Result<()> {
+        let call = &mut self.calls[id];
+        // SAFETY: the caller's promise.
+        if let Err(error) = unsafe { attach(arguments, &mut call.binding) } {
+            self.calls.discard(id);
+            return Err(error.within(arguments.name()));
+        }
+        (call.binding.is_persistent, call.has_failed) = (is_persistent, false);
+        self.calls.latest = Some(id);
+        Ok(())
+    }
+
+    fn bind(&mut self, id: CallId, group: GroupId, arguments: &Call) -> Result<Bound> {
         let call = &mut self.calls[id];
         (call.group, call.queue) = match arguments.collective {
             Collective::Sendrecv => {
@@ -86,16 +85,16 @@ impl Engine {
         if !call.is_empty {
             match plans.program(key, call.queue, &self.selector) {
                 Ok(program) => call.binding.fit(call.program.insert(program), key.element),
-                Err(order) => return Ok(Prepared::Unplanned(Box::new(order))),
+                Err(order) => return Ok(Bound::Unplanned(Box::new(order))),
             }
             if arguments.input.iter().chain([&arguments.output]).all(|buffer| buffer.layout.is_none()) {
-                call.fit_express(&self.tools.transport);
+                call.fit_express(id, &self.tools.transport);
             }
         }
-        Ok(Prepared::Ready(id))
+        Ok(Bound::Ready(id))
     }
 
-    /// Takes in the plan that `prepare` ordered.
+    /// Takes in the plan that `bind_anew` ordered.
     pub fn learn(&mut self, order: &Order, program: Program) {
         self.tools.transport.counters().plans_built += 1;
         if Arc::ptr_eq(&order.selector, &self.selector) {
@@ -106,12 +105,18 @@ impl Engine {
     /// Forgets a call that is not running.
     #[inline(always)]
     pub fn release(&mut self, id: CallId) -> Result<()> {
-        let binding = &mut self.calls[id].binding;
-        binding.reduction = None;
-        let taken_back = binding.take_back(&mut self.tools.transport);
+        let call = &mut self.calls[id];
+        call.drop_user_operator();
+        let taken_back = call.binding.take_back(&mut self.tools.transport);
         self.calls.release(id);
         taken_back?;
         if self.active.is_empty() && self.life.is_usable() { self.tools.transport.trim() } else { Ok(()) }
+    }
+
+    /// Forgets a group, all of whose calls have been released. Its id may then be given to another.
+    pub fn release_group(&mut self, group: GroupId) {
+        self.calls.forget_group(group);
+        self.groups.release(group);
     }
 
     /// What the call that was prepared last runs as, unless it moves no data.

@@ -25,7 +25,7 @@ impl Job {
         }
         let mut engine = self.lock();
         if engine.groups.count() > 1 {
-            engine.groups.release(group);
+            engine.release_group(group);
             drop(engine);
             return self.report_failure();
         }

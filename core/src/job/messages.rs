@@ -72,7 +72,7 @@ impl Job {
             let entered = unsafe { self.enter_with(group, recv, false) };
             let (mut engine, recv) = entered.inspect_err(|_| self.release(send))?;
             let [first, second] = in_order(&engine, send, recv);
-            let started = engine.start(first, 0).and_then(|()| engine.start(second, self.tries()));
+            let started = engine.start(first, 0).and_then(|_| engine.start(second, self.tries()));
             self.settle(&mut engine, started);
             let mut engine =
                 self.wait_until(engine, |engine| !engine.is_running(send) && !engine.is_running(recv));

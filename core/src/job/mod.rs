@@ -30,7 +30,7 @@ pub(crate) use process::close_at_exit;
 pub(crate) use start::{Interconnect, start};
 use watchdog::Watchdog;
 
-use crate::engine::{Call, CallId, Driver, Engine, GroupId, Patience, Prepared};
+use crate::engine::{Bound, Call, CallId, Driver, Engine, GroupId, Patience};
 use crate::observe::Observer;
 use crate::{Error, ErrorKind, Result};
 use fabcoll_control::Control;
@@ -67,10 +67,12 @@ impl Job {
         self.shielded(|| {
             // SAFETY: the caller's promise, and the call is released before this returns.
             let (mut engine, id) = unsafe { self.enter_with(group, call, false)? };
-            let started = engine.start(id, self.tries());
-            self.settle(&mut engine, started);
-            let mut engine = self.wait_in(engine, id);
-            let outcome = engine.outcome(id);
+            let (started, mut outcome) = (engine.start(id, self.tries()), Ok(()));
+            if !matches!(started, Ok(true)) {
+                self.settle(&mut engine, started);
+                engine = self.wait_in(engine, id);
+                outcome = engine.outcome(id);
+            }
             let released = engine.release(id);
             self.settle(&mut engine, released);
             self.watchdog.mind(&mut engine);
@@ -85,7 +87,7 @@ impl Job {
         self.shielded(|| unsafe { self.enter_with(group, call, persistent) }.map(|(_, id)| id))
     }
 
-    /// Locks the engine and prepares a call. A plan that is not at hand is built without the lock.
+    /// Locks the engine and prepares a call.
     ///
     /// # Safety
     /// As for `prepare`.
@@ -97,18 +99,34 @@ impl Job {
         persistent: bool,
     ) -> Result<(EngineGuard<'_>, CallId)> {
         let mut engine = self.enter()?;
+        let (mut engine, id) = match engine.revive(group, call) {
+            Some(id) => (engine, id),
+            None => self.bind_anew(engine, group, call)?,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { engine.attach(id, call, persistent) }
+            .map_err(|error| self.refuse(&mut engine, group, error))?;
+        Ok((engine, id))
+    }
+
+    /// A plan that is not at hand is built without the lock.
+    #[inline(never)]
+    fn bind_anew<'a>(
+        &'a self,
+        mut engine: EngineGuard<'a>,
+        group: GroupId,
+        call: &Call,
+    ) -> Result<(EngineGuard<'a>, CallId)> {
         loop {
-            // SAFETY: the caller's promise.
-            match unsafe { engine.prepare(group, call, persistent) } {
-                Ok(Prepared::Ready(id)) => return Ok((engine, id)),
-                Ok(Prepared::Unplanned(order)) => {
+            match engine.bind_anew(group, call).map_err(|error| self.refuse(&mut engine, group, error))? {
+                Bound::Ready(id) => return Ok((engine, id)),
+                Bound::Unplanned(order) => {
                     drop(engine);
                     let built =
                         order.build().map_err(|error| self.reject(group, error.within(call.name())))?;
                     engine = self.enter()?;
                     engine.learn(&order, built);
                 }
-                Err(error) => return Err(self.refuse(&mut engine, group, error)),
             }
         }
     }
@@ -136,7 +154,7 @@ impl Job {
                 ));
             }
             ids.iter().for_each(|id| engine.leave_alone(*id, true));
-            let started = ids.iter().try_for_each(|id| engine.start(*id, 0));
+            let started = ids.iter().try_for_each(|id| engine.start(*id, 0).map(drop));
             self.settle(&mut engine, started);
             if !engine.has_express_call() {
                 self.drive(&mut engine, Driver::Program);
@@ -281,10 +299,9 @@ impl Job {
     #[inline]
     fn drive(&self, engine: &mut Engine, driver: Driver) -> bool {
         // Caught under the lock, so that no other thread drives a half-updated call.
-        match catch_bug(|| engine.progress(driver)).flatten() {
-            Ok(moved) => {
-                moved || (self.control.has_failed() || engine.is_failing()) && self.take_news(engine)
-            }
+        let mut moved = false;
+        match catch_bug(|| engine.progress(driver).map(|has_moved| moved = has_moved)).flatten() {
+            Ok(()) => moved || (self.control.has_failed() || engine.is_failing()) && self.take_news(engine),
             Err(error) => {
                 self.fail(engine, error);
                 true
@@ -306,7 +323,7 @@ impl Job {
     }
 
     #[inline]
-    fn settle(&self, engine: &mut Engine, result: Result<()>) {
+    fn settle<T>(&self, engine: &mut Engine, result: Result<T>) {
         if let Err(error) = result {
             self.fail(engine, error);
         }

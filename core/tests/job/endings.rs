@@ -25,9 +25,10 @@ fn kinds<T>(results: Vec<Result<T>>) -> Vec<Option<ErrorKind>> {
 /// In a chain, rank 1 reads rank 0's shared buffer where it lies, and sends the result to another node.
 /// Returns how many bytes it sent.
 fn sent_on_from_a_lent_buffer(lender_fails: bool) -> u64 {
-    const ELEMENTS: usize = 1024;
+    const ELEMENTS: usize = 9000;
     let mut config = Config::from_env().unwrap();
     config.algorithm = "scan=chain".parse().unwrap();
+    config.segment = Some(size_of::<[u32; ELEMENTS]>());
     let (is_reading, may_go_on) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
     let (announce, gate) = (is_reading.clone(), may_go_on.clone());
     let slow_sum = UserOp::ordered(move |left: u32, right: u32| {
@@ -61,7 +62,7 @@ fn sent_on_from_a_lent_buffer(lender_fails: bool) -> u64 {
 /// The lender has its buffer back by then, and may have changed it under the read.
 #[test]
 fn what_was_read_from_a_lender_that_has_failed_is_not_sent_on() {
-    assert_eq!([false, true].map(sent_on_from_a_lent_buffer), [4096, 0]);
+    assert_eq!([false, true].map(sent_on_from_a_lent_buffer), [36_000, 0]);
 }
 
 #[test]

@@ -18,14 +18,15 @@ impl Transport {
     /// or the transport has aborted. While a step or a transfer uses it, nothing else does.
     #[inline(always)]
     pub unsafe fn lend(&mut self, start: *mut u8, bytes: usize, loan: Loan) -> Span {
-        if bytes < WORTH_SHARING {
+        let mut area = AreaId::NONE;
+        if bytes >= WORTH_SHARING {
+            let may_be_registered =
+                self.network.as_ref().is_some_and(|network| network.may_register(bytes, loan));
             // SAFETY: the caller's promise.
-            return unsafe { Span::new(start, bytes, AreaId::NONE) };
+            area = unsafe { self.context.memory.borrow(start, bytes, loan, may_be_registered) };
         }
-        let may_be_registered =
-            self.network.as_ref().is_some_and(|network| network.may_register(bytes, loan));
         // SAFETY: the caller's promise.
-        unsafe { self.context.memory.borrow(start, bytes, loan, may_be_registered) }
+        unsafe { Span::new(start, bytes, area) }
     }
 
     /// Ends a loan, whose spans must not be used again.

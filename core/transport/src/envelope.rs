@@ -29,14 +29,15 @@ pub struct Member {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Key {
-    /// The low bits of the call's number in its communicator.
-    pub sequence: u32,
     /// The id that the packet's addressee gave the communicator.
     pub group: u16,
     /// It wraps, which is safe because credits and the window keep a sender less than a lap ahead.
     pub segment: u16,
     /// Tells the call's transfers between the two ranks apart.
     pub channel: u32,
+    /// The low bits of the call's number in its communicator. It is stored just before the key is read, and comes last
+    /// so that it is read by itself: a wider load would wait until all earlier stores had reached their peers.
+    pub sequence: u32,
 }
 
 /// What every packet about a transfer carries.
@@ -85,13 +86,18 @@ impl Envelope {
         Self { peer, label, length, alike, is_placed: false }
     }
 
+    /// For a transfer with a job rank of another node that no step has asked for.
+    pub(crate) fn unasked(peer: u32, label: Label, length: u32) -> Self {
+        Self::new(Member { job_rank: peer, group: 0, on_node: None }, label, length, 0)
+    }
+
     #[inline]
     pub(crate) fn bytes(&self) -> usize {
         self.length as usize
     }
 
     /// The label of a packet to the peer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn outgoing(&self) -> Label {
         Label { key: Key { group: self.peer.group, ..self.label.key }, ..self.label }
     }

@@ -5,7 +5,7 @@ use fabcoll_base::Result;
 
 use crate::context::Peek;
 use crate::envelope::{Envelope, Waker};
-use crate::node::INLINE_BYTES;
+use crate::node::{INLINE_BYTES, SHORT_BYTES};
 use crate::span::Span;
 use crate::transport::Transport;
 
@@ -21,16 +21,21 @@ impl Transport {
         }
     }
 
-    /// Whether a [short](Self::is_short) transfer's data is copied as it is sent, so that it needs no reservation.
-    pub fn is_copied(&self, envelope: &Envelope) -> bool {
-        envelope.peer.on_node.is_none() || envelope.bytes() <= INLINE_BYTES
+    /// Whether [short](Self::is_short) data is best copied as it is sent to each of these, with no reservation. Several
+    /// readers on the node would rather share one slot.
+    pub fn is_copied(&self, peers: &[Envelope]) -> bool {
+        let mut in_slots = peers.iter().filter(|to| to.peer.on_node.is_some() && to.bytes() > INLINE_BYTES);
+        in_slots.next().is_none_or(|only| only.bytes() < SHORT_BYTES) && in_slots.next().is_none()
     }
 
     /// Sends data that [is copied](Self::is_copied), and says whether `waker` will be woken when that is over.
     #[inline(always)]
     pub fn send_copy(&mut self, envelope: &Envelope, data: Span, waker: Waker) -> Result<bool> {
         match envelope.peer.on_node {
-            Some(peer) => self.node.send_inline(&mut self.context, peer, envelope, data, waker),
+            Some(peer) if data.bytes() <= INLINE_BYTES => {
+                self.node.send_inline(&mut self.context, peer, envelope, data, waker)
+            }
+            Some(peer) => self.node.send_short(&mut self.context, peer, envelope, data, waker),
             None => {
                 let (network, context) = self.network();
                 network.send_eager(context, envelope, data, waker)

@@ -11,8 +11,8 @@ use crate::envelope::{Envelope, Key};
 #[derive(Clone, Copy, Debug, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Match {
-    pub peer: u32,
     pub key: Key,
+    pub peer: u32,
 }
 
 impl Match {

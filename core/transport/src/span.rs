@@ -9,6 +9,8 @@ use fabcoll_base::Result;
 use fabcoll_kernels::{Cursor, Reduction, Strided, copy};
 
 pub(crate) const CACHE_LINE: usize = 64;
+const PAGE: usize = 4096;
+const WORTH_A_PAGE: usize = 8 * PAGE;
 
 /// Names the mapping, or the lent buffer, that a span lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +70,12 @@ impl Span {
             "a step names bytes outside its buffer"
         );
         Self { start: self.start.wrapping_add(offset), bytes, area: self.area }
+    }
+
+    /// The same bytes, as memory that no peer and no adapter can reach.
+    #[inline]
+    pub fn unshared(self) -> Self {
+        Self { area: AreaId::NONE, ..self }
     }
 
     /// Removes up to `most` bytes from the front, and returns them.
@@ -226,7 +234,8 @@ impl Pass {
     #[inline]
     pub fn stream(&mut self, target: Span) {
         self.write(target);
-        let fits = self.streamed == 0 || target.start.addr() % CACHE_LINE == self.skew();
+        let fits = self.streamed == 0
+            || target.start.addr().abs_diff(self.targets[0].addr()).is_multiple_of(CACHE_LINE);
         if fits && !self.sources.contains(&target.start.cast_const()) {
             self.targets[self.streamed..].rotate_right(1);
             self.streamed += 1;
@@ -245,9 +254,15 @@ impl Pass {
         self.sources.len() > 1
     }
 
-    /// How far into a cache line the streamed targets start.
+    /// Where in its page a further target best starts. Passes are quickest on operands that all start alike, and a
+    /// program's long buffers usually do.
     pub(crate) fn skew(&self) -> usize {
-        if self.is_streaming() { self.targets[0].addr() % CACHE_LINE } else { 0 }
+        let model = self.targets.first().map(|target| target.cast_const()).or(self.sources.first().copied());
+        match model {
+            Some(start) if self.bytes >= WORTH_A_PAGE => start.addr() % PAGE,
+            Some(start) if self.is_streaming() => start.addr() % CACHE_LINE,
+            _ => 0,
+        }
     }
 
     /// For a result that will be read from `span`.

@@ -1,29 +1,55 @@
-//! A step of an [express](crate::engine::express) call.
+//! The steps of an [express](crate::engine::express) call, set out once in the order in which they run.
 
 use fabcoll_base::Result;
 use fabcoll_kernels::Reduction;
-use fabcoll_transport::{Peek, Span, Transport, Waker};
+use fabcoll_transport::{Envelope, Peek, Span, Transport, Waker};
 
 use super::{Source, Stage, Task};
 use crate::engine::Tools;
 use crate::engine::binding::Position;
+use crate::engine::calls::StepId;
+use crate::engine::frame::Frame;
 
-/// How an express step, or all of them, went.
+/// How far an express call has got.
 #[derive(PartialEq, Eq)]
 pub(in crate::engine) enum Attempt {
     Complete,
-    /// A source has not arrived, and nothing has been done.
+    /// A source of the next step has not arrived.
     NotYet,
-    /// A source needs a posted receive, and nothing has been done.
+    /// The next step needs a posted receive, or has fired and waits to be woken.
     Unusual,
-    /// It has fired, and waits to be woken.
-    Sending,
+}
+
+/// What an express call does.
+#[derive(Default)]
+pub(in crate::engine) struct Script {
+    lines: Vec<Line>,
+    /// How many of them the present run has done.
+    pub done: usize,
+}
+
+/// A step in one segment, or part of one.
+struct Line {
+    action: Action,
+    bytes: usize,
+    /// Names the step and its frame.
+    waker: Waker,
+    ends_step: bool,
+}
+
+#[repr(u8)]
+enum Action {
+    Send(Position, Envelope),
+    Copy(Source, Position),
+    Combine([Source; 2], Position),
+    /// A whole step, with any number of sources and destinations.
+    Pass,
 }
 
 /// What the steps of an express call work with.
 pub(in crate::engine) struct Stepper<'a> {
     /// By [`Position::buffer`].
-    pub buffers: [Span; 3],
+    pub buffers: [&'a Span; 3],
     pub reduction: Option<&'a Reduction>,
     pub sequence: u32,
     /// How often to look for each packet.
@@ -31,19 +57,22 @@ pub(in crate::engine) struct Stepper<'a> {
 }
 
 impl Task {
-    /// Says whether the step can be part of an express call.
-    pub fn fit_express(&mut self, transport: &Transport) -> bool {
-        let are_copied = self.lasting.is_some() && self.peers.iter().all(|peer| transport.is_copied(peer));
-        self.needs_reservation = !self.peers.is_empty() && !are_copied;
-        let is_short =
-            |source: &Source| !matches!(source, Source::Peer(envelope, _) if !transport.is_short(envelope));
-        !self.has_scattered_operand
-            && self.sources.iter().all(is_short)
-            && self.peers.iter().all(|peer| transport.is_short(peer))
-    }
-
     pub fn is_sending(&self) -> bool {
         self.stage == Stage::Sending
+    }
+
+    #[cold]
+    fn await_sends(&mut self, count: u32) {
+        (self.waits, self.stage) = (self.waits + count, Stage::Sending);
+    }
+
+    /// All its transfers.
+    fn envelopes(&self) -> impl Iterator<Item = &Envelope> {
+        let received = self.sources.iter().filter_map(|source| match source {
+            Source::Peer(envelope, _) => Some(envelope),
+            _ => None,
+        });
+        received.chain(&self.peers)
     }
 }
 
@@ -58,38 +87,92 @@ macro_rules! data {
     };
 }
 
-impl Stepper<'_> {
-    #[inline(always)]
-    pub fn attempt(&self, task: &mut Task, tools: &mut Tools, waker: Waker) -> Result<Attempt> {
-        let (bytes, transport) = (task.bytes, &mut tools.transport);
-        match (&mut task.sources[..], &task.targets[..], self.reduction) {
-            _ if task.is_void => return Ok(Attempt::Complete),
-            _ if task.needs_reservation => return self.attempt_in_a_pass(task, tools, waker),
-            ([Source::Contiguous(_)], [], _) => {}
-            ([source], &[target], _) => {
-                self.span(target, bytes).copy_from(data!(self.peek(source, bytes, transport)));
-                consume(source, transport)?;
-            }
-            ([left, right], &[target], Some(reduction)) => {
-                let sources =
-                    [data!(self.peek(left, bytes, transport)), data!(self.peek(right, bytes, transport))];
-                self.span(target, bytes).combine(sources, reduction)?;
-                consume(left, transport)?;
-                consume(right, transport)?;
-            }
-            _ => return self.attempt_in_a_pass(task, tools, waker),
-        }
-        for envelope in &mut task.peers {
-            envelope.label.key.sequence = self.sequence;
-            let result = task.lasting.map_or(Span::EMPTY, |position| self.span(position, bytes));
-            task.waits += u32::from(transport.send_copy(envelope, result, waker)?);
-        }
-        Ok(conclude(task))
+impl Script {
+    pub fn clear(&mut self) {
+        self.lines.clear();
     }
 
-    /// For any number of sources and targets.
+    /// Appends a step, unless it cannot be part of an express call.
+    pub fn push(&mut self, task: &Task, id: StepId, transport: &Transport) -> bool {
+        if task.has_scattered_operand || !task.envelopes().all(|envelope| transport.is_short(envelope)) {
+            return false;
+        }
+        let (first, bytes, waker) = (self.lines.len(), task.bytes, id.into());
+        let mut push = |action| self.lines.push(Line { action, bytes, waker, ends_step: false });
+        let result = task.lasting.filter(|_| transport.is_copied(&task.peers));
+        let sent = match (&task.sources[..], &task.targets[..]) {
+            _ if task.is_void => None,
+            ([Source::Contiguous(_)], []) if result.is_some() => result,
+            (&[source], &[target]) if result.is_some() => {
+                push(Action::Copy(source, target));
+                result
+            }
+            (&[left, right], &[target]) if result.is_some() => {
+                push(Action::Combine([left, right], target));
+                result
+            }
+            _ => {
+                push(Action::Pass);
+                None
+            }
+        };
+        if let Some(result) = sent {
+            task.peers.iter().for_each(|peer| push(Action::Send(result, *peer)));
+        }
+        self.lines[first..].last_mut().into_iter().for_each(|last| last.ends_step = true);
+        true
+    }
+
+    /// The first step that is not complete.
+    pub fn reached(&self) -> Option<StepId> {
+        self.lines.get(self.done).map(|line| line.waker.into())
+    }
+
+    /// Goes on from there. `frames` have the steps' tasks.
+    #[inline(always)]
+    pub fn run(&mut self, stepper: &Stepper, frames: &mut [Frame], tools: &mut Tools) -> Result<Attempt> {
+        let mut is_sending = false;
+        for Line { action, bytes, waker, ends_step } in &mut self.lines[self.done..] {
+            let (bytes, transport) = (*bytes, &mut tools.transport);
+            match action {
+                Action::Send(result, envelope) => {
+                    envelope.label.key.sequence = stepper.sequence;
+                    if transport.send_copy(envelope, stepper.span(*result, bytes), *waker)? {
+                        task_of(frames, *waker).await_sends(1);
+                        is_sending = true;
+                    }
+                    if is_sending && *ends_step {
+                        return Ok(Attempt::Unusual);
+                    }
+                }
+                Action::Copy(source, target) => {
+                    stepper.span(*target, bytes).copy_from(data!(stepper.peek(source, bytes, transport)));
+                    consume(source, transport)?;
+                }
+                Action::Combine([left, right], target) => {
+                    let sources = [
+                        data!(stepper.peek(left, bytes, transport)),
+                        data!(stepper.peek(right, bytes, transport)),
+                    ];
+                    let reduction = stepper.reduction.expect("only a reduction has two sources");
+                    stepper.span(*target, bytes).combine(sources, reduction)?;
+                    consume(left, transport)?;
+                    consume(right, transport)?;
+                }
+                Action::Pass => match stepper.pass(task_of(frames, *waker), tools, *waker)? {
+                    Attempt::Complete => {}
+                    other => return Ok(other),
+                },
+            }
+            self.done += 1;
+        }
+        Ok(Attempt::Complete)
+    }
+}
+
+impl Stepper<'_> {
     #[inline(never)]
-    fn attempt_in_a_pass(&self, task: &mut Task, tools: &mut Tools, waker: Waker) -> Result<Attempt> {
+    fn pass(&self, task: &mut Task, tools: &mut Tools, waker: Waker) -> Result<Attempt> {
         let (bytes, Tools { transport, pass, .. }) = (task.bytes, tools);
         pass.begin(bytes);
         for source in &mut task.sources {
@@ -97,7 +180,8 @@ impl Stepper<'_> {
         }
         task.targets.iter().for_each(|target| pass.write(self.span(*target, bytes)));
         task.peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.sequence);
-        let lasting = task.lasting.map(|position| self.span(position, bytes));
+        // A send that lends its buffer would have to wait for the reader.
+        let lasting = task.lasting.map(|position| self.span(position, bytes).unshared());
         let payload = if task.peers.is_empty() {
             None
         } else {
@@ -105,10 +189,13 @@ impl Stepper<'_> {
         };
         pass.run(self.reduction)?;
         task.sources.iter().try_for_each(|source| consume(source, transport))?;
-        if let Some(payload) = payload {
-            task.waits = transport.send(&mut task.peers, payload, waker)?;
+        match payload.map_or(Ok(0), |payload| transport.send(&mut task.peers, payload, waker))? {
+            0 => Ok(Attempt::Complete),
+            open => {
+                task.await_sends(open);
+                Ok(Attempt::Unusual)
+            }
         }
-        Ok(conclude(task))
     }
 
     #[inline(always)]
@@ -130,15 +217,12 @@ impl Stepper<'_> {
 }
 
 #[inline(always)]
-fn consume(source: &Source, transport: &mut Transport) -> Result<()> {
-    if let Source::Peer(envelope, _) = source { transport.consume(envelope) } else { Ok(()) }
+fn task_of(frames: &mut [Frame], waker: Waker) -> &mut Task {
+    let StepId { frame, step, .. } = waker.into();
+    frames[frame].task(step)
 }
 
 #[inline(always)]
-fn conclude(task: &mut Task) -> Attempt {
-    if task.waits == 0 {
-        return Attempt::Complete;
-    }
-    task.stage = Stage::Sending;
-    Attempt::Sending
+fn consume(source: &Source, transport: &mut Transport) -> Result<()> {
+    if let Source::Peer(envelope, _) = source { transport.consume(envelope) } else { Ok(()) }
 }

@@ -10,7 +10,7 @@ use fabcoll_algorithms::plan::{Step, Widths};
 use fabcoll_base::Result;
 use fabcoll_transport::{Block, Envelope, ReceiveId, Span, Waker};
 
-pub(super) use self::express::{Attempt, Stepper};
+pub(super) use self::express::{Attempt, Script, Stepper};
 pub(super) use self::series::Series;
 use super::Tools;
 use super::binding::{Binding, Position};
@@ -46,8 +46,6 @@ pub(super) struct Task {
     has_scattered_target: bool,
     /// Whether the first target is output that nothing in the call reads again.
     is_final: bool,
-    /// In an express call: whether its peers cannot be sent a copy of `lasting`.
-    needs_reservation: bool,
     /// Holds a result that is to be unpacked, where it has no other place.
     held: Option<Block>,
 }
@@ -60,6 +58,8 @@ enum Stage {
     Sending,
 }
 
+#[derive(Clone, Copy)]
+#[repr(u8)]
 enum Source {
     Contiguous(Position),
     /// With its packed copy while the step fires, unless it is the only source.

@@ -69,7 +69,6 @@ impl Task {
                 && !view.binding.divides(),
             has_scattered_target,
             held: None,
-            needs_reservation: true,
             sources,
             targets,
             peers,

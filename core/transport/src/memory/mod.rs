@@ -74,7 +74,7 @@ impl Memory {
         Ok(unsafe { self.add_area(extent.start(), extent.bytes(), origin, Some(extent)) })
     }
 
-    /// A caller's buffer. It gets an area of its own if it `may_be_registered` and is in none.
+    /// The area of a caller's buffer, which gets one of its own if it `may_be_registered` and is in none.
     ///
     /// # Safety
     /// As for [`Span::new`].
@@ -85,13 +85,13 @@ impl Memory {
         bytes: usize,
         loan: Loan,
         may_be_registered: bool,
-    ) -> Span {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.heap.holder_of(start.addr(), bytes) {
-                None if may_be_registered => self.add_area(start, bytes, Origin::Lent(loan), None),
-                area => Span::new(start, bytes, area.unwrap_or(AreaId::NONE)),
+    ) -> AreaId {
+        match self.heap.holder_of(start.addr(), bytes) {
+            // SAFETY: the caller's promise.
+            None if may_be_registered => {
+                unsafe { self.add_area(start, bytes, Origin::Lent(loan), None) }.area
             }
+            area => area.unwrap_or(AreaId::NONE),
         }
     }
 

@@ -29,9 +29,8 @@ pub(crate) enum Pool {
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
     start: NonNull<u8>,
-    area: AreaId,
-    /// The logarithm of its size, above which come two bits of its pool.
-    list: u8,
+    /// Its area above its [list](Self::list). As two words, a block stays in registers.
+    home: u64,
 }
 
 pub(super) struct FreeLists {
@@ -51,11 +50,18 @@ impl Default for FreeLists {
 unsafe impl Send for Block {}
 
 impl Block {
+    /// The logarithm of its size, above which come two bits of its pool.
+    #[inline(always)]
+    fn list(&self) -> u8 {
+        self.home as u8
+    }
+
     /// All of it.
     #[inline(always)]
     pub fn span(&self) -> Span {
+        let area = AreaId((self.home >> u8::BITS) as u32);
         // SAFETY: it was cut from an area, which is removed only when the block is given up.
-        unsafe { Span::new(self.start.as_ptr(), 1 << (self.list % CLASSES), self.area) }
+        unsafe { Span::new(self.start.as_ptr(), 1 << (self.list() % CLASSES), area) }
     }
 
     /// Its first bytes.
@@ -85,7 +91,7 @@ impl Memory {
 
     #[inline(always)]
     pub fn give_back(&mut self, block: Block) {
-        self.free.lists[block.list as usize].push(block);
+        self.free.lists[block.list() as usize].push(block);
     }
 
     /// Gives up a free block that has an area to itself, if there is one, and returns that area.
@@ -104,7 +110,7 @@ impl Memory {
         let block = |index: usize| {
             let start =
                 NonNull::new(chunk.part(index * bytes, bytes).start()).expect("nothing is mapped at null");
-            Block { start, area: chunk.area, list }
+            Block { start, home: u64::from(chunk.area.0) << u8::BITS | u64::from(list) }
         };
         self.free.lists[list as usize].extend((1..chunk.bytes() / bytes).rev().map(block));
         self.free.bytes += chunk.bytes();

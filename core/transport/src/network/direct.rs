@@ -18,7 +18,7 @@ use super::operations::{Action, Owner};
 use super::packet::{Body, Kind, TAG_BITS};
 use super::receive::Receive;
 use crate::context::Context;
-use crate::envelope::{CALL_WINDOW, Envelope, Key, Label, Member};
+use crate::envelope::{CALL_WINDOW, Envelope, Key, Label};
 use crate::matching::Match;
 use crate::signature::Signature;
 
@@ -47,12 +47,6 @@ fn tag(key: Key, length: u32) -> u64 {
         (length, LENGTH_BITS),
     ];
     fields.into_iter().fold(0b10, |tag, (value, bits)| tag << bits | u64::from(value) & ((1 << bits) - 1))
-}
-
-/// For a transfer that no step has asked for.
-fn about(from: Match, signature: Signature, length: u32) -> Envelope {
-    let peer = Member { job_rank: from.peer, group: 0, on_node: None };
-    Envelope::new(peer, Label { key: from.key, signature }, length, 0)
 }
 
 pub(super) fn is_direct(tag: u64) -> bool {
@@ -109,7 +103,7 @@ impl Network {
         if contact.freed_slots == 0 {
             Ok(())
         } else {
-            self.return_credits(context, &about(from, signature, 0))
+            self.return_credits(context, &Envelope::unasked(from.peer, Label { key: from.key, signature }, 0))
         }
     }
 
@@ -161,7 +155,8 @@ impl Network {
         length: u32,
         slots: u32,
     ) -> Result<u32> {
-        let envelope = about(from, signature, length.min(LONGEST as u32));
+        let envelope =
+            Envelope::unasked(from.peer, Label { key: from.key, signature }, length.min(LONGEST as u32));
         let id = self.receives.insert(Receive::new(&envelope, None, None, None)) as u32;
         self.accept_direct(context, id, slots).map(|()| id)
     }

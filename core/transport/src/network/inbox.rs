@@ -122,8 +122,14 @@ impl Network {
 
         let signature = header.label.signature;
         if matches!(kind, Kind::Eager | Kind::EagerSync) {
-            let news = News::Eager { block, wants_ack: kind == Kind::EagerSync };
-            return self.arrive(context, from, Arrival { signature, length: rest.len() as u32, news });
+            let (length, wants_ack) = (rest.len() as u32, kind == Kind::EagerSync);
+            let arrival = || Arrival { signature, length, news: News::Eager { block, wants_ack } };
+            // An express call posts no receive, and is about to look for it.
+            if self.arrivals.posted.is_empty() && self.arrivals.unexpected.is_empty() {
+                self.arrivals.unexpected.insert(from, arrival());
+                return Ok(());
+            }
+            return self.arrive(context, from, arrival());
         }
         let body = bytemuck::pod_read_unaligned(rest);
         context.memory.give_back(block);

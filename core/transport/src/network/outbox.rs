@@ -15,9 +15,8 @@ use crate::memory::Pool;
 /// A packet that is yet to be sent.
 #[derive(Clone, Copy)]
 pub(super) struct Draft<'a> {
-    pub peer: u32,
+    pub about: &'a Envelope,
     pub kind: Kind,
-    pub label: Label,
     /// What follows the header.
     pub rest: &'a [u8],
 }
@@ -26,27 +25,21 @@ impl Network {
     /// Sends a packet. Unless it will now leave by itself, `owner` hears when it has, and this returns true.
     #[inline(always)]
     pub(super) fn post_packet(&mut self, context: &mut Context, draft: Draft, owner: Owner) -> Result<bool> {
-        let header = self.stamp(context, draft);
+        let (peer, consumed) = (draft.peer(), self.count_packet(context, draft.peer()));
         if let Some(packet) = self.injected.get_mut(..size_of::<Header>() + draft.rest.len())
-            && !self.operations.is_behind(Some(draft.peer))
+            && !self.operations.is_behind(Some(peer))
         {
-            assemble(packet, header, draft);
-            if self.operations.wire.inject(draft.peer as usize, PACKET_TAG, packet)? == Posting::Accepted {
+            draft.assemble(packet, context.rank, consumed);
+            if self.operations.wire.inject(peer as usize, PACKET_TAG, packet)? == Posting::Accepted {
                 return Ok(false);
             }
         }
-        self.post_staged(context, header, draft, owner)
+        self.post_staged(context, draft, owner)
     }
 
     #[inline(never)]
-    fn post_staged(
-        &mut self,
-        context: &mut Context,
-        header: Header,
-        draft: Draft,
-        owner: Owner,
-    ) -> Result<bool> {
-        let token = self.stage_packet(context, header, draft, owner)?;
+    fn post_staged(&mut self, context: &mut Context, draft: Draft, owner: Owner) -> Result<bool> {
+        let token = self.stage_packet(context, draft, owner)?;
         let leaves_alone = size_of::<Header>() + draft.rest.len() <= self.abilities.leaves_alone_up_to;
         if self.operations.post(token)? && leaves_alone || matches!(owner, Owner::Nobody) {
             self.operations.get(token).owner = Owner::Nobody;
@@ -57,32 +50,31 @@ impl Network {
         Ok(true)
     }
 
-    /// Counts a packet as sent, and makes its header.
+    /// Counts a packet as sent, and returns the total of consumed credits that it reports.
     #[inline(always)]
-    pub(super) fn stamp(&mut self, context: &mut Context, draft: Draft) -> Header {
-        let contact = self.contacts.of(draft.peer);
+    pub(super) fn count_packet(&mut self, context: &mut Context, peer: u32) -> u32 {
+        let contact = self.contacts.of(peer);
         contact.reported = contact.consumed;
         contact.count_sent();
         self.packet_balance = self.packet_balance.wrapping_add(1);
         self.has_unconfirmed = true;
         context.counters.messages_sent += 1;
-        Header::new(context.rank, draft.kind, contact.consumed, draft.label)
+        contact.reported
     }
 
-    /// Copies a packet into a block, and records its send.
+    /// Copies a packet that has been counted into a block, and records its send.
     pub(super) fn stage_packet(
         &mut self,
         context: &mut Context,
-        header: Header,
         draft: Draft,
         owner: Owner,
     ) -> Result<Token> {
         let bytes = size_of::<Header>() + draft.rest.len();
         let block = context.memory.take(Pool::Work, bytes)?;
         let mut packet = block.front(bytes);
-        assemble(packet.write(), header, draft);
+        draft.assemble(packet.write(), context.rank, self.contacts.of(draft.peer()).reported);
         let (from, is_answered) = (self.local(context, packet)?, matches!(owner, Owner::Nobody));
-        let action = Action::Send { peer: draft.peer, tag: PACKET_TAG, from, is_answered };
+        let action = Action::Send { peer: draft.peer(), tag: PACKET_TAG, from, is_answered };
         Ok(self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) }))
     }
 
@@ -90,12 +82,8 @@ impl Network {
         if !self.abilities.needs_greetings {
             return Ok(());
         }
-        let (label, body) = (Label::zeroed(), Body::default());
-        for peer in peers {
-            let draft = Draft { peer, kind: Kind::Credit, label, rest: bytemuck::bytes_of(&body) };
-            self.post_packet(context, draft, Owner::Nobody)?;
-        }
-        Ok(())
+        let mut nothing = peers.map(|peer| Envelope::unasked(peer, Label::zeroed(), 0));
+        nothing.try_for_each(|about| self.post_request(context, &about, Kind::Credit, Body::default()))
     }
 
     /// Completes the body of a packet about a transfer.
@@ -133,16 +121,26 @@ impl Network {
     }
 }
 
-#[inline(always)]
-fn assemble(packet: &mut [u8], header: Header, draft: Draft) {
-    let (start, rest) = packet.split_at_mut(size_of::<Header>());
-    start.copy_from_slice(bytemuck::bytes_of(&header));
-    copy_slice(draft.rest, rest);
-}
-
 impl<'a> Draft<'a> {
     #[inline]
-    pub fn about(envelope: &Envelope, kind: Kind, rest: &'a [u8]) -> Self {
-        Self { peer: envelope.peer.job_rank, kind, label: envelope.outgoing(), rest }
+    pub fn about(about: &'a Envelope, kind: Kind, rest: &'a [u8]) -> Self {
+        Self { about, kind, rest }
+    }
+
+    #[inline]
+    pub fn peer(&self) -> u32 {
+        self.about.peer.job_rank
+    }
+
+    #[inline(always)]
+    fn assemble(self, packet: &mut [u8], source: u32, consumed: u32) {
+        let (start, rest) = packet.split_at_mut(size_of::<Header>());
+        start.copy_from_slice(bytemuck::bytes_of(&Header::new(
+            source,
+            self.kind,
+            consumed,
+            self.about.outgoing(),
+        )));
+        copy_slice(self.rest, rest);
     }
 }

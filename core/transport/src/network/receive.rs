@@ -139,10 +139,6 @@ impl Network {
     pub(super) fn arrive(&mut self, context: &mut Context, from: Match, arrival: Arrival) -> Result<()> {
         match self.arrivals.posted.take(from) {
             Some(id) => self.accept(context, id, arrival),
-            None if matches!(arrival.news, News::Eager { .. }) && self.arrivals.unexpected.is_empty() => {
-                self.arrivals.unexpected.insert(from, arrival);
-                Ok(())
-            }
             None => self.keep(context, from, arrival),
         }
     }

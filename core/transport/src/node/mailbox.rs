@@ -15,6 +15,7 @@ use loom::sync::atomic::{AtomicU8, AtomicU64};
 
 /// The words in a packet: two cache lines, of which a short packet uses one.
 pub const WORDS: usize = 16;
+pub const HEADER_WORDS: usize = 4;
 const WORDS_IN_LINE: usize = 8;
 const CELLS: usize = if cfg!(loom) { 2 } else { 64 };
 /// Tickets are reused lowest first, so all but the first page of acknowledgements normally stays untouched.
@@ -84,9 +85,9 @@ impl Writer {
         self.posted
     }
 
-    /// Posts a packet, of which `bytes` matter, unless the ring is full. Its first byte is lost.
-    #[inline]
-    pub fn post(&mut self, mailbox: &Mailbox, packet: &[u64; WORDS], bytes: usize) -> bool {
+    /// Posts a packet, unless the ring is full. Its first byte is lost.
+    #[inline(always)]
+    pub fn post(&mut self, mailbox: &Mailbox, header: [u64; HEADER_WORDS], body: &[u8]) -> bool {
         if self.posted - self.taken == CELLS as u64 {
             self.taken = mailbox.progress.taken.load(Acquire);
             if self.posted - self.taken == CELLS as u64 {
@@ -94,16 +95,22 @@ impl Writer {
             }
         }
         let cell = &mailbox.cells[cell_of(self.posted)].0;
-        let mut stamp = lap_of(self.posted);
-        if bytes > WORDS_IN_LINE * 8 {
-            stamp |= LONG;
-            (WORDS_IN_LINE..WORDS).for_each(|word| cell[word].store(packet[word], Relaxed));
+        let (words, rest) = body.as_chunks();
+        let is_long = body.len() > (WORDS_IN_LINE - HEADER_WORDS) * 8;
+        // Backwards, so that the line that the reader watches is written last, and all at once.
+        if !rest.is_empty() {
+            let last = rest.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte));
+            cell[HEADER_WORDS + words.len()].store(last, Relaxed);
         }
-        (1..WORDS_IN_LINE).for_each(|word| cell[word].store(packet[word], Relaxed));
-        cell[0].store(packet[0] & !(LAP | LONG) | stamp, Release);
+        for (to, word) in cell[HEADER_WORDS..][..words.len()].iter().zip(words).rev() {
+            to.store(u64::from_le_bytes(*word), Relaxed);
+        }
+        (1..HEADER_WORDS).for_each(|word| cell[word].store(header[word], Relaxed));
+        let stamp = lap_of(self.posted) | if is_long { LONG } else { 0 };
+        cell[0].store(header[0] & !(LAP | LONG) | stamp, Release);
         self.posted += 1;
         #[cfg(not(loom))]
-        (0..=usize::from(stamp & LONG != 0)).for_each(|line| {
+        (0..=usize::from(is_long)).for_each(|line| {
             prefetch_for_writing(&mailbox.cells[cell_of(self.posted)].0[line * WORDS_IN_LINE])
         });
         true

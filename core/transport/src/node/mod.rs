@@ -38,6 +38,7 @@ use self::race::Race;
 use self::receive::Receive;
 use self::send::{Buffered, OpenSend};
 pub(crate) use self::share::Sharing;
+pub(crate) use self::slots::SHORT_BYTES;
 pub use self::slots::SlotKind;
 use self::slots::Slots;
 use crate::context::{Awaited, Context, Traffic};
@@ -46,7 +47,7 @@ use crate::matching::Matcher;
 use crate::memory::{Arena, Memory};
 
 /// Below this a copy through a slot is quicker than waiting for a peer to reach into a shared buffer.
-pub const WORTH_SHARING: usize = 2 << 10;
+pub(crate) const WORTH_SHARING: usize = 2 << 10;
 /// On a node with more ranks than this, most pairs never exchange a packet.
 const WARM_MAILBOXES: usize = 16;
 /// How many of a peer's open sends one poll looks at.

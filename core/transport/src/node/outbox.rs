@@ -8,7 +8,7 @@ use fabcoll_kernels::ticks_of;
 use super::Policy;
 use super::distance::Distance;
 use super::mailbox::{Ack, Mailbox, TICKETS, Writer};
-use super::packet::Packet;
+use super::packet::{Header, Packet};
 use crate::credits::Credits;
 
 /// Sends between two timings of the distance.
@@ -75,10 +75,10 @@ impl Outbox {
         Ok(self.last_ticket)
     }
 
-    /// Posts the packet if there is room.
-    #[inline]
-    pub fn post(&mut self, mailbox: &Mailbox, packet: &Packet) -> bool {
-        self.held_back.is_empty() && self.writer.post(mailbox, bytemuck::cast_ref(packet), packet.bytes())
+    /// Posts a packet if there is room.
+    #[inline(always)]
+    pub fn post(&mut self, mailbox: &Mailbox, header: Header, body: &[u8]) -> bool {
+        self.held_back.is_empty() && self.writer.post(mailbox, bytemuck::cast(header), body)
     }
 
     /// Keeps a packet until there is room.
@@ -90,7 +90,7 @@ impl Outbox {
     #[inline]
     pub fn flush(&mut self, mailbox: &Mailbox) {
         while let Some(packet) = self.held_back.front()
-            && self.writer.post(mailbox, bytemuck::cast_ref(packet), packet.bytes())
+            && self.writer.post(mailbox, bytemuck::cast(packet.header), packet.body())
         {
             self.held_back.pop_front();
         }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::mailbox::WORDS;
+use super::mailbox::{HEADER_WORDS, WORDS};
 use super::slots::{Slot, SlotKind};
 use crate::envelope::{Envelope, Label};
 use crate::span::CACHE_LINE;
@@ -13,6 +13,9 @@ use crate::span::CACHE_LINE;
 pub(crate) const INLINE_BYTES: usize = WORDS * 8 - size_of::<Header>();
 pub(super) const FIRST_LINE_BYTES: usize = CACHE_LINE - size_of::<Header>();
 const POSITION_BYTES: usize = size_of::<u64>();
+
+/// The body of a packet whose data is elsewhere: its position, and the kind of its slot if it has one.
+type Pointer = [u64; 2];
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -27,12 +30,15 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub const WORDS: usize = size_of::<Self>() / 8;
+    #[inline(always)]
+    pub fn new(envelope: &Envelope, kind: Kind, ticket: u16) -> Self {
+        Self { stamp: 0, kind, ticket, length: envelope.length, label: envelope.outgoing() }
+    }
 
     #[inline(always)]
     pub fn in_cell(cell: &[AtomicU64; WORDS]) -> Self {
-        let mut words = [0; Self::WORDS];
-        (0..Self::WORDS).for_each(|word| words[word] = cell[word].load(Relaxed));
+        let mut words = [0; HEADER_WORDS];
+        (0..HEADER_WORDS).for_each(|word| words[word] = cell[word].load(Relaxed));
         bytemuck::cast(words)
     }
 }
@@ -64,11 +70,14 @@ pub(super) struct Packet {
     pub body: [u8; INLINE_BYTES],
 }
 
+#[inline(always)]
+pub(super) fn pointer_to(slot: Slot) -> Pointer {
+    [slot.offset, slot.kind as u64]
+}
+
 impl Packet {
     #[inline]
-    pub fn holding(envelope: &Envelope, kind: Kind, body: &[u8]) -> Self {
-        let header =
-            Header { stamp: 0, kind, ticket: 0, length: envelope.length, label: envelope.outgoing() };
+    pub fn new(header: Header, body: &[u8]) -> Self {
         let mut packet = Self { header, body: [0; INLINE_BYTES] };
         packet.body[..body.len()].copy_from_slice(body);
         packet
@@ -76,14 +85,7 @@ impl Packet {
 
     #[inline]
     pub fn pointing(envelope: &Envelope, kind: Kind, position: u64) -> Self {
-        Self::holding(envelope, kind, &position.to_ne_bytes())
-    }
-
-    #[inline]
-    pub fn staged(envelope: &Envelope, slot: Slot) -> Self {
-        let mut packet = Self::pointing(envelope, Kind::STAGED, slot.offset);
-        packet.body[POSITION_BYTES] = slot.kind as u8;
-        packet
+        Self::new(Header::new(envelope, kind, 0), &position.to_ne_bytes())
     }
 
     /// How the slot of a staged packet was written.
@@ -99,10 +101,10 @@ impl Packet {
         bytemuck::pod_read_unaligned(&self.body[..POSITION_BYTES])
     }
 
-    /// How much of the packet has to travel.
+    /// As much of the body as has to travel.
     #[inline]
-    pub fn bytes(&self) -> usize {
-        size_of::<Header>()
-            + if self.header.kind == Kind::INLINE { self.header.length as usize } else { POSITION_BYTES + 1 }
+    pub fn body(&self) -> &[u8] {
+        let is_inline = self.header.kind == Kind::INLINE;
+        &self.body[..if is_inline { self.header.length as usize } else { size_of::<Pointer>() }]
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytemuck::Zeroable;
 use fabcoll_base::Result;
 
-use super::mailbox::Ack;
+use super::mailbox::{Ack, HEADER_WORDS};
 use super::packet::{FIRST_LINE_BYTES, Header, INLINE_BYTES, Kind, Packet};
 use super::race::Leg;
 use super::{Neighbour, Node, WORTH_SHARING, single_copy, unmappable};
@@ -78,7 +78,8 @@ impl Node {
             && let Some(offset) = context.memory.offset(destination)
         {
             let offer = Packet::pointing(envelope, Kind::OFFER, offset);
-            self.neighbours[peer as usize].outbox.post(self.postbox.mailbox(peer as usize), &offer);
+            let mailbox = self.postbox.mailbox(peer as usize);
+            self.neighbours[peer as usize].outbox.post(mailbox, offer.header, offer.body());
         }
     }
 
@@ -211,7 +212,7 @@ impl Node {
         {
             return Ok(Peek::Unusual);
         }
-        let body = &cell[Header::WORDS..];
+        let body = &cell[HEADER_WORDS..];
         Ok(match header.kind {
             Kind::INLINE => {
                 // SAFETY: the writer leaves the cell alone until it is popped, and the span is only read.

@@ -4,7 +4,7 @@ use fabcoll_base::Result;
 
 use super::Node;
 use super::mailbox::Ack;
-use super::packet::{INLINE_BYTES, Kind, Packet};
+use super::packet::{Header, INLINE_BYTES, Kind, Packet, pointer_to};
 use super::share::{BUFFERED_BYTES, Sharing};
 use super::slots::Slot;
 use crate::context::Context;
@@ -57,14 +57,32 @@ impl Node {
         waker: Waker,
     ) -> Result<bool> {
         context.counters.shared_memory_bytes += u64::from(envelope.length);
-        let packet = Packet::holding(envelope, Kind::INLINE, data.read());
         let (outbox, mailbox) =
             (&mut self.neighbours[peer as usize].outbox, self.postbox.mailbox(peer as usize));
         let has_credit = outbox.spend_credit(mailbox, self.credits);
-        if has_credit && outbox.post(mailbox, &packet) {
+        let header = Header::new(envelope, Kind::INLINE, 0);
+        if has_credit && outbox.post(mailbox, header, data.read()) {
             return Ok(false);
         }
+        let packet = Packet::new(header, data.read());
         self.post_open(peer, packet, OpenSend { waker, ticket: 0, slot: None, exposed: None })
+    }
+
+    /// Sends data that is too long for a packet through a short slot of its own.
+    #[inline(never)]
+    pub(crate) fn send_short(
+        &mut self,
+        context: &mut Context,
+        peer: u16,
+        envelope: &Envelope,
+        data: Span,
+        waker: Waker,
+    ) -> Result<bool> {
+        context.counters.shared_memory_bytes += u64::from(envelope.length);
+        let slot = self.stage_copy(context, data)?;
+        let is_open = self.send_staged(peer, envelope, slot, waker)?;
+        self.slots.warm_next(data.bytes(), &context.memory);
+        Ok(is_open)
     }
 
     #[inline(never)]
@@ -76,39 +94,40 @@ impl Node {
         sharing: Sharing,
         waker: Waker,
     ) -> Result<bool> {
+        let sharing = if std::mem::take(&mut envelope.is_placed) { Sharing::Nothing } else { sharing };
+        let (kind, position) = match sharing {
+            Sharing::Staged(slot) => return self.send_staged(peer, envelope, slot, waker),
+            Sharing::Lent(offset) => (Kind::LENT, offset),
+            Sharing::Exposed => (Kind::EXPOSED, result.start().addr() as u64),
+            Sharing::Nothing => (Kind::PLACED, 0),
+        };
         let (outbox, mailbox) =
             (&mut self.neighbours[peer as usize].outbox, self.postbox.mailbox(peer as usize));
-        let has_credit = outbox.spend_credit(mailbox, self.credits);
-        let mut open = OpenSend { waker, ticket: 0, slot: None, exposed: None };
-        let is_placed = std::mem::take(&mut envelope.is_placed);
-        let (mut packet, is_over) = match sharing {
-            Sharing::Staged(slot) if !is_placed => {
-                open.slot = Some(slot);
-                let is_over = has_credit && self.slots.bytes_in_use() <= BUFFERED_BYTES;
-                (Packet::staged(envelope, slot), is_over)
-            }
-            Sharing::Lent(offset) if !is_placed => (Packet::pointing(envelope, Kind::LENT, offset), false),
-            Sharing::Exposed if !is_placed => {
-                open.exposed = Some((*envelope, result));
-                (Packet::pointing(envelope, Kind::EXPOSED, result.start().addr() as u64), false)
-            }
-            _ => (Packet::pointing(envelope, Kind::PLACED, 0), has_credit),
-        };
-        if is_over {
-            if open.slot.is_some() {
-                packet.header.ticket = outbox.take_ticket()?;
-            }
-            if outbox.post(mailbox, &packet) {
-                outbox.gauge_distance(mailbox, &self.policy);
-                self.buffered.extend(open.slot.map(|slot| Buffered {
-                    peer,
-                    ticket: packet.header.ticket,
-                    slot,
-                }));
-                return Ok(false);
-            }
+        let (packet, has_credit) =
+            (Packet::pointing(envelope, kind, position), outbox.spend_credit(mailbox, self.credits));
+        if kind == Kind::PLACED && has_credit && outbox.post(mailbox, packet.header, packet.body()) {
+            outbox.gauge_distance(mailbox, &self.policy);
+            return Ok(false);
         }
-        self.post_open(peer, packet, open)
+        let exposed = (kind == Kind::EXPOSED).then_some((*envelope, result));
+        self.post_open(peer, packet, OpenSend { waker, ticket: 0, slot: None, exposed })
+    }
+
+    #[inline(always)]
+    fn send_staged(&mut self, peer: u16, envelope: &Envelope, slot: Slot, waker: Waker) -> Result<bool> {
+        let (outbox, mailbox) =
+            (&mut self.neighbours[peer as usize].outbox, self.postbox.mailbox(peer as usize));
+        let is_over =
+            outbox.spend_credit(mailbox, self.credits) && self.slots.bytes_in_use() <= BUFFERED_BYTES;
+        let ticket = outbox.take_ticket()?;
+        let (header, pointer) = (Header::new(envelope, Kind::STAGED, ticket), pointer_to(slot));
+        if is_over && outbox.post(mailbox, header, bytemuck::bytes_of(&pointer)) {
+            outbox.gauge_distance(mailbox, &self.policy);
+            self.buffered.push(Buffered { peer, ticket, slot });
+            return Ok(false);
+        }
+        let packet = Packet::new(header, bytemuck::bytes_of(&pointer));
+        self.post_open(peer, packet, OpenSend { waker, ticket, slot: Some(slot), exposed: None })
     }
 
     /// A packet that finds the mailbox full moves on only while its send is waited for.
@@ -118,7 +137,7 @@ impl Node {
         if packet.header.ticket == 0 {
             packet.header.ticket = neighbour.outbox.take_ticket()?;
         }
-        if !neighbour.outbox.post(mailbox, &packet) {
+        if !neighbour.outbox.post(mailbox, packet.header, packet.body()) {
             neighbour.outbox.hold_back(packet);
         }
         neighbour.outbox.gauge_distance(mailbox, &self.policy);
@@ -142,10 +161,10 @@ impl Node {
             };
             moved = true;
             send.slot.into_iter().for_each(|slot| self.slots.release(slot, &mut context.memory));
-            if let (Ack::Refused, Some((mut envelope, data))) = (ack, send.exposed) {
+            if let (Ack::Refused, Some((envelope, data))) = (ack, send.exposed) {
                 neighbour.has_refused = true;
                 let slot = self.stage_copy(context, data)?;
-                if self.send_shared(peer, &mut envelope, data, Sharing::Staged(slot), send.waker)? {
+                if self.send_staged(peer, &envelope, slot, send.waker)? {
                     continue;
                 }
             }

@@ -168,13 +168,14 @@ impl Node {
     }
 
     /// A slot with a copy of `data`, for one reader.
+    #[inline(always)]
     pub(super) fn stage_copy(&mut self, context: &mut Context, data: Span) -> Result<Slot> {
         let request = SlotRequest { bytes: data.bytes(), readers: 1, skew: 0, kind: SlotKind::Cached };
         context.counters.staged_bytes += data.bytes() as u64;
         self.take_slot(request, &mut context.memory).inspect(|slot| slot.span.copy_from(data))
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_slot(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Slot> {
         // Acknowledgements are read only now and then, since each look costs a cache miss.
         if self.slots.bytes_in_use() + request.bytes > BUFFERED_BYTES {

@@ -9,7 +9,7 @@ use crate::memory::{Block, Memory, Pool};
 use crate::span::{CACHE_LINE, Span};
 
 /// A slot below this length is short: all its lines can be fetched at once.
-pub(super) const SHORT_BYTES: usize = 2 << 10;
+pub(crate) const SHORT_BYTES: usize = 4 << 10;
 /// Each short slot has a page to itself, or a reader's prefetcher would take the next one from the writer.
 const SHORT_ROOM: usize = 4 << 10;
 
@@ -56,7 +56,7 @@ pub(crate) struct Slot {
 pub(super) struct SlotRequest {
     pub bytes: usize,
     pub readers: usize,
-    /// How far into a cache line it starts.
+    /// How far into its room it starts.
     pub skew: usize,
     pub kind: SlotKind,
 }
@@ -118,13 +118,13 @@ impl Slots {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_from_pool(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Slot> {
         let block = memory.take(request.pool(), request.room())?;
         Ok(self.note(block.span(), Home::Pool(block), request, memory))
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, room: Span, home: Home, request: SlotRequest, memory: &Memory) -> Slot {
         let SlotRequest { bytes, readers, skew, kind } = request;
         self.bytes_in_use += bytes;
