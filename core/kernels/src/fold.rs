@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::kernel::{LINE, Line, Pairwise, Whole};
+use super::kernel::{LINE, Line, PAGE, Pairwise, Whole};
 use super::{copy, line_copy};
 
 /// Short enough that the loads of one tile overlap the stores of the one before.
@@ -13,6 +13,10 @@ const TILE: usize = 1024;
 
 /// From this length on it pays to start with a short piece, after which no store straddles two lines.
 const WORTH_ALIGNING: usize = 1024;
+
+/// A load waits for a streamed store that has just gone to the same place in another page. A source that follows
+/// a destination this closely would make every load wait, and the loop six times slower.
+const CLOSE_BEHIND: usize = 512;
 
 /// The arguments of [`Reduction::apply`](super::Reduction::apply), whose contract every method here has.
 pub(super) struct Fold<'a> {
@@ -28,17 +32,34 @@ impl Fold<'_> {
     pub(super) unsafe fn pairwise(&self, kernel: Pairwise) {
         // SAFETY: the kernel's contract follows from ours, and `head` is whole elements below `bytes`.
         unsafe {
-            let (&[left, right], &[first @ second] | &[first, second], 0) =
-                (self.sources, self.destinations, self.streamed)
+            let (&[left, right], &[first @ second] | &[first, second]) = (self.sources, self.destinations)
             else {
                 return self.pairwise_in_tiles(kernel);
             };
-            let head = self.head();
-            if head > 0 {
-                kernel(left, right, first, second, head);
+            let (head, streamed) = (self.head(), self.streamed.min(self.destinations.len()));
+            if streamed > 0 && !self.streams_at_once(head) {
+                return self.pairwise_in_tiles(kernel);
             }
-            kernel(left.add(head), right.add(head), first.add(head), second.add(head), self.bytes - head);
+            if head > 0 {
+                kernel(left, right, first, second, head, 0);
+            }
+            let rest = self.bytes - head;
+            kernel(left.add(head), right.add(head), first.add(head), second.add(head), rest, streamed);
         }
+        self.finish();
+    }
+
+    /// Whether the kernel itself can stream, from `head` on.
+    #[inline(never)]
+    fn streams_at_once(&self, head: usize) -> bool {
+        let suits = |destination: &*mut u8| {
+            let is_clear = |source: &*const u8| {
+                let lead = destination.addr().wrapping_sub(source.addr()) % PAGE;
+                lead > CLOSE_BEHIND || lead == 0 && *source != destination.cast_const()
+            };
+            (destination.addr() + head).is_multiple_of(LINE) && self.sources.iter().all(is_clear)
+        };
+        line_copy::can_stream_lines() && self.destinations.iter().take(self.streamed).all(suits)
     }
 
     #[inline(never)]
@@ -56,12 +77,12 @@ impl Fold<'_> {
             self.in_tiles(copied, |tile, at, length| {
                 let mut partial = first_source.add(at);
                 for source in middle {
-                    kernel(partial, source.add(at), tile, tile, length);
+                    kernel(partial, source.add(at), tile, tile, length, 0);
                     partial = tile;
                 }
                 let second = fused.map_or(tile, |destination| destination.add(at));
                 let first = if copied.is_empty() { second } else { tile };
-                kernel(partial, last_source.add(at), first, second, length);
+                kernel(partial, last_source.add(at), first, second, length, 0);
             });
         }
     }

@@ -5,18 +5,28 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use bytemuck::Pod;
 
 use super::instruction_set::{InstructionSet, compiled_for};
+use super::line_copy::stream_line;
 use crate::prefetch_for_writing;
 
 /// The bytes of a cache line, and of the widest vector.
 pub(super) const LINE: usize = 64;
+/// Addresses that are a multiple of this apart look alike to parts of a processor.
+pub(super) const PAGE: usize = 4096;
 /// How far ahead a destination's lines are claimed. Stores to two destinations otherwise wait for each other.
 const WRITE_AHEAD: usize = 8 * LINE;
 
-/// Writes `left ∘ right` to `first` and `second`, which may be the same.
+/// Writes `left ∘ right` to `first` and `second`, which may be the same. So many of the two are `streamed`.
 ///
-/// All four are valid for `bytes`, at any alignment, and any two are equal or disjoint.
-pub(super) type Pairwise =
-    unsafe fn(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize);
+/// All four are valid for `bytes`, and any two are equal or disjoint. They have any alignment, except that
+/// [`stream_line`]'s contract holds for those that are streamed.
+pub(super) type Pairwise = unsafe fn(
+    left: *const u8,
+    right: *const u8,
+    first: *mut u8,
+    second: *mut u8,
+    bytes: usize,
+    streamed: usize,
+);
 
 /// Combines `bytes` from offset `at` of every rank's array into `output`, for an operator without partial results.
 ///
@@ -31,30 +41,42 @@ pub(super) trait Combine {
 }
 
 pub(super) fn pairwise<C: Combine>(set: InstructionSet) -> Pairwise {
-    compiled_for!(set, run<C: Combine>(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize))
+    compiled_for!(set, run<C: Combine>(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize, streamed: usize))
 }
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
 pub(super) struct Line(pub(super) [u8; LINE]);
 
-/// A whole line is computed before any of it is stored. So the compiler can use vectors without
-/// proving that the arrays are disjoint, which in place they are not.
 #[inline(always)]
-unsafe fn run<C: Combine>(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize) {
+unsafe fn run<C: Combine>(
+    left: *const u8,
+    right: *const u8,
+    first: *mut u8,
+    second: *mut u8,
+    bytes: usize,
+    streamed: usize,
+) {
     let size = size_of::<C::Item>();
     let mut at = 0;
-    // SAFETY: every access is unaligned and lies below `bytes`, or within `line`.
+    // SAFETY: every access lies below `bytes`, and only those that are streamed need alignment.
     unsafe {
+        while bytes - at >= LINE && streamed > 0 {
+            let line = line::<C>(left.add(at), right.add(at));
+            stream_line(first.add(at), line);
+            if streamed > 1 {
+                stream_line(second.add(at), line);
+            } else if second != first {
+                prefetch_for_writing(second.wrapping_add(at + WRITE_AHEAD));
+                store(second.add(at), line);
+            }
+            at += LINE;
+            keep_loop_as_written();
+        }
         while bytes - at >= LINE {
             prefetch_for_writing(first.wrapping_add(at + WRITE_AHEAD));
             prefetch_for_writing(second.wrapping_add(at + WRITE_AHEAD));
-            let mut line = Line([0; LINE]);
-            let mut lane = 0;
-            while lane < LINE {
-                store(line.0.as_mut_ptr().add(lane), item::<C>(left.add(at + lane), right.add(at + lane)));
-                lane += size;
-            }
+            let line = line::<C>(left.add(at), right.add(at));
             store(first.add(at), line);
             if second != first {
                 store(second.add(at), line);
@@ -70,6 +92,19 @@ unsafe fn run<C: Combine>(left: *const u8, right: *const u8, first: *mut u8, sec
             keep_loop_as_written();
         }
     }
+}
+
+/// A whole line is computed before any of it is stored. So the compiler can use vectors without
+/// proving that the arrays are disjoint, which in place they are not.
+#[inline(always)]
+unsafe fn line<C: Combine>(left: *const u8, right: *const u8) -> Line {
+    let (mut line, mut lane) = (Line([0; LINE]), 0);
+    while lane < LINE {
+        // SAFETY: the caller's pointers each lead to a line's bytes.
+        unsafe { store(line.0.as_mut_ptr().add(lane), item::<C>(left.add(lane), right.add(lane))) };
+        lane += size_of::<C::Item>();
+    }
+    line
 }
 
 /// Emits nothing. Without it the compiler vectorises across lines, with gathers, at a tenth of the speed.

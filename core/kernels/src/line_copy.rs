@@ -2,7 +2,7 @@
 
 use std::ptr::copy_nonoverlapping;
 
-pub(super) use platform::fence;
+pub(super) use platform::{can_stream_lines, fence, stream_line};
 
 use super::kernel::LINE;
 
@@ -43,7 +43,7 @@ mod platform {
 
     use super::Store;
     use crate::instruction_set::{InstructionSet, Level};
-    use crate::kernel::LINE;
+    use crate::kernel::{LINE, Line};
     use crate::prefetch_for_writing;
 
     /// A long copy advances at this many places in turn, since a prefetcher keeps only so many lines
@@ -79,6 +79,23 @@ mod platform {
         unsafe {
             asm!("rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") bytes => _,
                 options(nostack, preserves_flags));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn can_stream_lines() -> bool {
+        !matches!(InstructionSet::best().level(), Level::Baseline)
+    }
+
+    /// The processor [can stream lines](can_stream_lines), `to` is the start of one, and a [`fence`] follows.
+    #[inline]
+    #[target_feature(enable = "avx")]
+    pub(crate) unsafe fn stream_line(to: *mut u8, line: Line) {
+        // SAFETY: the caller's promise, and a line is two vectors.
+        unsafe {
+            let [low, high] = std::mem::transmute::<Line, [__m256i; 2]>(line);
+            _mm256_stream_si256(to.cast(), low);
+            _mm256_stream_si256(to.cast::<__m256i>().add(1), high);
         }
     }
 
@@ -135,6 +152,15 @@ mod platform {
     pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, _: super::Store) {
         // SAFETY: the caller's promise.
         unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) }
+    }
+
+    pub(crate) fn can_stream_lines() -> bool {
+        true
+    }
+
+    pub(crate) unsafe fn stream_line(to: *mut u8, line: crate::kernel::Line) {
+        // SAFETY: the caller's promise.
+        unsafe { *to.cast() = line }
     }
 
     pub(crate) fn fence() {}

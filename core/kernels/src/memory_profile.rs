@@ -3,12 +3,11 @@
 use std::hint::black_box;
 use std::sync::LazyLock;
 
-use crate::kernel::{LINE, Line};
+use crate::kernel::{LINE, Line, PAGE};
 use crate::line_copy::{Store, copy_by_lines, fence};
 
 const BYTES: usize = 128 << 10;
 const TRIES: usize = 12;
-const PAGE: usize = 4096;
 const PAGES: usize = BYTES / PAGE;
 
 /// What the measurement found.

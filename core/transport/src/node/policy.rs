@@ -23,7 +23,7 @@ pub struct Policy {
     pub single_copy: Option<bool>,
 }
 
-const OVERSIZED_OUTPUTS: (usize, usize) = (1 << 20, 4 << 20);
+const OVERSIZED_OUTPUTS: (usize, usize) = (1 << 20, 8 << 20);
 const LONG_RESULT: usize = 64 << 10;
 
 impl Policy {
