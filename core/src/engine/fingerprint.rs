@@ -8,8 +8,8 @@ use super::description::{Buffer, Call, Counts};
 pub(super) struct Fingerprint {
     /// `None` matches no call.
     outline: Option<Outline>,
-    /// The counts and displacements of ragged blocks.
-    lists: [Vec<usize>; 4],
+    input: Lists,
+    output: Lists,
     is_ragged: bool,
 }
 
@@ -65,14 +65,15 @@ impl Fingerprint {
 
     #[inline(never)]
     fn has_lists_of(&self, call: &Call) -> bool {
-        self.lists.iter().zip(lists(call)).all(|(ours, theirs)| ours.iter().eq(theirs))
+        self.input.are_those_of(call.input.as_ref()) && self.output.are_those_of(Some(&call.output))
     }
 
     pub fn record(&mut self, outline: Outline, call: &Call) {
         let is_ragged = |buffer: &Buffer| matches!(buffer.counts, Counts::Ragged { .. });
         self.outline = Some(outline);
         self.is_ragged = call.input.iter().chain([&call.output]).any(is_ragged);
-        self.lists.iter_mut().zip(lists(call)).for_each(|(ours, theirs)| theirs.clone_into(ours));
+        self.input.record(call.input.as_ref());
+        self.output.record(Some(&call.output));
     }
 
     pub fn forget(&mut self) {
@@ -91,12 +92,28 @@ fn form(buffer: &Buffer) -> u8 {
     counts << 2 | u8::from(buffer.layout.is_some()) << 1 | u8::from(buffer.length.is_some())
 }
 
-#[inline]
-fn lists<'a>(call: &Call<'a>) -> [&'a [usize]; 4] {
-    let of = |buffer: Option<Buffer<'a>>| match buffer.map(|buffer| buffer.counts) {
-        Some(Counts::Ragged { counts, displacements }) => (counts, displacements.unwrap_or_default()),
-        _ => (&[][..], &[][..]),
-    };
-    let (input, output) = (of(call.input), of(Some(call.output)));
-    [input.0, input.1, output.0, output.1]
+/// The counts and displacements of ragged blocks.
+#[derive(Default)]
+struct Lists([Vec<usize>; 2]);
+
+impl Lists {
+    #[inline(always)]
+    fn of<'a>(buffer: Option<&Buffer<'a>>) -> [&'a [usize]; 2] {
+        match buffer.map(|buffer| buffer.counts) {
+            Some(Counts::Ragged { counts, displacements }) => [counts, displacements.unwrap_or_default()],
+            _ => [&[]; 2],
+        }
+    }
+
+    #[inline(always)]
+    fn are_those_of(&self, buffer: Option<&Buffer>) -> bool {
+        let ([counts, displacements], is) = (Self::of(buffer), |ours: &[usize], theirs: &[usize]| {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| ours == theirs)
+        });
+        is(&self.0[0], counts) && is(&self.0[1], displacements)
+    }
+
+    fn record(&mut self, buffer: Option<&Buffer>) {
+        self.0.iter_mut().zip(Self::of(buffer)).for_each(|(ours, theirs)| theirs.clone_into(ours));
+    }
 }

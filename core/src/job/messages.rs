@@ -67,9 +67,9 @@ impl Job {
     pub unsafe fn run_both(&self, group: GroupId, send: &Call, recv: &Call) -> Result<()> {
         self.shielded(|| {
             // SAFETY: the caller's promise, and both calls are released before this returns.
-            let (_, send) = unsafe { self.enter_with(group, send, false)? };
+            let (engine, send) = unsafe { self.prepare_in(self.enter()?, group, send, false)? };
             // SAFETY: as above.
-            let entered = unsafe { self.enter_with(group, recv, false) };
+            let entered = unsafe { self.prepare_in(engine, group, recv, false) };
             let (mut engine, recv) = entered.inspect_err(|_| self.release(send))?;
             let [first, second] = in_order(&engine, send, recv);
             let started = engine.start(first, 0).and_then(|_| engine.start(second, self.tries()));

@@ -66,7 +66,7 @@ impl Job {
     pub unsafe fn run(&self, group: GroupId, call: &Call) -> Result<()> {
         self.shielded(|| {
             // SAFETY: the caller's promise, and the call is released before this returns.
-            let (mut engine, id) = unsafe { self.enter_with(group, call, false)? };
+            let (mut engine, id) = unsafe { self.prepare_in(self.enter()?, group, call, false)? };
             let (started, mut outcome) = (engine.start(id, self.tries()), Ok(()));
             if !matches!(started, Ok(true)) {
                 self.settle(&mut engine, started);
@@ -84,21 +84,19 @@ impl Job {
     /// As for [`raw::prepare`](crate::raw::prepare), until the call is released.
     pub unsafe fn prepare(&self, group: GroupId, call: &Call, persistent: bool) -> Result<CallId> {
         // SAFETY: the caller's promise.
-        self.shielded(|| unsafe { self.enter_with(group, call, persistent) }.map(|(_, id)| id))
+        self.shielded(|| unsafe { self.prepare_in(self.enter()?, group, call, persistent) }.map(|(_, id)| id))
     }
 
-    /// Locks the engine and prepares a call.
-    ///
     /// # Safety
     /// As for `prepare`.
     #[inline(always)]
-    unsafe fn enter_with(
-        &self,
+    unsafe fn prepare_in<'a>(
+        &'a self,
+        mut engine: EngineGuard<'a>,
         group: GroupId,
         call: &Call,
         persistent: bool,
-    ) -> Result<(EngineGuard<'_>, CallId)> {
-        let mut engine = self.enter()?;
+    ) -> Result<(EngineGuard<'a>, CallId)> {
         let (mut engine, id) = match engine.revive(group, call) {
             Some(id) => (engine, id),
             None => self.bind_anew(engine, group, call)?,

@@ -48,9 +48,11 @@ pub(crate) struct Matcher<Packet> {
     pub unexpected: Queue<Packet>,
 }
 
+/// A short call seldom has more entries than this, and then nothing is hashed.
+const FEW: usize = 4;
+
 pub(crate) struct Queue<T> {
-    /// In a short call there is often no other entry, and then nothing is hashed.
-    first: Option<(Match, T)>,
+    few: Vec<(Match, T)>,
     others: FxHashMap<Match, T>,
 }
 
@@ -62,42 +64,45 @@ impl<Packet> Default for Matcher<Packet> {
 
 impl<T> Queue<T> {
     fn new() -> Self {
-        Self { first: None, others: FxHashMap::default() }
+        Self { few: Vec::with_capacity(FEW), others: FxHashMap::default() }
     }
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.first.is_none() && self.others.is_empty()
+        self.few.is_empty() && self.others.is_empty()
+    }
+
+    /// Whether the next entry would be one of the few.
+    #[inline(always)]
+    pub fn is_short(&self) -> bool {
+        self.few.len() < self.few.capacity()
     }
 
     #[inline(always)]
     pub fn insert(&mut self, key: Match, value: T) {
-        match self.first {
-            None => self.first = Some((key, value)),
-            Some(_) => self.insert_other(key, value),
-        }
+        if self.is_short() { self.few.push((key, value)) } else { self.insert_other(key, value) }
     }
 
     #[inline(always)]
     pub fn get(&self, key: Match) -> Option<&T> {
-        match &self.first {
-            Some((first, value)) if *first == key => Some(value),
-            _ if self.others.is_empty() => None,
-            _ => self.get_other(key),
+        match self.few.iter().find(|(known, _)| *known == key) {
+            Some((_, value)) => Some(value),
+            None if self.others.is_empty() => None,
+            None => self.get_other(key),
         }
     }
 
     #[inline(always)]
     pub fn take(&mut self, key: Match) -> Option<T> {
-        match self.first.take_if(|(first, _)| *first == key) {
-            Some((_, value)) => Some(value),
+        match self.few.iter().position(|(known, _)| *known == key) {
+            Some(index) => Some(self.few.swap_remove(index).1),
             None if self.others.is_empty() => None,
             None => self.take_other(key),
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Match, &T)> {
-        self.first.iter().map(|(key, value)| (key, value)).chain(&self.others)
+        self.few.iter().map(|(key, value)| (key, value)).chain(&self.others)
     }
 
     #[inline(never)]

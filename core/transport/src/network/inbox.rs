@@ -125,7 +125,7 @@ impl Network {
             let (length, wants_ack) = (rest.len() as u32, kind == Kind::EagerSync);
             let arrival = || Arrival { signature, length, news: News::Eager { block, wants_ack } };
             // An express call posts no receive, and is about to look for it.
-            if self.arrivals.posted.is_empty() && self.arrivals.unexpected.is_empty() {
+            if self.arrivals.posted.is_empty() && self.arrivals.unexpected.is_short() {
                 self.arrivals.unexpected.insert(from, arrival());
                 return Ok(());
             }
