@@ -12,6 +12,7 @@ use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, Throughput, criterion_group, criterion_main};
 use fabcoll::raw::Reduction;
 use fabcoll::{Complex, Element, Op, bf16, f16};
+use fabcoll_algorithms::plan::Widths;
 
 /// Within the first-level cache, within the second, and beyond the last.
 const SIZES: [(&str, usize); 3] = [("8K", 8 << 10), ("256K", 256 << 10), ("64M", 64 << 20)];
@@ -51,6 +52,20 @@ impl Size<'_> {
             bencher.iter(|| reduction.fold(black_box(&inputs), black_box(&mut output), bytes >= STREAMED));
         });
     }
+
+    /// What a node's leader does for an exact sum. `Model::accumulating` rests on these times.
+    fn accumulate<T: Element + Pod>(&mut self, sources: usize, element: fn(f64) -> T) {
+        let reduction = Reduction::builtin(T::TYPE, Op::ExactSum).expect("a defined operator");
+        let (bytes, destinations) = (self.bytes, reduction.class().partial_width(size_of::<T>()));
+        self.group.bench_function(format!("accumulators of {sources} {}", T::TYPE), |bencher| {
+            let terms = buffer(sources * bytes, |index| element((index as f64).sin()));
+            let inputs = Vec::from_iter(terms.chunks(bytes).map(<[u8]>::as_ptr));
+            let (mut output, widths) =
+                (buffer(destinations * bytes, |_| 0_u8), Widths { sources: 1, destinations });
+            // SAFETY: each input has `bytes`, and the output as many accumulators.
+            bencher.iter(|| unsafe { reduction.accumulate(&inputs, output.as_mut_ptr(), bytes, widths) });
+        });
+    }
 }
 
 fn kernels(criterion: &mut Criterion) {
@@ -74,6 +89,10 @@ fn kernels(criterion: &mut Criterion) {
         size.fold(Op::WideSum, 2, bf16::from_f64);
         size.fold(Op::Sum, 8, |value| value);
         size.fold(Op::ExactSum, 8, |value| value);
+        for sources in [8, 64].into_iter().filter(|_| bytes < STREAMED) {
+            size.accumulate(sources, |value| value);
+            size.accumulate(sources, |value| value as f32);
+        }
     }
 }
 

@@ -126,10 +126,10 @@ impl Model {
         3.0 * self.hand_off * bytes / (bytes + 1536.0)
     }
 
-    /// Processor time to add `term_bytes` of an exact sum's terms into accumulators of `accumulator_bytes`. Integer
-    /// instructions take each term apart, which is about an eighth as fast as a vector reduction.
-    pub(crate) fn accumulating(&self, term_bytes: f64, accumulator_bytes: f64) -> f64 {
-        8.0 * (term_bytes + accumulator_bytes) / self.reduce_bandwidth
+    /// Processor time to add an exact sum's `terms` into accumulators of `accumulator_bytes`. Integer instructions take
+    /// each term apart. In the kernels' benchmark that lasts as long as a vector reduction of 128 bytes, in either type.
+    pub(crate) fn accumulating(&self, terms: f64, accumulator_bytes: f64) -> f64 {
+        (128.0 * terms + 4.0 * accumulator_bytes) / self.reduce_bandwidth
     }
 
     /// The time that a link's burst saves.

@@ -146,7 +146,8 @@ impl<'a> Segment<'a> {
         let (node, accumulators) = (self.node(), bytes * self.problem.partial_width() as f64);
         let led = lanes.div_ceil(self.problem.layout.by_node.smallest);
         let round = Round::new((lanes - 1) * blocks, led * (node.size - 1) * blocks, bytes / blocks as f64);
-        let adding = node.work(self.model.accumulating(node.size as f64 * bytes, accumulators));
+        let terms = node.size as f64 * bytes / self.problem.element as f64;
+        let adding = node.work(self.model.accumulating(terms, accumulators));
         node.round(round) + adding.with_scratch(1.5 * accumulators) * led as f64
     }
 

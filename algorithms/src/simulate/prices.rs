@@ -105,9 +105,10 @@ impl Prices<'_> {
             + if is_staged { copies_in } else { 0 }
             + self.packed_operands(node, segment);
         let writing = reductions as f64 / model.reduce_bandwidth + copies as f64 / model.copy_bandwidth;
-        let widths = node.step.widths(&self.wiring.job.parts[node.rank].plan.scratch);
+        let part = &self.wiring.job.parts[node.rank];
+        let (widths, items) = (node.step.widths(&part.plan.scratch), bytes / part.geometry.element as f64);
         let accumulating = match widths.destinations > widths.sources {
-            true => model.accumulating((reductions + 1) as f64 * bytes, widths.destinations as f64 * bytes),
+            true => model.accumulating((reductions + 1) as f64 * items, widths.destinations as f64 * bytes),
             false => 0.0,
         };
         let start = accumulating + model.step + if publishes { model.slot_start(bytes) } else { 0.0 };

@@ -83,13 +83,19 @@ fn long_data_reaches_the_bound_of_links_slower_than_assumed() {
     }
 }
 
+/// Exact sums, and wide ones.
+const UNROUNDED: [OperatorClass; 2] = [OperatorClass::Accumulating, OperatorClass::Whole];
+
 #[test]
 fn an_exact_sum_costs_little_more_than_a_rounded_one() {
     for layout in ["2x1", "4x1", "6x1", "13x1"] {
-        for collective in [Allreduce, Reduce, ReduceScatter] {
+        let collectives = [Allreduce, Reduce, ReduceScatter].into_iter();
+        for (collective, operator) in
+            collectives.flat_map(|collective| UNROUNDED.map(|class| (collective, class)))
+        {
             for (bytes, limit) in [(8, 2.0), (8 * MIB, if collective == Allreduce { 1.2 } else { 1.4 })] {
                 let rounded = Call::new(collective, layout, bytes);
-                let exact = Call { operator: OperatorClass::Accumulating, ..rounded.clone() };
+                let exact = Call { operator, ..rounded.clone() };
                 let ratio = on_slow_links(&exact).0 / on_slow_links(&rounded).0;
                 assert!(
                     ratio < limit,
@@ -104,9 +110,11 @@ fn an_exact_sum_costs_little_more_than_a_rounded_one() {
 #[test]
 fn the_result_of_an_exact_sum_enters_a_node_once() {
     for (layout, ranks_per_node) in [("4x2", 2.0), ("3x5", 5.0), ("0,1,2,0,1,2", 2.0)] {
-        let exact = Call { operator: OperatorClass::Accumulating, ..Call::new(Allreduce, layout, 8 * MIB) };
-        let (seconds, bound) = on_slow_links(&exact);
-        assert!(seconds < 1.15 * bound * (ranks_per_node + 1.0) / 2.0, "{layout}: {:?}", exact.choice());
+        for operator in UNROUNDED {
+            let exact = Call { operator, ..Call::new(Allreduce, layout, 8 * MIB) };
+            let (seconds, bound) = on_slow_links(&exact);
+            assert!(seconds < 1.15 * bound * (ranks_per_node + 1.0) / 2.0, "{layout}: {:?}", exact.choice());
+        }
     }
 }
 

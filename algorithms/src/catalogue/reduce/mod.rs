@@ -103,10 +103,12 @@ fn through_leaders(plan: &mut Builder, leaders: usize, shapes: &[TreeShape]) {
     let root = plan.problem.root;
     let trees = Lane::all(plan, leaders).flat_map(|lane| shapes.iter().map(move |&shape| (lane, shape)));
     for (block, (lane, shape)) in trees.enumerate() {
-        let (tree, input) = (lane.tree(shape, Flow::Up), plan.input().block(block));
         if plan.problem.accumulates() {
             accumulate_to_root(plan, lane, shape, block);
-        } else if lane.is_alone() || lane.head() == root {
+            continue;
+        }
+        let (tree, input) = (lane.tree(shape, Flow::Up), plan.input().block(block));
+        if lane.is_alone() || lane.head() == root {
             to_root(plan, &tree, lane.head(), block);
         } else if plan.rank == root {
             plan.step([End::Peer(lane.head()), End::Local(input)], [End::Local(plan.output().block(block))]);

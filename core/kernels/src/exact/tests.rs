@@ -53,38 +53,33 @@ fn sum<F: Format>(terms: &[F]) -> u64 {
     bits
 }
 
+/// Adds operands of one item each, whose lengths tell their widths, into a result of width `destinations`.
+fn add<F: Format>(operands: &[&[F]], destinations: usize) -> Vec<F> {
+    let widths = Widths { sources: operands[0].len(), destinations };
+    assert!(operands.iter().all(|operand| operand.len() == widths.sources));
+    let operands = Vec::from_iter(operands.iter().map(|operand| operand.as_ptr().cast()));
+    let mut result = vec![F::zeroed(); destinations];
+    // SAFETY: each holds one item of its width.
+    unsafe { partial::accumulate(size_of::<F>(), &operands, result.as_mut_ptr().cast(), 1, widths) };
+    result
+}
+
 /// Makes a partial result of each pair of terms, adds each to the first, and rounds that.
 fn sum_of_partials<F: Format>(terms: &[F]) -> u64 {
     let width = OperatorClass::Accumulating.partial_width(size_of::<F>());
-    let add = |operands: &[&[F]], sources, destinations| {
-        let operands = Vec::from_iter(operands.iter().map(|operand| operand.as_ptr().cast()));
-        let (mut result, widths) = (vec![F::zeroed(); destinations], Widths { sources, destinations });
-        // SAFETY: each holds one item of its width.
-        unsafe { partial::accumulate(size_of::<F>(), &operands, result.as_mut_ptr().cast(), 1, widths) };
-        result
-    };
-    let partials = terms.chunks(2).map(|pair| add(&Vec::from_iter(pair.chunks(1)), 1, width));
-    let total = partials.reduce(|total, partial| add(&[&total, &partial], width, width)).unwrap();
-    add(&[&total], width, 1)[0].bits()
+    let partials = terms.chunks(2).map(|pair| add(&Vec::from_iter(pair.chunks(1)), width));
+    let total = partials.reduce(|total, partial| add(&[&total, &partial], width)).unwrap();
+    add(&[&total], 1)[0].bits()
 }
 
 #[test]
 fn a_partial_result_holds_the_largest_terms_of_the_largest_job() {
     fn check<F: Format>(largest: F) {
         let width = OperatorClass::Accumulating.partial_width(size_of::<F>());
-        let add = |sources: &[*const F], result: *mut F, from, destinations| {
-            let (sources, widths) =
-                (Vec::from_iter(sources.iter().map(|at| at.cast())), Widths { sources: from, destinations });
-            // SAFETY: each holds one item of its width.
-            unsafe { partial::accumulate(size_of::<F>(), &sources, result.cast(), 1, widths) };
-        };
         for sign in [0, F::SIGN_MASK] {
-            let (term, mut sum) = (F::with_bits(largest.bits() | sign), vec![F::zeroed(); width]);
-            let (sum, mut rounded) = (sum.as_mut_ptr(), F::zeroed());
-            add(&[&term], sum, 1, width);
-            (0..24).for_each(|_| add(&[sum, sum], sum, width, width));
-            add(&[sum], &mut rounded, width, 1);
-            assert_eq!(rounded.bits(), F::INFINITY_BITS | sign);
+            let term = add(&[&[F::with_bits(largest.bits() | sign)]], width);
+            let sum = (0..24).fold(term, |sum, _| add(&[&sum, &sum], width));
+            assert_eq!(add(&[&sum], 1)[0].bits(), F::INFINITY_BITS | sign);
         }
     }
     check(f32::MAX);
