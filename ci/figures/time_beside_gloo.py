@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 
 import fabcoll.torch  # noqa: F401
 
@@ -30,9 +31,12 @@ def transformer() -> tuple[nn.Module, torch.Tensor]:
 
 
 def training_step(make: Callable[[], tuple[nn.Module, torch.Tensor]], group: Any) -> Step:
+    """Without a group it exchanges no gradients, which bounds what any backend can gain."""
     torch.manual_seed(0)
     model, batch = make()
     parallel = nn.parallel.DistributedDataParallel(model, process_group=group)
+    if group is None:
+        parallel.register_comm_hook(None, noop_hook)
     optimizer = torch.optim.SGD(parallel.parameters(), lr=1e-3)
 
     def step() -> None:
@@ -58,12 +62,13 @@ def compare(label: str, make_step: Callable[[Any], Step], repeats: int, groups: 
     """The backends take turns, after a round in which DDP settles its buckets."""
     steps = [make_step(group) for group in groups]
     rounds = [[seconds_each(step, repeats) for step in steps] for _ in range(1 + ROUNDS)][1:]
-    gloo, ours = (statistics.median(times) for times in zip(*rounds))
-    ratios = sorted(first / second for first, second in rounds)
+    gloo, ours, *floors = (statistics.median(times) for times in zip(*rounds))
+    ratios = sorted(times[0] / times[1] for times in rounds)
     unit, scale = ("us", 1e6) if ours < 1e-3 else ("ms", 1e3)
     if dist.get_rank() == 0:
         times = f"Gloo {gloo * scale:.1f} {unit} | {ours * scale:.1f} {unit}"
-        print(f"| {label} | {times} | {gloo / ours:.2f}x ({ratios[0]:.2f}-{ratios[-1]:.2f}) |", flush=True)
+        bound = "".join(f", and {gloo / floor:.2f}x with no exchange" for floor in floors)
+        print(f"| {label} | {times} | {gloo / ours:.2f}x ({ratios[0]:.2f}-{ratios[-1]:.2f}){bound} |", flush=True)
 
 
 def main() -> None:
@@ -76,8 +81,8 @@ def main() -> None:
         ("64 MiB", 64 << 20, 3),
     ]:
         compare(f"all_reduce, {label}", functools.partial(all_reduce, size), repeats, groups)
-    compare("DDP step, linear layers", functools.partial(training_step, linear_layers), 4, groups)
-    compare("DDP step, transformer", functools.partial(training_step, transformer), 2, groups)
+    compare("DDP step, linear layers", functools.partial(training_step, linear_layers), 4, [*groups, None])
+    compare("DDP step, transformer", functools.partial(training_step, transformer), 2, [*groups, None])
     dist.destroy_process_group()
 
 
