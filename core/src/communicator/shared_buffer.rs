@@ -12,8 +12,8 @@ use super::Communicator;
 use crate::job::Job;
 use crate::{Error, ErrorKind, Result};
 
-/// A slice from [`Communicator::alloc`]. Calls on it, or on any part of it, need no staging copy and no
-/// registration.
+/// A slice from [`Communicator::alloc`]. Calls on it, or on any part of it, need no registration, and long ones
+/// need no staging copy.
 ///
 /// It serves every communicator of its job, and may outlive them. A forked child shares it instead of
 /// getting a copy.

@@ -315,7 +315,7 @@ fn compare(geometry: &Geometry, (from, to): (usize, usize), element: usize) -> R
 /// Gives a binding that fits the call its buffers and its operator.
 ///
 /// # Safety
-/// As for `Engine::prepare`.
+/// As for `Engine::attach`.
 #[inline(always)]
 pub(super) unsafe fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
     let given = call.input.as_ref().unwrap_or(&call.output);

@@ -183,6 +183,7 @@ impl OpenCall {
     pub fn fit_express(&mut self, id: CallId, transport: &Transport) {
         let (Some(program), binding) = (self.program.as_deref(), &self.binding) else { return };
         let segments = binding.segments;
+        // A script knows of one block of scratch.
         let fits = || segments == 1 || binding.scratch_bytes == 0 && segments <= program.longest_train();
         let Some(order) = program.serial_order.as_ref().filter(|_| segments > 0 && fits()) else { return };
         let missing = segments.saturating_sub(self.frames.len());
@@ -191,7 +192,7 @@ impl OpenCall {
         for (segment, frame) in self.frames[..segments].iter_mut().enumerate() {
             frame.resolve(program, binding, (0, segment), &mut self.series);
         }
-        self.script.clear();
+        self.script.clear(order.len() * segments);
         self.is_short = order.iter().map(|step| u32::from(*step)).all(|step| {
             (0..segments).all(|frame| {
                 self.script.push(self.frames[frame].task(step), StepId { call: id, frame, step }, transport)

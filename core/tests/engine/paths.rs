@@ -139,6 +139,14 @@ fn staging_of_ordinary_buffers_is_counted() {
 }
 
 #[test]
+fn a_shared_buffer_is_lent_only_if_it_is_longer_than_32_kib() {
+    for (bytes, expected) in [(32 << 10, 32 << 10), (33 << 10, 0)] {
+        let staged = Ranks::new(2).run(|world| Ok(broadcast(world, &mut world.alloc(bytes)?)?.staged_bytes));
+        assert_eq!(staged, [expected, 0]);
+    }
+}
+
+#[test]
 fn a_single_copy_stages_nothing() {
     for (way, expected) in [(NodeCopy::Cached, 64 << 10), (NodeCopy::Single, 0)] {
         let staged = ranks_with("2", |config| config.node_copy = way).run(|world| {

@@ -74,13 +74,13 @@ impl<T> Queue<T> {
 
     /// Whether the next entry would be one of the few.
     #[inline(always)]
-    pub fn is_short(&self) -> bool {
-        self.few.len() < self.few.capacity()
+    pub fn has_few(&self) -> bool {
+        self.few.len() < FEW
     }
 
     #[inline(always)]
     pub fn insert(&mut self, key: Match, value: T) {
-        if self.is_short() { self.few.push((key, value)) } else { self.insert_other(key, value) }
+        if self.has_few() { self.few.push((key, value)) } else { self.insert_other(key, value) }
     }
 
     #[inline(always)]

@@ -8,9 +8,9 @@ use fabcoll_algorithms::plan::Widths;
 use fabcoll_base::Result;
 use fabcoll_kernels::{Cursor, Reduction, Strided, copy};
 
+use crate::memory::PAGE;
+
 pub(crate) const CACHE_LINE: usize = 64;
-const PAGE: usize = 4096;
-const WORTH_A_PAGE: usize = 8 * PAGE;
 
 /// Names the mapping, or the lent buffer, that a span lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -257,12 +257,8 @@ impl Pass {
     /// Where in its page a further target best starts. Passes are quickest on operands that all start alike, and a
     /// program's long buffers usually do.
     pub(crate) fn skew(&self) -> usize {
-        let model = self.targets.first().map(|target| target.cast_const()).or(self.sources.first().copied());
-        match model {
-            Some(start) if self.bytes >= WORTH_A_PAGE => start.addr() % PAGE,
-            Some(start) if self.is_streaming() => start.addr() % CACHE_LINE,
-            _ => 0,
-        }
+        let model = self.targets.first().map(|target| target.addr());
+        model.or(self.sources.first().map(|source| source.addr())).unwrap_or(0) % PAGE
     }
 
     /// For a result that will be read from `span`.

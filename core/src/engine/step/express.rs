@@ -88,8 +88,10 @@ macro_rules! data {
 }
 
 impl Script {
-    pub fn clear(&mut self) {
+    /// Starts anew, with room for so many steps.
+    pub fn clear(&mut self, steps: usize) {
         self.lines.clear();
+        self.lines.reserve_exact(steps);
     }
 
     /// Appends a step, unless it cannot be part of an express call.
@@ -119,7 +121,9 @@ impl Script {
         if let Some(result) = sent {
             task.peers.iter().for_each(|peer| push(Action::Send(result, *peer)));
         }
-        self.lines[first..].last_mut().into_iter().for_each(|last| last.ends_step = true);
+        if let [.., last] = &mut self.lines[first..] {
+            last.ends_step = true;
+        }
         true
     }
 

@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use fabcoll_base::Result;
 
-use super::{Memory, Origin};
+use super::{Memory, Origin, PAGE};
 use crate::span::{AreaId, Span};
 
 const SMALLEST: usize = 128;
@@ -25,7 +25,7 @@ pub(crate) enum Pool {
     StreamedSlots,
 }
 
-/// Memory of a power-of-two size.
+/// Memory of a power-of-two size. One for a slot has a page more, so that the slot may start anywhere in its first.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
     start: NonNull<u8>,
@@ -61,7 +61,7 @@ impl Block {
     pub fn span(&self) -> Span {
         let area = AreaId((self.home >> u8::BITS) as u32);
         // SAFETY: it was cut from an area, which is removed only when the block is given up.
-        unsafe { Span::new(self.start.as_ptr(), 1 << (self.list() % CLASSES), area) }
+        unsafe { Span::new(self.start.as_ptr(), length_in(self.list()), area) }
     }
 
     /// Its first bytes.
@@ -74,6 +74,11 @@ impl Block {
 #[inline(always)]
 fn list_of(pool: Pool, bytes: usize) -> u8 {
     pool as u8 * CLASSES + (bytes.max(SMALLEST) - 1).ilog2() as u8 + 1
+}
+
+#[inline(always)]
+fn length_in(list: u8) -> usize {
+    (1 << (list % CLASSES)) + if list / CLASSES >= Pool::Slots as u8 { PAGE } else { 0 }
 }
 
 impl Memory {
@@ -105,15 +110,15 @@ impl Memory {
 
     #[cold]
     fn grow(&mut self, pool: Pool, list: u8) -> Result<Block> {
-        let bytes = 1 << (list % CLASSES);
-        let chunk = self.map(CHUNK.max(bytes), Origin::Pool(pool))?;
+        let (bytes, count) = (length_in(list), (CHUNK >> (list % CLASSES)).max(1));
+        let chunk = self.map(count * bytes, Origin::Pool(pool))?;
         let block = |index: usize| {
             let start =
                 NonNull::new(chunk.part(index * bytes, bytes).start()).expect("nothing is mapped at null");
             Block { start, home: u64::from(chunk.area.0) << u8::BITS | u64::from(list) }
         };
-        self.free.lists[list as usize].extend((1..chunk.bytes() / bytes).rev().map(block));
-        self.free.bytes += chunk.bytes();
+        self.free.lists[list as usize].extend((1..count).rev().map(block));
+        self.free.bytes += count * bytes;
         Ok(block(0))
     }
 }

@@ -123,9 +123,10 @@ impl Network {
         let signature = header.label.signature;
         if matches!(kind, Kind::Eager | Kind::EagerSync) {
             let (length, wants_ack) = (rest.len() as u32, kind == Kind::EagerSync);
+            // Made twice, so that the first stays in registers.
             let arrival = || Arrival { signature, length, news: News::Eager { block, wants_ack } };
             // An express call posts no receive, and is about to look for it.
-            if self.arrivals.posted.is_empty() && self.arrivals.unexpected.is_short() {
+            if self.arrivals.posted.is_empty() && self.arrivals.unexpected.has_few() {
                 self.arrivals.unexpected.insert(from, arrival());
                 return Ok(());
             }

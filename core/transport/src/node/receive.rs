@@ -208,6 +208,11 @@ impl Node {
             return Ok(Peek::NotYet);
         };
         let header = Header::in_cell(cell);
+        // Posting a receive on account of an offer would make another, for the peer's next call to find.
+        if header.kind == Kind::OFFER {
+            reader.pop(mailbox);
+            return Ok(Peek::NotYet);
+        }
         if header.label.key != envelope.label.key || !envelope.agrees(&header.label.signature, header.length)
         {
             return Ok(Peek::Unusual);

@@ -2,8 +2,8 @@
 
 use fabcoll_base::Result;
 
-use crate::memory::{Memory, Origin, Pool};
-use crate::span::{CACHE_LINE, Span};
+use crate::memory::{Memory, Origin, PAGE, Pool};
+use crate::span::Span;
 
 const STRIPES: usize = 8;
 
@@ -18,27 +18,28 @@ pub(super) struct Ring {
 
 impl Ring {
     pub fn new(bytes: usize) -> Self {
-        let stripe_bytes = bytes / STRIPES / CACHE_LINE * CACHE_LINE;
+        // A stripe's first slot may start anywhere in a page.
+        let stripe_bytes = (bytes / STRIPES / PAGE + 1) * PAGE;
         Self { whole: None, stripe_bytes, slots_in: [0; STRIPES], stripe: 0, used: 0 }
     }
 
-    /// Room that starts on a cache line, and its stripe, unless `bytes` exceeds a stripe or the next stripe
-    /// is in use.
+    /// Room that starts `skew` into a page, and its stripe, unless it exceeds a stripe or the next stripe is in use.
     #[inline]
-    pub fn take(&mut self, bytes: usize, memory: &mut Memory) -> Result<Option<(Span, usize)>> {
-        if self.used + bytes > self.stripe_bytes {
+    pub fn take(&mut self, skew: usize, bytes: usize, memory: &mut Memory) -> Result<Option<(Span, usize)>> {
+        let mut start = self.used + skew.wrapping_sub(self.used) % PAGE;
+        if start + bytes > self.stripe_bytes {
             let next = (self.stripe + 1) % STRIPES;
-            if bytes > self.stripe_bytes || self.slots_in[next] > 0 {
+            if skew + bytes > self.stripe_bytes || self.slots_in[next] > 0 {
                 return Ok(None);
             }
-            (self.stripe, self.used) = (next, 0);
+            (self.stripe, start) = (next, skew);
         }
         if self.whole.is_none() {
             let whole = memory.map(self.stripe_bytes * STRIPES, Origin::Pool(Pool::Slots))?;
             memory.touch(*self.whole.insert(whole));
         }
-        let at = self.stripe * self.stripe_bytes + self.used;
-        self.used += bytes.next_multiple_of(CACHE_LINE);
+        let at = self.stripe * self.stripe_bytes + start;
+        self.used = start + bytes;
         self.slots_in[self.stripe] += 1;
         Ok(self.whole.map(|whole| (whole.part(at, bytes), self.stripe)))
     }
@@ -57,17 +58,18 @@ mod tests {
     #[test]
     fn a_stripe_is_reused_only_once_it_is_empty() {
         let mut memory = Memory::new(Arena::new(0).unwrap());
-        let mut ring = Ring::new(STRIPES * 256);
+        let mut ring = Ring::new(STRIPES * 4 * PAGE);
         let mut take = |ring: &mut Ring, bytes| {
-            ring.take(bytes, &mut memory).unwrap().map(|(span, stripe)| (span.start().addr(), stripe))
+            ring.take(16, bytes, &mut memory).unwrap().map(|(span, stripe)| (span.start().addr(), stripe))
         };
-        assert!(take(&mut ring, 257).is_none());
-        let rooms: Vec<_> = std::iter::from_fn(|| take(&mut ring, 100)).collect();
+        assert!(take(&mut ring, 5 * PAGE).is_none());
+        let rooms: Vec<_> = std::iter::from_fn(|| take(&mut ring, 2 * PAGE)).collect();
         assert_eq!(rooms.len(), 2 * STRIPES);
-        assert!(rooms.windows(2).all(|pair| pair[1].0 == pair[0].0 + 128));
+        assert!(rooms.windows(2).all(|pair| pair[1].0 == pair[0].0 + 2 * PAGE || pair[1].1 > pair[0].1));
+        assert!(rooms.iter().all(|(start, _)| start % PAGE == 16));
         ring.give_back(rooms[0].1);
-        assert!(take(&mut ring, 100).is_none());
+        assert!(take(&mut ring, 2 * PAGE).is_none());
         ring.give_back(rooms[1].1);
-        assert_eq!(take(&mut ring, 100), Some(rooms[0]));
+        assert_eq!(take(&mut ring, 2 * PAGE), Some(rooms[0]));
     }
 }

@@ -71,8 +71,8 @@ impl Node {
             _ => Way::Slot(kind),
         };
         let Way::Slot(kind) = way else { return Ok(Sharing::Exposed) };
-        let slot =
-            self.take_slot(SlotRequest { bytes, readers, skew: pass.skew(), kind }, &mut context.memory)?;
+        let skew = if bytes < SHORT_BYTES { 0 } else { pass.skew() };
+        let slot = self.take_slot(SlotRequest { bytes, readers, skew, kind }, &mut context.memory)?;
         if is_timed {
             self.race.start_write(heat, kind);
         }

@@ -56,7 +56,7 @@ pub(crate) struct Slot {
 pub(super) struct SlotRequest {
     pub bytes: usize,
     pub readers: usize,
-    /// How far into its room it starts.
+    /// Where in a page it starts.
     pub skew: usize,
     pub kind: SlotKind,
 }
@@ -74,7 +74,7 @@ impl SlotRequest {
 
     #[inline]
     fn room(self) -> usize {
-        (self.skew + self.bytes).max(SHORT_ROOM)
+        self.bytes.max(SHORT_ROOM)
     }
 }
 
@@ -100,7 +100,7 @@ impl Slots {
 
     #[inline]
     pub fn take_from_ring(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Option<Slot>> {
-        let room = self.ring.take(request.skew + request.bytes, memory)?;
+        let room = self.ring.take(request.skew, request.bytes, memory)?;
         Ok(room.map(|(room, stripe)| self.note(room, Home::Stripe(stripe), request, memory)))
     }
 
@@ -121,14 +121,13 @@ impl Slots {
     #[inline(always)]
     pub fn take_from_pool(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Slot> {
         let block = memory.take(request.pool(), request.room())?;
-        Ok(self.note(block.span(), Home::Pool(block), request, memory))
+        Ok(self.note(block.span().part(request.skew, request.bytes), Home::Pool(block), request, memory))
     }
 
     #[inline(always)]
-    fn note(&mut self, room: Span, home: Home, request: SlotRequest, memory: &Memory) -> Slot {
-        let SlotRequest { bytes, readers, skew, kind } = request;
+    fn note(&mut self, span: Span, home: Home, request: SlotRequest, memory: &Memory) -> Slot {
+        let SlotRequest { bytes, readers, kind, .. } = request;
         self.bytes_in_use += bytes;
-        let span = room.part(skew, bytes);
         let offset = memory.offset(span).expect("slots are in the arena");
         Slot { span, offset, kind, key: self.in_use.insert(Use { home, readers }) as u32 }
     }
