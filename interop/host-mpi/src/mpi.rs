@@ -180,7 +180,9 @@ impl Mpi {
 
     /// Whether a collective may be given this operator.
     pub fn reduces(&self, op: Op) -> bool {
-        op.0 != 0 && !self.non_reducing.contains(&op)
+        // MPICH's handles are all integers, in which these bits tell what kind of object they name.
+        let is_operator = self.abi() != Abi::Mpich || op.0 & 0x3c00_0000 == 0x1800_0000;
+        is_operator && op.0 != 0 && !self.non_reducing.contains(&op)
     }
 }
 

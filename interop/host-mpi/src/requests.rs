@@ -1,6 +1,7 @@
 //! Requests that a layer above MPI makes for itself.
 
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
 use crate::functions::Status;
@@ -88,15 +89,19 @@ impl Mpi {
         self.check(unsafe { (self.support.request_free)(&mut request) })
     }
 
-    /// Writes MPI's empty status.
+    /// Writes MPI's empty status, but leaves `MPI_ERROR` alone, as a wait or test that succeeds must.
     ///
     /// # Safety
     /// `status` is writable, and comes from [`Abi::status`](crate::Abi::status).
     pub unsafe fn clear_status(&self, status: *mut [u8]) {
-        // SAFETY: the caller's promise. Waiting for no request fills in all but `MPI_ERROR`.
+        let error =
+            status.cast::<MaybeUninit<c_int>>().wrapping_add(if self.abi() == Abi::Mpich { 4 } else { 2 });
+        // SAFETY: the caller's promise, and the field lies within the status.
         unsafe {
+            let kept = error.read_unaligned();
             status.cast::<u8>().write_bytes(0, status.len());
             (self.support.wait)(&mut self.null_request(), status.cast());
+            error.write_unaligned(kept);
         }
     }
 }

@@ -33,6 +33,23 @@ pub struct Twin {
     pub checker: Checker,
     pub identity: Identity,
     pub turns: Turns,
+    /// Whether it may be a session's, and so be used after `MPI_Finalize` has ended the layer.
+    pub may_outlive: bool,
+}
+
+/// What a communicator was made from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Parent(Comm),
+    Group,
+    Intercommunicator,
+}
+
+/// What a communicator inherits.
+#[derive(Clone, Copy)]
+struct Descent {
+    is_within_world: bool,
+    may_outlive: bool,
 }
 
 /// How a communicator's calls reach fabcoll. It changes at the same call on every rank.
@@ -54,7 +71,7 @@ struct Entry {
     identity: Identity,
     /// This rank and the number of ranks.
     place: (usize, usize),
-    is_within_world: bool,
+    descent: Descent,
 }
 
 // SAFETY: only a collective borrows the twin, and MPI allows one at a time on a communicator.
@@ -98,13 +115,14 @@ pub fn start(mpi: &'static Mpi, world: &Communicator) -> Result<()> {
     let (keyval, has_gpu) = (mpi.comm_keyval(on_free)?, gpu::on_any_rank(mpi, mpi.world())?);
     JOB.get_or_init(|| Job { mpi, world: raw::share(world), keyval, has_gpu });
     let link = if has_gpu { Link::Refused(GPU_RUNTIME) } else { Link::Provisional(raw::share(world)) };
-    remember(mpi.world(), Life::Watched, (world.rank(), world.size()), true, link);
-    remember(mpi.alone(), Life::Watched, (0, 1), true, Link::new(mpi.alone())?);
+    let descent = Descent { is_within_world: true, may_outlive: false };
+    remember(mpi.world(), Life::Watched, (world.rank(), world.size()), descent, link);
+    remember(mpi.alone(), Life::Watched, (0, 1), descent, Link::new(mpi.alone())?);
     Ok(())
 }
 
-/// Sets up a communicator that the host has just made, of some of `parent`'s ranks. Collective.
-pub fn adopt(comm: Comm, parent: Option<Comm>) -> Result<()> {
+/// Sets up a communicator that the host has just made. Collective.
+pub fn adopt(comm: Comm, origin: Origin) -> Result<()> {
     let Job { mpi, keyval, .. } = job();
     // A profiling tool makes two exports see one call.
     if comm == mpi.null_comm() || matches!(lock(&KNOWN).get(&comm), Some((Life::Watched, _))) {
@@ -114,14 +132,27 @@ pub fn adopt(comm: Comm, parent: Option<Comm>) -> Result<()> {
     if mpi.is_inter(comm)? {
         return Ok(());
     }
+    let inherited = match origin {
+        Origin::Parent(parent) => {
+            entry_of(Comm(parent.0 & mpi.abi().handle_mask())).map(|parent| parent.descent)
+        }
+        _ => None,
+    };
+    let may_outlive = matches!(origin, Origin::Group) || inherited.is_some_and(|parent| parent.may_outlive);
     // Other jobs may lack the layer, so this is found out without asking them.
-    let is_within_world = parent.and_then(entry_of).is_some_and(|parent| parent.is_within_world)
-        || mpi.is_within_world(comm)?;
+    let is_within_world =
+        inherited.is_some_and(|parent| parent.is_within_world) || mpi.is_within_world(comm)?;
     // If fabcoll has failed, the first collective tries again and says so.
     let link =
         if is_within_world { Link::new(comm).unwrap_or(Link::Missing) } else { Link::Refused(OTHER_JOB) };
     mpi.watch_comm(comm, *keyval)?;
-    remember(comm, Life::Watched, (mpi.rank(comm)?, mpi.size(comm)?), is_within_world, link);
+    remember(
+        comm,
+        Life::Watched,
+        (mpi.rank(comm)?, mpi.size(comm)?),
+        Descent { is_within_world, may_outlive },
+        link,
+    );
     Ok(())
 }
 
@@ -129,20 +160,21 @@ pub fn adopt(comm: Comm, parent: Option<Comm>) -> Result<()> {
 pub fn expect(comm: Comm, parent: Comm) {
     make_room(comm);
     if let Some(parent) = entry_of(parent) {
-        let link = if parent.is_within_world { Link::Missing } else { Link::Refused(OTHER_JOB) };
-        remember(comm, Life::Unwatched, parent.place, parent.is_within_world, link);
+        let link = if parent.descent.is_within_world { Link::Missing } else { Link::Refused(OTHER_JOB) };
+        remember(comm, Life::Unwatched, parent.place, parent.descent, link);
     }
 }
 
-fn remember(comm: Comm, life: Life, place: (usize, usize), is_within_world: bool, link: Link) {
+fn remember(comm: Comm, life: Life, place: (usize, usize), descent: Descent, link: Link) {
     let identity = Identity(comm, GENERATION.fetch_add(1, Release));
     let twin = RefCell::new(Twin {
         link,
         checker: Checker::new(place.0, place.1),
         identity,
         turns: Turns::default(),
+        may_outlive: descent.may_outlive,
     });
-    lock(&KNOWN).insert(comm, (life, Arc::new(Entry { twin, identity, place, is_within_world })));
+    lock(&KNOWN).insert(comm, (life, Arc::new(Entry { twin, identity, place, descent })));
 }
 
 fn make_room(comm: Comm) {

@@ -10,7 +10,9 @@ use crate::arguments::{Arguments, Blocks, Data, Form, Function, OnHost};
 use crate::checked::Checked;
 use crate::communicators::{self, Link, Twin};
 use crate::layer::{self, Layer};
-use crate::outcome::{INTERCOMMUNICATOR, INVALID, Reason, Result, SKIPPED, Stop, UNKNOWN_COMMUNICATOR};
+use crate::outcome::{
+    INTERCOMMUNICATOR, INVALID, Reason, Result, SESSION, SKIPPED, Stop, UNKNOWN_COMMUNICATOR,
+};
 use crate::pending::{Pending, Route};
 use crate::race::Turns;
 use crate::staging::Staging;
@@ -58,9 +60,12 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
     let _visit = if layer.reports { raw::time_visit(&layer.world) } else { None };
     // SAFETY: the twin is used for this one collective, for whose arguments the caller vouches.
     unsafe {
-        let Twin { link, checker, identity, turns } = &mut *communicators::twin(comm)?;
+        let Twin { link, checker, identity, turns, may_outlive } = &mut *communicators::twin(comm)?;
         if let Link::Refused(reason) = link {
             return Err(Stop::Pass(reason));
+        }
+        if *may_outlive && function.form != Form::Blocking {
+            return Err(Stop::Pass(SESSION));
         }
         // Before anything collective, since the other ranks need not be making an invalid call.
         let call = checker.check(mpi, arguments)?;

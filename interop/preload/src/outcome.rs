@@ -35,6 +35,7 @@ pub const INTERCOMMUNICATOR: Reason = "intercommunicator";
 pub const OTHER_JOB: Reason = "ranks outside MPI_COMM_WORLD";
 pub const UNKNOWN_COMMUNICATOR: Reason = "communicator of unknown origin";
 pub const NOT_SET_UP: Reason = "no blocking collective since MPI_Comm_idup";
+pub const SESSION: Reason = "request that may outlive MPI_Finalize";
 pub const TOO_MANY: Reason = "too many communicators and persistent calls";
 pub const NESTED: Reason = "part of one of the host's own collectives";
 pub const INVALID: Reason = "invalid arguments";

@@ -66,6 +66,9 @@ void refusals(void) {
     AS_HOST("bcast", Bcast, x, 0, uncommitted, 0, comm);
     AS_HOST("ibcast", Ibcast, x, 1, MPI_DOUBLE, -7, comm, &request);
     AS_HOST("allreduce", Allreduce, x, y, 1, MPI_DOUBLE, MPI_OP_NULL, comm);
+#ifdef MPICH_VERSION
+    AS_HOST("allreduce", Allreduce, x, y, 1, MPI_DOUBLE, (MPI_Op)MPI_DOUBLE, comm);
+#endif
     AS_HOST("allreduce", Allreduce, x, y, 1, MPI_DOUBLE, MPI_BXOR, comm);
     AS_HOST("allreduce", Allreduce, x, y, 1, MPI_LOGICAL, MPI_SUM, comm);
     AS_HOST("allreduce", Allreduce, x, y, 1, MPI_BYTE, MPI_SUM, comm);

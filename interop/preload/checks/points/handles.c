@@ -123,6 +123,16 @@ void every_constructor(void) {
         require_nonblocking_call(*next, 0);
         MPI_Comm_free(next);
     }
+#if MPI_VERSION >= 4
+    /* The host keeps the requests of what may be a session's communicator, since they may outlive MPI_Finalize. */
+    MPI_Comm_create_from_group(group, "every constructor", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &made[0]);
+    MPI_Comm_dup(made[0], &made[1]);
+    for (int index = 1; index >= 0; index--) {
+        require_size_by_allreduce(made[index], 0);
+        require_nonblocking_call(made[index], 1);
+        MPI_Comm_free(&made[index]);
+    }
+#endif
     MPI_Group_free(&group);
 }
 

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { OURS = 0, RECEIVE = 1, NOTHING = 2, PERSISTENT = 3, SEND = 4, MIXED = 5, TAG = 9 };
+enum { OURS = 0, RECEIVE = 1, NOTHING = 2, PERSISTENT = 3, SEND = 4, MIXED = 5, TAG = 9, UNTOUCHED = 77 };
 
 typedef enum { WAIT, WAITALL, WAITANY, WAITSOME, TEST, TESTALL, TESTANY, TESTSOME, LOOK, LOOK_ALL, LOOK_ANY,
                LOOK_SOME, WAYS } Way;
@@ -46,7 +46,9 @@ static void one_way(Way way, MPI_Request persistent, const int *largest) {
     TAKEN("iallreduce", MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[OURS]));
     TAKEN("allreduce_init", MPI_Start(&requests[PERSISTENT]));
     while (seen != (1 << MIXED) - 1) {
+        statuses[0].MPI_ERROR = UNTOUCHED;
         int count = complete(way, requests, __builtin_ctz(~seen), indices, statuses);
+        if (way == WAIT && indices[0] == OURS) REQUIRE(statuses[0].MPI_ERROR == UNTOUCHED);
         REQUIRE(count != MPI_UNDEFINED);
         for (int i = 0; i < count; i++) {
             int index = indices[i], cancelled = 0;

@@ -6,6 +6,7 @@ use fabcoll_host_mpi::{Comm, Datatype, Mpi};
 
 use super::{Address, Handle};
 use crate::chain::UNAVAILABLE;
+use crate::communicators::Origin;
 use crate::{communicators, datatypes, layer};
 
 export!("Init", next, (argc: Address, argv: Address) {
@@ -35,11 +36,10 @@ fn masked(mpi: &Mpi, comm: Comm) -> Comm {
 
 /// Each takes the arguments listed, and then the place for the new communicator.
 macro_rules! constructors {
-    ($($name:literal ($($argument:ident: $type:ty),*) of $parent:expr;)*) => {$(
+    ($($name:literal ($($argument:ident: $type:ty),*) of $origin:expr;)*) => {$(
         export!($name, next, ($($argument: $type,)* new: *mut Comm) {
             after(next.get().map_or(UNAVAILABLE, |host| host($($argument,)* new)), new, |layer, comm| {
-                let parent: Option<Comm> = $parent;
-                let adopted = communicators::adopt(Comm(comm), parent.map(|parent| masked(layer.mpi, parent)));
+                let adopted = communicators::adopt(Comm(comm), $origin);
                 adopted.map_or_else(|error| layer.fail(concat!("MPI_", $name), Comm(comm), error), |()| 0)
             })
         });
@@ -47,21 +47,21 @@ macro_rules! constructors {
 }
 
 constructors! {
-    "Comm_dup"(comm: Comm) of Some(comm);
-    "Comm_dup_with_info"(comm: Comm, info: Handle) of Some(comm);
-    "Comm_split"(comm: Comm, color: c_int, key: c_int) of Some(comm);
-    "Comm_split_type"(comm: Comm, kind: c_int, key: c_int, info: Handle) of Some(comm);
-    "Comm_create"(comm: Comm, group: Handle) of Some(comm);
-    "Comm_create_group"(comm: Comm, group: Handle, tag: c_int) of Some(comm);
-    "Comm_create_from_group"(group: Handle, tag: Address, info: Handle, handler: Handle) of None;
-    "Intercomm_merge"(inter: Comm, is_high: c_int) of None;
-    "Cart_create"(comm: Comm, dimensions: c_int, sizes: Address, periods: Address, reorder: c_int) of Some(comm);
-    "Cart_sub"(comm: Comm, kept: Address) of Some(comm);
-    "Graph_create"(comm: Comm, nodes: c_int, ends: Address, edges: Address, reorder: c_int) of Some(comm);
+    "Comm_dup"(comm: Comm) of Origin::Parent(comm);
+    "Comm_dup_with_info"(comm: Comm, info: Handle) of Origin::Parent(comm);
+    "Comm_split"(comm: Comm, color: c_int, key: c_int) of Origin::Parent(comm);
+    "Comm_split_type"(comm: Comm, kind: c_int, key: c_int, info: Handle) of Origin::Parent(comm);
+    "Comm_create"(comm: Comm, group: Handle) of Origin::Parent(comm);
+    "Comm_create_group"(comm: Comm, group: Handle, tag: c_int) of Origin::Parent(comm);
+    "Comm_create_from_group"(group: Handle, tag: Address, info: Handle, handler: Handle) of Origin::Group;
+    "Intercomm_merge"(inter: Comm, is_high: c_int) of Origin::Intercommunicator;
+    "Cart_create"(comm: Comm, dimensions: c_int, sizes: Address, periods: Address, reorder: c_int) of Origin::Parent(comm);
+    "Cart_sub"(comm: Comm, kept: Address) of Origin::Parent(comm);
+    "Graph_create"(comm: Comm, nodes: c_int, ends: Address, edges: Address, reorder: c_int) of Origin::Parent(comm);
     "Dist_graph_create"(comm: Comm, nodes: c_int, sources: Address, degrees: Address, destinations: Address,
-        weights: Address, info: Handle, reorder: c_int) of Some(comm);
+        weights: Address, info: Handle, reorder: c_int) of Origin::Parent(comm);
     "Dist_graph_create_adjacent"(comm: Comm, in_degree: c_int, sources: Address, in_weights: Address,
-        out_degree: c_int, destinations: Address, out_weights: Address, info: Handle, reorder: c_int) of Some(comm);
+        out_degree: c_int, destinations: Address, out_weights: Address, info: Handle, reorder: c_int) of Origin::Parent(comm);
 }
 
 unsafe fn after_idup(code: c_int, parent: Comm, new: *mut Comm) -> c_int {
