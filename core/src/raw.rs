@@ -96,6 +96,13 @@ impl Request {
         Ok(job.test(self.id)? && self.send.map_or(Ok(true), |send| job.test(send))?)
     }
 
+    /// Advances every open call, for a caller that only tidies up. Unlike a test, it does not have a message that stands
+    /// open watched for stalls.
+    pub fn is_running(&self) -> bool {
+        let job = self.communicator.job();
+        job.advance() && self.send.into_iter().chain([self.id]).any(|id| job.is_running(id))
+    }
+
     /// Advances every open call until this one is not running.
     pub fn wait(&mut self) -> Result<()> {
         let job = self.communicator.job();

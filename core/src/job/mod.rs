@@ -175,6 +175,11 @@ impl Job {
         })
     }
 
+    /// Gives no call a turn.
+    pub fn is_running(&self, id: CallId) -> bool {
+        self.visit().is_ok_and(|engine| engine.is_running(id))
+    }
+
     /// Gives every call a turn, and says whether any is still running.
     pub fn advance(&self) -> bool {
         let advanced = self.shielded(|| {

@@ -31,6 +31,7 @@ class Request:
         """Advances every open call, and says whether this one is over."""
     def wait(self, timeout: float | None = None) -> None:
         """Returns when the call is over. After `timeout` seconds it raises TimeoutError, and the call goes on."""
+    def _is_running(self) -> bool: ...
     def _wait(self, timeout: float | None, is_in_background: bool) -> bool: ...
 
 @final

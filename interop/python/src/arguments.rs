@@ -28,8 +28,8 @@ impl Blocks {
     }
 }
 
-/// The addresses of a buffer's blocks that are not empty. Without `blocks`, it is one.
-fn addresses(export: &Export, blocks: Option<&Blocks>) -> Vec<Range<usize>> {
+/// The addresses of a buffer's blocks that are neither empty nor those of absent `neighbors`. Without `blocks`, it is one.
+fn addresses(export: &Export, blocks: Option<&Blocks>, neighbors: &[Option<usize>]) -> Vec<Range<usize>> {
     let address = |index: usize| export.start.addr() + index.min(export.length) * export.element.size();
     let whole = [export.length];
     let (counts, starts) =
@@ -38,7 +38,8 @@ fn addresses(export: &Export, blocks: Option<&Blocks>) -> Vec<Range<usize>> {
     let ranges = counts.iter().enumerate().map(|(index, count)| {
         let start = starts.and_then(|starts| starts.get(index)).copied().unwrap_or(end);
         end = start.saturating_add(*count);
-        address(start)..address(end)
+        let is_absent = blocks.is_some() && neighbors.get(index) == Some(&None);
+        if is_absent { 0..0 } else { address(start)..address(end) }
     });
     ranges.filter(|range| !range.is_empty()).collect()
 }
@@ -106,22 +107,29 @@ impl<'a, 'py> Arguments<'a, 'py> {
             .zip(output.as_ref())
             .is_some_and(|(input, output)| self.is_in_place(communicator, input, output));
         let input = input.filter(|_| !is_in_place);
-        if input.as_ref().zip(output.as_ref()).is_some_and(|(input, output)| self.overlap(input, output)) {
+        if input
+            .as_ref()
+            .zip(output.as_ref())
+            .is_some_and(|(input, output)| self.overlap(communicator, input, output))
+        {
             return Err(PyValueError::new_err("the input and the output overlap; copy the input first"));
         }
         Ok(Exports { input, output })
     }
 
     /// Whether they share a byte. Their blocks may interleave without that, as in a halo exchange within one array.
-    fn overlap(&self, input: &Export, output: &Export) -> bool {
+    fn overlap(&self, communicator: &Communicator, input: &Export, output: &Export) -> bool {
         let end = |export: &Export| export.start.addr() + export.length * export.element.size();
         if end(input) <= output.start.addr() || end(output) <= input.start.addr() {
             return false;
         }
+        let graph = communicator.neighbors().filter(|_| self.collective.follows_graph());
+        let (sources, destinations) =
+            graph.map(|graph| (graph.sources(), graph.destinations())).unwrap_or_default();
         // The core refuses blocks of an output that overlap each other, so their ends are in order too.
-        let mut written = addresses(output, self.received.as_ref());
+        let mut written = addresses(output, self.received.as_ref(), sources);
         written.sort_unstable_by_key(|block| block.start);
-        addresses(input, self.sent.as_ref()).iter().any(|read| {
+        addresses(input, self.sent.as_ref(), destinations).iter().any(|read| {
             let next = written.partition_point(|block| block.end <= read.start);
             written.get(next).is_some_and(|block| block.start < read.end)
         })

@@ -75,15 +75,9 @@ pub fn launch(
     Err(interruption)
 }
 
-impl Flight {
-    fn is_running(&self) -> bool {
-        matches!(self.request.is_over(), Ok(false))
-    }
-}
-
 /// Lets go of a call, which goes on if it is running.
 pub fn abandon(flight: Arc<Flight>) {
-    if flight.is_running() {
+    if flight.request.is_running() {
         lock(&ABANDONED).push_back(flight);
     }
 }
@@ -92,7 +86,7 @@ pub fn abandon(flight: Arc<Flight>) {
 pub fn reap() {
     let next = || lock(&ABANDONED).pop_front();
     while let Some(flight) = next() {
-        if flight.is_running() {
+        if flight.request.is_running() {
             return lock(&ABANDONED).push_back(flight);
         }
     }

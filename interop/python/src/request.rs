@@ -87,6 +87,12 @@ impl Request {
         )))
     }
 
+    /// Unlike `test`, it does not count as waiting for the call.
+    fn _is_running(&self, py: Python) -> bool {
+        let flight = if let State::Open(flight) = &*lock(&self.state) { Some(flight.clone()) } else { None };
+        flight.is_some_and(|flight| py.detach(|| flight.request.is_running()))
+    }
+
     /// Says whether the call ended in time.
     fn _wait(&self, py: Python, timeout: Option<f64>, is_in_background: bool) -> PyResult<bool> {
         let patience = Patience::new(timeout, is_in_background)?;

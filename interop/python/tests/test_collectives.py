@@ -190,6 +190,13 @@ def test_neighbours():
         call("neighbor_allgather", np.array([rank]), halo)
         assert halo.tolist() == [-1 if peer is None else peer for peer in (below, above)]
 
+    # Within one array, where the block of an absent neighbour may lie anywhere.
+    row, ghosts = np.array([-1, rank, -1]), [1 if below is None else 0, 1 if above is None else 2]
+    chain.neighbor_alltoallv(
+        row, row, send_counts=[1, 1], recv_counts=[1, 1], send_displacements=[1, 1], recv_displacements=ghosts
+    )
+    assert row.tolist() == [-1 if peer is None else peer for peer in (below, rank, above)]
+
     previous = (rank - 1) % size
     ring = world.with_graph(sources=[previous], destinations=[(rank + 1) % size])
     for call in modes(ring):

@@ -56,7 +56,7 @@ def create(options: Any, _backend_options: object) -> "ProcessGroupFabcoll":
     timeout = options.timeout.total_seconds()
     try:
         communicator = Rendezvous(options.store, options.group_rank, options.group_size, timeout, world).communicator()
-        group = ProcessGroupFabcoll(communicator, options.store, timeout)
+        group = ProcessGroupFabcoll(communicator, options.store, timeout, owns_job=world is None)
     except Error as cause:
         raise backend_error("start-up", cause) from cause
     if is_default:
@@ -87,9 +87,9 @@ def _root_of(options: Any) -> int:
 class ProcessGroupFabcoll(dist.ProcessGroup):
     """What `init_process_group("fabcoll")` and `new_group` return. PyTorch's C++ finds the methods by their names."""
 
-    def __init__(self, communicator: Communicator, store: Any, timeout: float) -> None:
+    def __init__(self, communicator: Communicator, store: Any, timeout: float, owns_job: bool) -> None:
         super().__init__(communicator.rank, communicator.size)
-        self._communicator, self._store = communicator, store
+        self._communicator, self._store, self._owns_job = communicator, store, owns_job
         self._rank, self._size = communicator.rank, communicator.size
         self._calls = communicator.nonblocking
         self._backlog = Backlog(communicator, timeout)
@@ -347,9 +347,9 @@ class ProcessGroupFabcoll(dist.ProcessGroup):
         self._close()
 
     def shutdown(self) -> None:
-        """For the default group, it waits until all ranks have come to destroy theirs."""
+        """A group with a job of its own, such as the default one, waits until all ranks have come to destroy theirs."""
         error = sys.exception()
-        if is_failure(error) and self._communicator is _world:
+        if is_failure(error) and self._owns_job:
             self._fail_unless_all_raise(error)
         for work in self._backlog.collectives():
             if not work._advance(_PATIENCE_AFTER_RAISING if is_failure(error) else work._timeout):

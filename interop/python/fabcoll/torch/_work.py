@@ -39,7 +39,7 @@ class Backlog:
                 oldest = self.works.popitem(last=False)[0]
             except KeyError:
                 break
-            if not oldest._advance(0):
+            if any(request._is_running() for request in oldest._requests) or not oldest._advance(0):
                 self.works[oldest] = None
                 break
         self.works[work] = None

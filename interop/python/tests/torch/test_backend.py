@@ -314,6 +314,30 @@ def test_an_exception_is_not_hidden_by_destroying_the_groups():
     assert "it raised ZeroDivisionError" in waiter.output and "division by zero" in raiser.output, (waiter, raiser)
 
 
+def test_an_exception_is_not_hidden_beside_a_default_group_of_gloo():
+    script = """
+        import torch.distributed as dist, fabcoll.torch
+        dist.init_process_group("gloo")
+        dist.new_group(backend="fabcoll")
+        try:
+            dist.barrier() if dist.get_rank() == 0 else 1 / 0
+        finally:
+            dist.destroy_process_group()
+    """
+    _, raiser = run_script("2", script)
+    assert "division by zero" in raiser.output, raiser
+
+
+@on_ranks("2", FABCOLL_TIMEOUT="1s")
+def test_a_receive_may_stand_open_while_other_calls_are_made():
+    rank, _ = start()
+    stop = dist.irecv(torch.zeros(1), 1) if rank == 0 else None
+    for _ in range(400):
+        time.sleep(0.005 * rank)
+        dist.barrier()
+    assert stop.wait() if stop else dist.send(torch.ones(1), 0) is None
+
+
 def test_ranks_that_all_handle_an_exception_destroy_their_groups_cleanly():
     ranks = run_script("2", START, "try: 1 / 0\nexcept ZeroDivisionError: dist.destroy_process_group()")
     assert_all_succeeded(ranks)
