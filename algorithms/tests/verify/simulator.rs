@@ -64,6 +64,24 @@ fn a_large_message_waits_for_its_cts() {
 }
 
 #[test]
+fn medium_data_waits_for_no_cts() {
+    let with_rings = Model { medium_limit: 10, ..network(9) };
+    assert_eq!(run(&chain(), "3x1", &with_rings, 4).seconds, 52.0);
+}
+
+#[test]
+fn a_registered_transfer_pays_for_the_cheaper_of_pinning_and_staging() {
+    let plans = [step([output(0)], [peer(1)]), step([peer(0)], [output(0)])];
+    let job = in_four_segments(Bcast, plans.map(|step| plan(1, [together([step])])));
+    let free = Model { latency: 0.0, link_bandwidth: f64::INFINITY, copy_bandwidth: 1.0, ..network(9) };
+    let seconds = |registers, pin_bandwidth| {
+        run(&job, "2x1", &Model { registers, pin_latency: 0.0, pin_bandwidth, ..free }, 4).seconds
+    };
+    // The sender works on four segments, and the receiver then on the last.
+    assert_eq!([seconds(false, 2.0), seconds(true, 2.0), seconds(true, 0.5)], [0.0, 25.0, 50.0]);
+}
+
+#[test]
 fn messages_share_their_nodes_links() {
     assert_eq!(run(&fan_in(), "3x1", &network(10), 4).seconds, 81.0);
     assert_eq!(run(&fan_in(), "2+1", &network(10), 4).seconds, 41.0);

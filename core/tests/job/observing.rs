@@ -165,6 +165,20 @@ fn a_trace_has_each_ranks_calls_around_their_segments() {
 }
 
 #[test]
+fn a_trace_has_a_message_at_both_its_ends() {
+    let path = scratch_file("message");
+    traced("2", &path).run(|world| match world.rank() {
+        0 => world.send(&[0_u8; 300], 1),
+        _ => world.recv(&mut [0_u8; 300], 0),
+    });
+    let trace = take_json(&path);
+    let messages =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == "sendrecv");
+    let ends = messages.filter(|event| event["cat"] == "call" && event["args"]["bytes"] == 300);
+    assert_eq!(Vec::from_iter(ends.map(|event| &event["pid"])), [1, 2]);
+}
+
+#[test]
 fn a_trace_that_cannot_be_created_fails_the_start() {
     let results = traced("3", &scratch_file("missing").join("trace.json")).try_run(|_| Ok(()));
     assert_eq!(results[0].as_ref().unwrap_err().kind(), ErrorKind::Config);

@@ -25,10 +25,10 @@ mod transport;
 pub use context::{Awaited, Peek, Traffic};
 pub use counters::Counters;
 pub use envelope::{CALL_WINDOW, Envelope, Key, Label, MESSAGE_CHANNEL, Member, Unclaimed, Waker};
-pub use memory::{Arena, Block, Loan, PAGE};
+pub use memory::{Arena, Block, Loan};
 pub use node::{Node, Policy, SlotKind};
 pub use signature::Signature;
-pub use span::{Pass, Span, Stretch, StridedBuffer};
+pub use span::{PAGE, Pass, Span, Stretch, StridedBuffer};
 pub use transport::{Payload, ReceiveId, Transport};
 
 /// Covers all that travels between ranks, the sweeps of closing included. Ranks compare it at start-up.

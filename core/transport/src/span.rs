@@ -8,9 +8,9 @@ use fabcoll_algorithms::plan::Widths;
 use fabcoll_base::Result;
 use fabcoll_kernels::{Cursor, Reduction, Strided, copy};
 
-use crate::memory::PAGE;
-
 pub(crate) const CACHE_LINE: usize = 64;
+/// The smallest page of any system. Every shared buffer starts on such a boundary.
+pub const PAGE: usize = 4096;
 
 /// Names the mapping, or the lent buffer, that a span lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,23 +146,23 @@ impl StridedBuffer {
 
     /// So many bytes of its packed stream, from `position` on.
     pub fn part(&self, position: usize, bytes: usize) -> Stretch<'_> {
-        Stretch(Extent::Strided(self.layout.at(self.base, position), bytes))
+        Stretch(Place::Strided(self.layout.at(self.base, position), bytes))
     }
 }
 
 /// A span, or part of a strided buffer.
 #[derive(Clone, Copy)]
-pub struct Stretch<'a>(Extent<'a>);
+pub struct Stretch<'a>(Place<'a>);
 
 #[derive(Clone, Copy)]
-enum Extent<'a> {
+enum Place<'a> {
     Contiguous(Span),
     Strided(Cursor<'a>, usize),
 }
 
 impl From<Span> for Stretch<'_> {
     fn from(span: Span) -> Self {
-        Self(Extent::Contiguous(span))
+        Self(Place::Contiguous(span))
     }
 }
 
@@ -170,13 +170,13 @@ impl Stretch<'_> {
     /// The length.
     pub fn bytes(&self) -> usize {
         match self.0 {
-            Extent::Contiguous(Span { bytes, .. }) | Extent::Strided(_, bytes) => bytes,
+            Place::Contiguous(Span { bytes, .. }) | Place::Strided(_, bytes) => bytes,
         }
     }
 
     /// Copies a stretch of the same length, past the cache if `is_streamed`. It is this one, or apart from it.
     pub fn copy_from(self, source: Stretch, is_streamed: bool) {
-        use Extent::{Contiguous, Strided};
+        use Place::{Contiguous, Strided};
         let bytes = self.bytes();
         assert_eq!(bytes, source.bytes());
         // SAFETY: see the top of the file.

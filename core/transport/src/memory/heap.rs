@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fabcoll_base::Result;
 
 use super::{Memory, Origin};
-use crate::span::{AreaId, Span};
+use crate::span::{AreaId, PAGE, Span};
 
-/// Every buffer starts on such a boundary.
-pub const PAGE: usize = 4096;
 /// Buffers of a page or less share areas, since mappings and registrations are limited in number.
 const PAGES_IN_AREA: usize = u16::BITS as usize;
 

@@ -12,7 +12,6 @@ pub use self::arena::Arena;
 use self::arena::Extent;
 pub(crate) use self::arena::GRAIN;
 use self::heap::Heap;
-pub use self::heap::PAGE;
 pub use self::pool::Block;
 use self::pool::FreeLists;
 pub(crate) use self::pool::Pool;
@@ -87,8 +86,8 @@ impl Memory {
         may_be_registered: bool,
     ) -> AreaId {
         match self.heap.holder_of(start.addr(), bytes) {
-            // SAFETY: the caller's promise.
             None if may_be_registered => {
+                // SAFETY: the caller's promise.
                 unsafe { self.add_area(start, bytes, Origin::Lent(loan), None) }.area
             }
             area => area.unwrap_or(AreaId::NONE),

@@ -4,8 +4,8 @@ use std::ptr::NonNull;
 
 use fabcoll_base::Result;
 
-use super::{Memory, Origin, PAGE};
-use crate::span::{AreaId, Span};
+use super::{Memory, Origin};
+use crate::span::{AreaId, PAGE, Span};
 
 const SMALLEST: usize = 128;
 /// Small blocks are made this many bytes at a time; a larger block has an area to itself.

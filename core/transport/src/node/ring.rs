@@ -2,8 +2,8 @@
 
 use fabcoll_base::Result;
 
-use crate::memory::{Memory, Origin, PAGE, Pool};
-use crate::span::Span;
+use crate::memory::{Memory, Origin, Pool};
+use crate::span::{PAGE, Span};
 
 const STRIPES: usize = 8;
 

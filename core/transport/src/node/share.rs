@@ -3,7 +3,7 @@
 use fabcoll_base::Result;
 
 use super::race::{self, Heat, Leg, Way};
-use super::slots::{SHORT_BYTES, Slot, SlotKind, SlotRequest};
+use super::slots::{SHORT_BYTES, SHORT_SLOTS, Slot, SlotKind, SlotRequest};
 use super::{Node, WORTH_SHARING};
 use crate::context::Context;
 use crate::envelope::{Envelope, Member};
@@ -14,8 +14,6 @@ use crate::span::{Pass, Span};
 pub(super) const BUFFERED_BYTES: usize = 512 << 10;
 /// Slots that are written through the cache are quickest if the same few are used again and again.
 const WARM_SLOTS: usize = 4;
-/// Short ones are warmed ahead of their use, so their acknowledgements can be read less often.
-const SHORT_SLOTS: usize = 16;
 /// Shorter slots are quicker warm than from the ring.
 const WORTH_RING: usize = 8 << 10;
 

@@ -12,6 +12,8 @@ use crate::span::{CACHE_LINE, Span};
 pub(crate) const SHORT_BYTES: usize = 4 << 10;
 /// Each short slot has a page to itself, or a reader's prefetcher would take the next one from the writer.
 const SHORT_ROOM: usize = 4 << 10;
+/// So many take turns. They are warmed ahead of their use, so their acknowledgements can be read seldom.
+pub(super) const SHORT_SLOTS: usize = 16;
 
 /// How a slot is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,9 +86,12 @@ impl Slots {
     }
 
     pub fn warm_up(&mut self, memory: &mut Memory) -> Result<()> {
-        let short = memory.take(Pool::Slots, SHORT_ROOM)?;
-        memory.touch(short.span());
-        memory.give_back(short);
+        let short =
+            (0..SHORT_SLOTS).map(|_| memory.take(Pool::Slots, SHORT_ROOM)).collect::<Result<Vec<_>>>()?;
+        for block in short.into_iter().rev() {
+            block.front(SHORT_ROOM).fault_in();
+            memory.give_back(block);
+        }
         Ok(())
     }
 
