@@ -33,7 +33,7 @@ impl Communicator {
 /// The call advances whenever this process tests or waits for any call, and all the time if it has a
 /// progress thread.
 ///
-/// A short call holds about 2 KiB until it is dropped. During a panic, the wait in `drop` fails the job after 5 s
+/// A short call holds about 3 KiB until it is dropped. During a panic, the wait in `drop` fails the job after 5 s
 /// without progress. An early return, as by `?`, waits like any other: if the peers never join, the call stalls.
 #[must_use = "dropping a request waits for it; call `wait` to get the buffers back"]
 pub struct Request<B: Buffers>(Prepared<B>);
