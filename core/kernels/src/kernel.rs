@@ -61,7 +61,7 @@ unsafe fn run<C: Combine>(
     let mut at = 0;
     // SAFETY: every access lies below `bytes`, and only those that are streamed need alignment.
     unsafe {
-        while bytes - at >= LINE && streamed > 0 {
+        while cfg!(target_arch = "x86_64") && bytes - at >= LINE && streamed > 0 {
             let line = line::<C>(left.add(at), right.add(at));
             stream_line(first.add(at), line);
             if streamed > 1 {

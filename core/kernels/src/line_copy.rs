@@ -155,12 +155,11 @@ mod platform {
     }
 
     pub(crate) fn can_stream_lines() -> bool {
-        true
+        false
     }
 
-    pub(crate) unsafe fn stream_line(to: *mut u8, line: crate::kernel::Line) {
-        // SAFETY: the caller's promise.
-        unsafe { *to.cast() = line }
+    pub(crate) unsafe fn stream_line(_: *mut u8, _: crate::kernel::Line) {
+        unreachable!("this processor cannot stream lines");
     }
 
     pub(crate) fn fence() {}
