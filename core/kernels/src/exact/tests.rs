@@ -54,13 +54,25 @@ fn sum<F: Format>(terms: &[F]) -> u64 {
 }
 
 /// Adds operands of one item each, whose lengths tell their widths, into a result of width `destinations`.
+/// Where the first operand has that width, adding into it must give the same.
 fn add<F: Format>(operands: &[&[F]], destinations: usize) -> Vec<F> {
     let widths = Widths { sources: operands[0].len(), destinations };
     assert!(operands.iter().all(|operand| operand.len() == widths.sources));
-    let operands = Vec::from_iter(operands.iter().map(|operand| operand.as_ptr().cast()));
+    let accumulate = |first: *const F, result: *mut F| {
+        let place =
+            |operand: &&[F]| if std::ptr::eq(*operand, operands[0]) { first } else { operand.as_ptr() };
+        let sources = Vec::from_iter(operands.iter().map(|operand| place(operand).cast()));
+        // SAFETY: each holds one item of its width.
+        unsafe { partial::accumulate(size_of::<F>(), &sources, result.cast(), 1, widths) };
+    };
     let mut result = vec![F::zeroed(); destinations];
-    // SAFETY: each holds one item of its width.
-    unsafe { partial::accumulate(size_of::<F>(), &operands, result.as_mut_ptr().cast(), 1, widths) };
+    accumulate(operands[0].as_ptr(), result.as_mut_ptr());
+    if widths.sources == destinations {
+        let mut in_place = operands[0].to_vec();
+        let both = in_place.as_mut_ptr();
+        accumulate(both, both);
+        assert!(in_place.iter().zip(&result).all(|(one, other)| one.bits() == other.bits()));
+    }
     result
 }
 

@@ -65,8 +65,11 @@ mod tests {
         assert!(take(&mut ring, 5 * PAGE).is_none());
         let rooms: Vec<_> = std::iter::from_fn(|| take(&mut ring, 2 * PAGE)).collect();
         assert_eq!(rooms.len(), 2 * STRIPES);
-        assert!(rooms.windows(2).all(|pair| pair[1].0 == pair[0].0 + 2 * PAGE || pair[1].1 > pair[0].1));
-        assert!(rooms.iter().all(|(start, _)| start % PAGE == 16));
+        assert_eq!(rooms[0].0 % PAGE, 16);
+        for (index, room) in rooms.iter().enumerate() {
+            let (stripe, place) = (index / 2, index % 2);
+            assert_eq!(*room, (rooms[0].0 + (5 * stripe + 2 * place) * PAGE, stripe));
+        }
         ring.give_back(rooms[0].1);
         assert!(take(&mut ring, 2 * PAGE).is_none());
         ring.give_back(rooms[1].1);
