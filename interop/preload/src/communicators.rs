@@ -133,9 +133,7 @@ pub fn adopt(comm: Comm, origin: Origin) -> Result<()> {
         return Ok(());
     }
     let inherited = match origin {
-        Origin::Parent(parent) => {
-            entry_of(Comm(parent.0 & mpi.abi().handle_mask())).map(|parent| parent.descent)
-        }
+        Origin::Parent(parent) => entry_of_parent(parent).map(|parent| parent.descent),
         _ => None,
     };
     let may_outlive = matches!(origin, Origin::Group) || inherited.is_some_and(|parent| parent.may_outlive);
@@ -159,7 +157,7 @@ pub fn adopt(comm: Comm, origin: Origin) -> Result<()> {
 /// Notes the handle of a duplicate that the host has begun to make.
 pub fn expect(comm: Comm, parent: Comm) {
     make_room(comm);
-    if let Some(parent) = entry_of(parent) {
+    if let Some(parent) = entry_of_parent(parent) {
         let link = if parent.descent.is_within_world { Link::Missing } else { Link::Refused(OTHER_JOB) };
         remember(comm, Life::Unwatched, parent.place, parent.descent, link);
     }
@@ -214,6 +212,11 @@ unsafe extern "C-unwind" fn on_free(_: usize, _: c_int, handle: usize, _: *mut c
         _ => std::mem::forget(known.remove(&comm)),
     }
     0
+}
+
+/// For a handle as a constructor was given it, with whatever else its register held.
+fn entry_of_parent(comm: Comm) -> Option<Arc<Entry>> {
+    entry_of(Comm(comm.0 & job().mpi.abi().handle_mask()))
 }
 
 /// The entry of a communicator that the program is using, which is watched from now on.

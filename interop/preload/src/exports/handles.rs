@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use fabcoll_host_mpi::{Comm, Datatype, Mpi};
+use fabcoll_host_mpi::{Comm, Datatype};
 
 use super::{Address, Handle};
 use crate::chain::UNAVAILABLE;
@@ -28,10 +28,6 @@ unsafe fn after<H>(
         Some(layer) => note(layer, unsafe { layer.mpi.abi().read_handle(place, 0) }),
         None => code,
     }
-}
-
-fn masked(mpi: &Mpi, comm: Comm) -> Comm {
-    Comm(comm.0 & mpi.abi().handle_mask())
 }
 
 /// Each takes the arguments listed, and then the place for the new communicator.
@@ -67,8 +63,8 @@ constructors! {
 unsafe fn after_idup(code: c_int, parent: Comm, new: *mut Comm) -> c_int {
     // SAFETY: hosts write the handle at once, as their own Fortran bindings need.
     unsafe {
-        after(code, new, |layer, comm| {
-            communicators::expect(Comm(comm), masked(layer.mpi, parent));
+        after(code, new, |_, comm| {
+            communicators::expect(Comm(comm), parent);
             0
         })
     }
