@@ -81,6 +81,7 @@ impl Endpoint {
     }
 
     /// The provider that it runs on.
+    #[inline]
     pub fn provider(&self) -> &Provider {
         &self.domain.provider
     }

@@ -135,6 +135,7 @@ impl Provider {
     }
 
     /// libfabric's name for it, such as `tcp` or `verbs;ofi_rxm`.
+    #[inline]
     pub fn name(&self) -> &str {
         &self.adapter.offer.provider
     }

@@ -101,6 +101,7 @@ impl Buffer {
         Self { region, ..self }
     }
 
+    #[inline]
     pub(super) fn pointer(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.start)
     }

@@ -191,7 +191,10 @@ impl Endpoint {
             }
             report(Completion::Done { token: operation.token, bytes });
         }
-        self.events.as_mut().map_or(Ok(()), |events| events.check(&self.domain.provider))
+        if let Some(events) = &mut self.events {
+            events.check(&self.domain.provider)?;
+        }
+        Ok(())
     }
 
     #[inline(always)]

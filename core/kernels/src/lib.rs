@@ -130,16 +130,19 @@ impl Reduction {
     }
 
     /// Whether it runs the program's own code.
+    #[inline]
     pub fn is_user_defined(&self) -> bool {
         matches!(self.method, Method::User(_))
     }
 
     /// The bytes of one element.
+    #[inline]
     pub fn element_size(&self) -> usize {
         self.element_size
     }
 
     /// The type's code (below 64) and the operator's (below 32) in a call's signature.
+    #[inline]
     pub fn codes(&self) -> (u8, u8) {
         self.codes
     }

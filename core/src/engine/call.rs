@@ -235,8 +235,11 @@ impl OpenCall {
         let buffers = [&input.span, &output.span, &scratch.map_or(Span::EMPTY, |block| block.span())];
         let stepper = Stepper { buffers, reduction: reduction.as_ref(), sequence: *sequence as u32, tries };
         let attempt = self.script.run(&stepper, &mut self.frames, tools)?;
-        if attempt == Attempt::Complete && (!self.is_plain || tools.recorder.is_some()) {
-            self.retire_segments(tools)?;
+        match attempt {
+            Attempt::Complete if !self.is_plain || tools.recorder.is_some() => self.retire_segments(tools)?,
+            // Plans are free of deadlock only if no segment waits for a later one, as it would in a script's order.
+            Attempt::NotYet if self.binding.segments > 1 => return Ok(Attempt::Unusual),
+            _ => {}
         }
         Ok(attempt)
     }

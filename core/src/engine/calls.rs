@@ -62,17 +62,15 @@ impl Calls {
     /// Takes back a call that was released lately and is `wanted`.
     #[inline(always)]
     pub fn revive(&mut self, wanted: impl Fn(&OpenCall) -> bool) -> Option<CallId> {
-        let count = self.released.len();
-        for index in (count.saturating_sub(REMEMBERED)..count).rev() {
-            if wanted(&self[self.released[index]]) {
-                return if index + 1 == count {
-                    self.released.pop()
-                } else {
-                    Some(self.released.remove(index))
-                };
-            }
-        }
-        None
+        if wanted(&self[*self.released.last()?]) { self.released.pop() } else { self.revive_older(wanted) }
+    }
+
+    /// Apart from the latest, since a loop would first copy all that it compares.
+    #[inline(never)]
+    fn revive_older(&mut self, wanted: impl Fn(&OpenCall) -> bool) -> Option<CallId> {
+        let older = self.released.len().saturating_sub(REMEMBERED)..self.released.len() - 1;
+        let index = older.rev().find(|index| wanted(&self[self.released[*index]]))?;
+        Some(self.released.remove(index))
     }
 
     /// A call to give other arguments. A large one's room is taken over first, so that only one such is kept.

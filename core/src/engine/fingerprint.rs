@@ -2,118 +2,112 @@
 
 use super::GroupId;
 use super::description::{Buffer, Call, Counts};
+use crate::Collective;
 
 /// All of a call's arguments but its addresses.
 #[derive(Default)]
 pub(super) struct Fingerprint {
     /// `None` matches no call.
-    outline: Option<Outline>,
-    input: Lists,
-    output: Lists,
-    is_ragged: bool,
+    collective: Option<Collective>,
+    group: GroupId,
+    root: usize,
+    element: usize,
+    operator: Option<Operator>,
+    has_input: bool,
+    input: Outline,
+    output: Outline,
 }
 
-/// The arguments that are single numbers.
-#[derive(Clone, Copy)]
-pub(super) struct Outline([u64; 8]);
+/// Its codes, and the size of its elements.
+type Operator = ((u8, u8), usize);
 
-impl Outline {
-    #[inline(always)]
-    pub fn of(call: &Call, group: GroupId) -> Self {
-        let input = call.input.as_ref().unwrap_or(&Buffer::NONE);
-        let (element, operator) = call.reduction.map_or((0, 0), |reduction| reduction.codes());
-        let [group_low, group_high] = group.to_ne_bytes();
-        let small = [
-            call.collective as u8,
-            element,
-            operator,
-            u8::from(call.input.is_some()),
-            form(input),
-            form(&call.output),
-            group_low,
-            group_high,
-        ];
-        let count = |buffer: &Buffer| match buffer.counts {
-            Counts::Each(count) | Counts::Message { count, .. } => count as u64,
-            Counts::Ragged { .. } => 0,
-        };
-        Self([
-            u64::from_ne_bytes(small),
-            count(&call.output),
-            count(input),
-            call.root as u64,
-            call.element as u64,
-            call.reduction.map_or(0, |reduction| reduction.element_size() as u64),
-            input.length.unwrap_or(0) as u64,
-            call.output.length.unwrap_or(0) as u64,
-        ])
-    }
+/// The same of one buffer.
+#[derive(Default)]
+struct Outline {
+    length: Option<usize>,
+    has_layout: bool,
+    form: Form,
+    count: usize,
+    /// The counts and displacements of ragged blocks.
+    lists: [Vec<usize>; 2],
+}
 
-    /// Word by word, so that a new outline can stay in registers.
-    #[inline(always)]
-    fn is(&self, other: &Self) -> bool {
-        (0..self.0.len()).fold(0, |difference, word| difference | self.0[word] ^ other.0[word]) == 0
-    }
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Form {
+    #[default]
+    Each,
+    Message,
+    Ragged,
+    Displaced,
 }
 
 impl Fingerprint {
     #[inline(always)]
-    pub fn matches(&self, outline: &Outline, call: &Call) -> bool {
-        self.outline.as_ref().is_some_and(|ours| ours.is(outline))
-            && (!self.is_ragged || self.has_lists_of(call))
+    pub fn matches(&self, group: GroupId, call: &Call) -> bool {
+        self.collective == Some(call.collective)
+            && self.group == group
+            && self.root == call.root
+            && self.element == call.element
+            && self.operator == operator_of(call)
+            && self.output.is_that_of(&call.output)
+            && match &call.input {
+                Some(input) => self.has_input && self.input.is_that_of(input),
+                None => !self.has_input,
+            }
     }
 
-    #[inline(never)]
-    fn has_lists_of(&self, call: &Call) -> bool {
-        self.input.are_those_of(call.input.as_ref()) && self.output.are_those_of(Some(&call.output))
-    }
-
-    pub fn record(&mut self, outline: Outline, call: &Call) {
-        let is_ragged = |buffer: &Buffer| matches!(buffer.counts, Counts::Ragged { .. });
-        self.outline = Some(outline);
-        self.is_ragged = call.input.iter().chain([&call.output]).any(is_ragged);
-        self.input.record(call.input.as_ref());
-        self.output.record(Some(&call.output));
+    pub fn record(&mut self, group: GroupId, call: &Call) {
+        (self.collective, self.group, self.root) = (Some(call.collective), group, call.root);
+        (self.element, self.operator, self.has_input) =
+            (call.element, operator_of(call), call.input.is_some());
+        self.input.record(call.input.as_ref().unwrap_or(&Buffer::NONE));
+        self.output.record(&call.output);
     }
 
     pub fn forget(&mut self) {
-        self.outline = None;
+        self.collective = None;
     }
 }
 
-/// Which of a buffer's optional parts it has.
-#[inline]
-fn form(buffer: &Buffer) -> u8 {
-    let counts = match buffer.counts {
-        Counts::Each(_) => 0,
-        Counts::Ragged { displacements, .. } => 1 + u8::from(displacements.is_some()),
-        Counts::Message { .. } => 3,
-    };
-    counts << 2 | u8::from(buffer.layout.is_some()) << 1 | u8::from(buffer.length.is_some())
+#[inline(always)]
+fn operator_of(call: &Call) -> Option<Operator> {
+    call.reduction.map(|reduction| (reduction.codes(), reduction.element_size()))
 }
 
-/// The counts and displacements of ragged blocks.
-#[derive(Default)]
-struct Lists([Vec<usize>; 2]);
-
-impl Lists {
+impl Outline {
     #[inline(always)]
-    fn of<'a>(buffer: Option<&Buffer<'a>>) -> [&'a [usize]; 2] {
-        match buffer.map(|buffer| buffer.counts) {
-            Some(Counts::Ragged { counts, displacements }) => [counts, displacements.unwrap_or_default()],
-            _ => [&[]; 2],
-        }
+    fn is_that_of(&self, buffer: &Buffer) -> bool {
+        self.length == buffer.length
+            && self.has_layout == buffer.layout.is_some()
+            && match buffer.counts {
+                Counts::Each(count) => (self.form, self.count) == (Form::Each, count),
+                Counts::Message { count, .. } => (self.form, self.count) == (Form::Message, count),
+                Counts::Ragged { counts, displacements } => self.has_lists(counts, displacements),
+            }
     }
 
-    #[inline(always)]
-    fn are_those_of(&self, buffer: Option<&Buffer>) -> bool {
-        let ([counts, displacements], is) = (Self::of(buffer), |ours: &[usize], theirs: &[usize]| {
+    /// The lists are mostly too short for a call of `memcmp` to pay.
+    #[inline(never)]
+    fn has_lists(&self, counts: &[usize], displacements: Option<&[usize]>) -> bool {
+        let is = |ours: &[usize], theirs: &[usize]| {
             ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| ours == theirs)
-        });
-        is(&self.0[0], counts) && is(&self.0[1], displacements)
+        };
+        is(&self.lists[0], counts)
+            && match displacements {
+                Some(displacements) => self.form == Form::Displaced && is(&self.lists[1], displacements),
+                None => self.form == Form::Ragged,
+            }
     }
 
-    fn record(&mut self, buffer: Option<&Buffer>) {
-        self.0.iter_mut().zip(Self::of(buffer)).for_each(|(ours, theirs)| theirs.clone_into(ours));
+    fn record(&mut self, buffer: &Buffer) {
+        let lists: [&[usize]; 2];
+        (self.form, self.count, lists) = match buffer.counts {
+            Counts::Each(count) => (Form::Each, count, [&[][..]; 2]),
+            Counts::Message { count, .. } => (Form::Message, count, [&[][..]; 2]),
+            Counts::Ragged { counts, displacements: None } => (Form::Ragged, 0, [counts, &[]]),
+            Counts::Ragged { counts, displacements: Some(starts) } => (Form::Displaced, 0, [counts, starts]),
+        };
+        (self.length, self.has_layout) = (buffer.length, buffer.layout.is_some());
+        self.lists.iter_mut().zip(lists).for_each(|(ours, theirs)| theirs.clone_into(ours));
     }
 }

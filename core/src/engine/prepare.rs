@@ -10,7 +10,6 @@ use fabcoll_base::Result;
 
 use super::arguments::{Checker, attach};
 use super::description::Call;
-use super::fingerprint::Outline;
 use super::plan_cache::{Order, Program};
 use super::{CallId, Engine, GroupId};
 
@@ -24,10 +23,9 @@ impl Engine {
     /// Takes back a released call that differs from this one only in its buffers.
     #[inline(always)]
     pub fn revive(&mut self, group: GroupId, arguments: &Call) -> Option<CallId> {
-        let outline = Outline::of(arguments, group);
         self.calls.revive(
             #[inline(always)]
-            |call| call.fingerprint.matches(&outline, arguments),
+            |call| call.fingerprint.matches(group, arguments),
         )
     }
 
@@ -37,9 +35,7 @@ impl Engine {
         self.calls[id].forget();
         let bound = self.bind(id, group, arguments);
         match bound {
-            Ok(Bound::Ready(_)) => {
-                self.calls[id].fingerprint.record(Outline::of(arguments, group), arguments)
-            }
+            Ok(Bound::Ready(_)) => self.calls[id].fingerprint.record(group, arguments),
             _ => self.calls.discard(id),
         }
         bound.map_err(|error| error.within(arguments.name()))

@@ -68,19 +68,8 @@ impl<T> Queue<T> {
     }
 
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.few.is_empty() && self.others.is_empty()
-    }
-
-    /// Whether the next entry would be one of the few.
-    #[inline(always)]
-    pub fn has_few(&self) -> bool {
-        self.few.len() < FEW
-    }
-
-    #[inline(always)]
     pub fn insert(&mut self, key: Match, value: T) {
-        if self.has_few() { self.few.push((key, value)) } else { self.insert_other(key, value) }
+        if self.few.len() < FEW { self.few.push((key, value)) } else { self.insert_other(key, value) }
     }
 
     #[inline(always)]

@@ -145,6 +145,7 @@ impl Memory {
         withdrawn.map_err(|cause| Error::system("remap a shared buffer", cause))
     }
 
+    #[inline]
     pub fn pooled_bytes(&self) -> usize {
         self.free.bytes
     }

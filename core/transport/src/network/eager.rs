@@ -10,11 +10,9 @@ use super::Network;
 use super::operations::Owner;
 use super::outbox::Draft;
 use super::packet::{Header, Kind};
-use super::receive::{Arrival, News};
 use super::send::Send;
-use crate::context::{Context, Peek};
+use crate::context::Context;
 use crate::envelope::{Envelope, Waker};
-use crate::matching::Match;
 use crate::memory::{Block, Pool};
 use crate::span::Span;
 
@@ -52,6 +50,7 @@ impl Network {
             false => self.send_without_credit(context, envelope, data, waker).map(|()| true)?,
         };
         self.awaited += usize::from(is_open);
+        self.inboxes.is_lull = true;
         Ok(is_open)
     }
 
@@ -75,40 +74,6 @@ impl Network {
             is_direct: false,
         });
         self.await_reply(context, id as u32)
-    }
-
-    /// See [`crate::express`].
-    #[inline(always)]
-    pub(crate) fn peek(
-        &mut self,
-        context: &mut Context,
-        envelope: &Envelope,
-        mut tries: u32,
-    ) -> Result<Peek> {
-        loop {
-            match self.arrivals.unexpected.get(Match::of(envelope)) {
-                Some(Arrival { signature, length, news: News::Eager { block, wants_ack: false } })
-                    if envelope.agrees(signature, *length) =>
-                {
-                    return Ok(Peek::Here(block.span().part(size_of::<Header>(), envelope.bytes())));
-                }
-                Some(_) => return Ok(Peek::Unusual),
-                None if tries == 0 => return Ok(Peek::NotYet),
-                None => tries -= 1,
-            }
-            self.poll(context)?;
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn consume(&mut self, context: &mut Context, envelope: &Envelope) -> Result<()> {
-        if let Some(Arrival { news: News::Eager { block, .. }, .. }) =
-            self.arrivals.unexpected.take(Match::of(envelope))
-        {
-            context.counters.staged_bytes += u64::from(envelope.length);
-            context.memory.give_back(block);
-        }
-        self.repay(context, envelope, cost(envelope.bytes()), 0)
     }
 
     /// A few bytes may wait long for their step, and should not hold a whole inbox meanwhile.

@@ -1,30 +1,40 @@
-//! Drives the wire, and hands each packet and each completion to the transfer that it is about.
+//! The receives for packets, which are always posted. A packet stays in its inbox until it is opened or read.
 
-use fabcoll_base::{Error, ErrorKind, Result};
+use fabcoll_base::Result;
 
 use super::Network;
-use super::operations::{FIRST_TOKEN, Operation, Owner, Token};
-use super::packet::{self, Body, Kind, PACKET_TAG};
-use super::receive::{Arrival, News};
-use super::rendezvous::Reply;
-use super::wire::{Event, Posting, Remote};
+use super::operations::{FIRST_TOKEN, Token};
+use super::packet::{Header, PACKET_TAG};
+use super::wire::{Local, Posting};
 use crate::context::Context;
-use crate::matching::Match;
+use crate::envelope::Envelope;
 use crate::memory::{Block, Pool};
+use crate::span::Span;
 
-/// What the receives for packets may hold together, and the limits on their number.
+/// What the inboxes may hold together, and the limits on their number.
 const INBOX_BYTES: usize = 1 << 20;
 const INBOXES: (usize, usize) = (8, FIRST_TOKEN as usize);
 
-/// The receives for packets. Each one's token is its index; those of other operations come after.
+/// Each one's token is its index, and its bit in the sets. Those of other operations come after.
 pub(super) struct Inboxes {
     bytes: usize,
-    /// The block of each that is posted.
-    blocks: Vec<Option<Block>>,
-    /// Those that are not.
-    missing: Vec<Token>,
-    /// Whether the latest poll found nothing.
-    is_idle: bool,
+    all: Vec<Inbox>,
+    posted: usize,
+    /// Those that hold an eager packet.
+    filled: u64,
+    /// Those that wait to be posted.
+    empty: u64,
+    /// Whether posting them would delay nothing, since the latest poll found nothing or an answer is on its way.
+    pub is_lull: bool,
+}
+
+const _: () = assert!(FIRST_TOKEN <= u64::BITS);
+
+#[derive(Clone, Copy, Default)]
+struct Inbox {
+    /// None at first, and after a packet has been kept with its block.
+    room: Option<(Block, Local)>,
+    packet: Span,
 }
 
 impl Inboxes {
@@ -32,136 +42,109 @@ impl Inboxes {
     pub fn new(bytes: usize, ranks: usize, max_receives: usize) -> Self {
         let count =
             (INBOX_BYTES / bytes).min(2 * ranks).clamp(INBOXES.0, INBOXES.1).min(max_receives / 2).max(1);
-        Self { bytes, blocks: vec![None; count], missing: (0..count as Token).collect(), is_idle: false }
+        let (all, empty) = (vec![Inbox::default(); count], u64::MAX >> (u64::BITS as usize - count));
+        Self { bytes, all, posted: 0, filled: 0, empty, is_lull: false }
     }
 
     pub fn count(&self) -> usize {
-        self.blocks.len()
+        self.all.len()
+    }
+
+    #[inline(always)]
+    fn are_scarce(&self) -> bool {
+        2 * self.posted <= self.count()
+    }
+
+    /// Whether packets that were left take up too many.
+    #[inline(always)]
+    pub fn are_clogged(&self) -> bool {
+        self.filled != 0 && self.empty == 0 && self.are_scarce()
+    }
+
+    #[inline(always)]
+    pub fn should_be_posted(&self) -> bool {
+        self.empty != 0 && (self.is_lull || self.are_scarce())
+    }
+
+    /// Follows the end of an operation, and returns the packet if that was an inbox's. It must then be
+    /// [left](Self::leave) there or [cleared](Self::clear).
+    #[inline(always)]
+    pub fn end(&mut self, token: Token, bytes: usize) -> Option<Span> {
+        let inbox = self.all.get_mut(token as usize)?;
+        let packet = inbox.room.as_ref()?.0.front(bytes.min(self.bytes));
+        (inbox.packet, self.posted) = (packet, self.posted - 1);
+        Some(packet)
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, token: Token) {
+        self.filled |= 1 << token;
+    }
+
+    /// Any packet that was left.
+    #[inline(always)]
+    pub fn first_filled(&self) -> Option<(Token, Span)> {
+        tokens_in(self.filled).next().map(|token| (token, self.all[token as usize].packet))
+    }
+
+    /// The packet that was left for exactly this transfer.
+    #[inline(always)]
+    pub fn find(&self, envelope: &Envelope) -> Option<(Token, Span)> {
+        for token in tokens_in(self.filled) {
+            let packet = self.all[token as usize].packet;
+            if Header::leads(packet.read(), envelope) {
+                return Some((token, packet));
+            }
+        }
+        None
+    }
+
+    /// Its packet is good until the next poll.
+    #[inline(always)]
+    pub fn clear(&mut self, token: Token) {
+        self.filled &= !(1 << token);
+        self.empty |= 1 << token;
+    }
+
+    /// For a packet that is to outlive that.
+    #[inline(always)]
+    pub fn take_block(&mut self, token: Token) -> Block {
+        self.all[token as usize].room.take().expect("an inbox with a packet has a block").0
     }
 }
 
+#[inline(always)]
+fn tokens_in(mut set: u64) -> impl Iterator<Item = Token> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros())?;
+        set &= set - 1;
+        Some(lowest)
+    })
+}
+
 impl Network {
-    /// Drives the fabric once, and says whether anything happened.
-    #[inline(never)]
-    pub(crate) fn poll(&mut self, context: &mut Context) -> Result<bool> {
-        self.wants_news = false;
-        // Replacing inboxes waits until there is nothing better to do, unless they run short.
-        let missing = self.inboxes.missing.len();
-        if missing > 0 && (2 * missing >= self.inboxes.count() || self.inboxes.is_idle) {
-            self.replace_inboxes(context)?;
-        }
-        self.events.clear();
-        self.operations.wire.poll(&mut self.events)?;
-        let mut index = 0;
-        while let Some(&event) = self.events.get(index) {
-            index += 1;
-            match event {
-                Event::Done { token, bytes } => {
-                    match self.inboxes.blocks.get_mut(token as usize).and_then(Option::take) {
-                        Some(block) => {
-                            self.inboxes.missing.push(token);
-                            self.open_packet(context, block, bytes)?;
-                        }
-                        None => self.end_operation(context, token)?,
-                    }
-                }
-                Event::Landed(notice) => self.land(context, notice, true)?,
-            }
-        }
-        self.inboxes.is_idle = index == 0;
-        Ok((index > 0) | (self.operations.has_deferred() && self.operations.retry()?))
-    }
-
-    /// The same for a caller that has nothing else to do, and so has time for a receive that was held.
     #[inline(always)]
-    pub(crate) fn poll_at_leisure(&mut self, context: &mut Context) -> Result<bool> {
-        Ok(self.poll(context)? || self.operations.post_held()?)
-    }
-
-    #[inline(never)]
-    fn replace_inboxes(&mut self, context: &mut Context) -> Result<()> {
-        while let Some(&token) = self.inboxes.missing.last() {
-            let block = context.memory.take(Pool::Work, self.inboxes.bytes)?;
-            let into = self.local(context, block.front(self.inboxes.bytes))?;
+    pub(super) fn post_inboxes(&mut self, context: &mut Context) -> Result<()> {
+        for token in tokens_in(self.inboxes.empty) {
+            let into = match self.inboxes.all[token as usize].room {
+                Some((_, into)) => into,
+                None => self.furnish_inbox(context, token)?,
+            };
             // SAFETY: the inbox holds the block until the receive has ended.
             if unsafe { self.operations.wire.receive(None, PACKET_TAG, into, token)? } == Posting::Later {
-                context.memory.give_back(block);
                 break;
             }
-            self.inboxes.blocks[token as usize] = Some(block);
-            self.inboxes.missing.pop();
+            self.inboxes.empty &= !(1 << token);
+            self.inboxes.posted += 1;
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn end_operation(&mut self, context: &mut Context, token: Token) -> Result<()> {
-        let Operation { owner, block, next, .. } = self.operations.end(token)?;
-        match owner {
-            Owner::Nobody => self.unattended -= 1,
-            Owner::Send(id) => self.settle_send(context, id),
-            Owner::Receive(id) => self.end_tagged_receive(context, id)?,
-            Owner::Step(waker) => self.wake(context, Some(waker)),
-        }
-        block.into_iter().for_each(|block| context.memory.give_back(block));
-        next.map_or(Ok(()), |next| self.operations.post(next).map(drop))
+    fn furnish_inbox(&mut self, context: &mut Context, token: Token) -> Result<Local> {
+        let block = context.memory.take(Pool::Work, self.inboxes.bytes)?;
+        let into = self.local(context, block.front(self.inboxes.bytes))?;
+        self.inboxes.all[token as usize].room = Some((block, into));
+        Ok(into)
     }
-
-    #[inline(always)]
-    fn open_packet(&mut self, context: &mut Context, block: Block, bytes: usize) -> Result<()> {
-        let span = block.front(bytes.min(self.inboxes.bytes));
-        let parsed = packet::parse(span.read())
-            .filter(|(header, ..)| (header.source() as usize) < self.contacts.ranks());
-        let (header, kind, rest) = parsed.ok_or_else(|| malformed(bytes))?;
-        let from = Match { peer: header.source(), key: header.label.key };
-        let contact = self.contacts.of(from.peer);
-        contact.credits.hear(header.consumed);
-        contact.count_received();
-        contact.has_spoken = true;
-        self.packet_balance = self.packet_balance.wrapping_sub(1);
-
-        let signature = header.label.signature;
-        if matches!(kind, Kind::Eager | Kind::EagerSync) {
-            let (length, wants_ack) = (rest.len() as u32, kind == Kind::EagerSync);
-            // Made twice, so that the first stays in registers.
-            let arrival = || Arrival { signature, length, news: News::Eager { block, wants_ack } };
-            // An express call posts no receive, and is about to look for it.
-            if self.arrivals.posted.is_empty() && self.arrivals.unexpected.has_few() {
-                self.arrivals.unexpected.insert(from, arrival());
-                return Ok(());
-            }
-            return self.arrive(context, from, arrival());
-        }
-        let body = bytemuck::pod_read_unaligned(rest);
-        context.memory.give_back(block);
-        self.take_control(context, from, Reply { signature, kind, body })
-    }
-
-    #[inline(never)]
-    fn take_control(&mut self, context: &mut Context, from: Match, packet: Reply) -> Result<()> {
-        let Reply { signature, kind, body: Body { address, key, length, number, freed_slots, .. } } = packet;
-        self.contacts.of(from.peer).slots.give_back(freed_slots);
-        if freed_slots != 0 && !self.awaiting_tags.is_empty() {
-            self.resume_direct(context, from.peer)?;
-        }
-        let news = match kind {
-            Kind::InRing => News::InRing { slots: number },
-            Kind::Direct => News::Direct { slots: number, absorbed: None },
-            Kind::Rts | Kind::RtsForRun => News::Rts { takes_run: kind == Kind::RtsForRun },
-            Kind::Fin => return self.land(context, number, false),
-            Kind::Cts | Kind::Ask | Kind::Ack => return self.take_reply(context, from, packet),
-            Kind::Ring => {
-                self.contacts.of(from.peer).their_ring = Some(Remote { address, key });
-                return Ok(());
-            }
-            Kind::Recall => return self.answer_recall(context, from, signature),
-            Kind::Credit | Kind::Eager | Kind::EagerSync => return Ok(()),
-        };
-        self.arrive(context, from, Arrival { signature, length, news })
-    }
-}
-
-#[cold]
-pub(super) fn malformed(bytes: usize) -> Error {
-    Error::new(ErrorKind::Fabric, format_args!("a malformed message of {bytes} bytes came over the fabric"))
 }

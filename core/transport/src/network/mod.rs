@@ -8,6 +8,7 @@ mod allowance;
 mod contacts;
 mod direct;
 mod eager;
+mod express;
 mod fabric_wire;
 mod inbox;
 #[cfg(feature = "test-support")]
@@ -15,6 +16,7 @@ mod memory_wire;
 mod operations;
 mod outbox;
 mod packet;
+mod progress;
 mod rails;
 mod receive;
 mod registration;

@@ -7,8 +7,9 @@
 //! [direct data](super::direct) apart.
 
 use bytemuck::{Pod, Zeroable};
+use fabcoll_base::{Error, ErrorKind};
 
-use crate::envelope::Label;
+use crate::envelope::{Envelope, Label};
 
 pub(super) const TAG_BITS: u32 = 48;
 pub(super) const PACKET_TAG: u64 = 0;
@@ -39,6 +40,27 @@ impl Header {
     #[inline]
     pub fn source(&self) -> u32 {
         self.source_and_kind >> 8
+    }
+
+    /// That of a packet that [is eager](Self::is_eager).
+    #[inline(always)]
+    pub fn of(packet: &[u8]) -> Self {
+        bytemuck::pod_read_unaligned(&packet[..size_of::<Self>()])
+    }
+
+    /// Whether a packet is of the kind [`Kind::Eager`].
+    #[inline(always)]
+    pub fn is_eager(packet: &[u8]) -> bool {
+        packet.len() >= size_of::<Self>() && Self::of(packet).source_and_kind as u8 == Kind::Eager as u8
+    }
+
+    /// Whether such a packet has the data of exactly this transfer.
+    #[inline(always)]
+    pub fn leads(packet: &[u8], envelope: &Envelope) -> bool {
+        let header = Self::of(packet);
+        header.label.key == envelope.label.key
+            && header.source() == envelope.peer.job_rank
+            && envelope.agrees(&header.label.signature, (packet.len() - size_of::<Self>()) as u32)
     }
 }
 
@@ -97,6 +119,11 @@ pub(super) fn parse(received: &[u8]) -> Option<(Header, Kind, &[u8])> {
     let header: Header = bytemuck::pod_read_unaligned(start);
     let kind = *KINDS.get(header.source_and_kind as u8 as usize)?;
     (matches!(kind, Eager | EagerSync) || rest.len() == size_of::<Body>()).then_some((header, kind, rest))
+}
+
+#[cold]
+pub(super) fn malformed(bytes: usize) -> Error {
+    Error::new(ErrorKind::Fabric, format_args!("a malformed message of {bytes} bytes came over the fabric"))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@
 use fabcoll_base::Result;
 
 use super::Network;
-use super::inbox::malformed;
+use super::packet::malformed;
 use super::packet::{Body, Kind};
 use super::slots::SLOTS;
 use crate::context::Context;
