@@ -99,6 +99,14 @@ impl Memory {
         self.free.lists[block.list() as usize].push(block);
     }
 
+    /// Takes a free block of one pool of slots for the other, unless it is the last.
+    pub fn take_over(&mut self, from: Pool, to: Pool, bytes: usize) -> Option<Block> {
+        debug_assert_eq!(length_in(list_of(from, bytes)), length_in(list_of(to, bytes)));
+        let free = &mut self.free.lists[list_of(from, bytes) as usize];
+        let block = if free.len() > 1 { free.pop() } else { None }?;
+        Some(Block { home: block.home & !u64::from(u8::MAX) | u64::from(list_of(to, bytes)), ..block })
+    }
+
     /// Gives up a free block that has an area to itself, if there is one, and returns that area.
     pub fn shed(&mut self) -> Option<Span> {
         let is_large =

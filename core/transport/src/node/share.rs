@@ -71,7 +71,7 @@ impl Node {
         let Way::Slot(kind) = way else { return Ok(Sharing::Exposed) };
         let skew = if bytes < SHORT_BYTES { 0 } else { pass.skew() };
         let slot = self.take_slot(SlotRequest { bytes, readers, skew, kind }, &mut context.memory)?;
-        if is_timed {
+        if is_timed && !slot.is_taken_over {
             self.race.start_write(heat, kind);
         }
         context.counters.staged_bytes += bytes as u64;
@@ -189,6 +189,11 @@ impl Node {
         let has_cooled = request.kind != SlotKind::Streamed && self.slots.count_in_use() % turn == turn - 1;
         if has_cooled || !self.slots.has_free(request, memory) {
             self.reclaim(memory);
+            if !self.slots.has_free(request, memory)
+                && let Some(slot) = self.slots.take_over(request, memory)
+            {
+                return Ok(slot);
+            }
         }
         self.slots.take_from_pool(request, memory)
     }

@@ -50,6 +50,8 @@ pub(crate) struct Slot {
     /// In the arena.
     pub(super) offset: u64,
     pub(super) kind: SlotKind,
+    /// Whether another kind of slot wrote its lines last, which makes this write slower than usual.
+    pub(super) is_taken_over: bool,
     key: u32,
 }
 
@@ -126,7 +128,21 @@ impl Slots {
     #[inline(always)]
     pub fn take_from_pool(&mut self, request: SlotRequest, memory: &mut Memory) -> Result<Slot> {
         let block = memory.take(request.pool(), request.room())?;
-        Ok(self.note(block.span().part(request.skew, request.bytes), Home::Pool(block), request, memory))
+        Ok(self.note_block(block, request, memory))
+    }
+
+    /// Takes a block that the other kind of slot can spare, so that trying both kinds does not double the memory. Each
+    /// keeps one, on which it can be timed.
+    #[inline(never)]
+    pub fn take_over(&mut self, request: SlotRequest, memory: &mut Memory) -> Option<Slot> {
+        let other = if request.pool() == Pool::Slots { Pool::StreamedSlots } else { Pool::Slots };
+        let block = memory.take_over(other, request.pool(), request.room())?;
+        Some(Slot { is_taken_over: true, ..self.note_block(block, request, memory) })
+    }
+
+    #[inline(always)]
+    fn note_block(&mut self, block: Block, request: SlotRequest, memory: &Memory) -> Slot {
+        self.note(block.span().part(request.skew, request.bytes), Home::Pool(block), request, memory)
     }
 
     #[inline(always)]
@@ -134,7 +150,13 @@ impl Slots {
         let SlotRequest { bytes, readers, kind, .. } = request;
         self.bytes_in_use += bytes;
         let offset = memory.offset(span).expect("slots are in the arena");
-        Slot { span, offset, kind, key: self.in_use.insert(Use { home, readers }) as u32 }
+        Slot {
+            span,
+            offset,
+            kind,
+            is_taken_over: false,
+            key: self.in_use.insert(Use { home, readers }) as u32,
+        }
     }
 
     /// Counts one reader as done.
@@ -149,5 +171,28 @@ impl Slots {
                 Home::Stripe(stripe) => self.ring.give_back(stripe),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Arena;
+
+    #[test]
+    fn a_kind_of_slot_takes_over_all_but_one_of_the_others_blocks_and_keeps_them() {
+        let (mut memory, mut slots) = (Memory::new(Arena::new(0).unwrap()), Slots::new(0));
+        let request = |kind| SlotRequest { bytes: 128 << 10, readers: 1, skew: 64, kind };
+        let cached = [(); 4].map(|()| slots.take_from_pool(request(SlotKind::Cached), &mut memory).unwrap());
+        cached.into_iter().for_each(|slot| slots.release(slot, &mut memory));
+        let before = memory.pooled_bytes();
+
+        let streamed = request(SlotKind::Streamed);
+        let taken = Vec::from_iter(std::iter::from_fn(|| slots.take_over(streamed, &mut memory)));
+        assert!(taken.len() == 3 && taken.iter().all(|slot| slot.is_taken_over));
+        taken.into_iter().for_each(|slot| slots.release(slot, &mut memory));
+        assert!((0..3).all(|_| !slots.take_from_pool(streamed, &mut memory).unwrap().is_taken_over));
+        assert!(slots.has_free(request(SlotKind::Cached), &memory));
+        assert_eq!(memory.pooled_bytes(), before);
     }
 }
