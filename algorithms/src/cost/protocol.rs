@@ -87,10 +87,11 @@ impl Model {
     pub fn with_limits_up_to(self, eager: usize, medium: usize) -> Self {
         let mut model = Self { eager_limit: eager, medium_limit: medium, ..self };
         let without_eager = Self { eager_limit: 0, ..model };
+        // Halving would end at a power of two, and data of just that length would lack room for its header.
         while model.eager_limit > 4 * HEADER_BYTES
             && model.is_dearer(&without_eager, model.eager_limit - HEADER_BYTES)
         {
-            model.eager_limit /= 2;
+            model.eager_limit = (model.eager_limit * 7 / 8 / HEADER_BYTES).max(4) * HEADER_BYTES;
         }
         let without_medium = Self { medium_limit: 0, ..model };
         while model.medium_limit > model.eager_limit && model.is_dearer(&without_medium, model.medium_limit) {

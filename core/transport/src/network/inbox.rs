@@ -41,7 +41,7 @@ impl Inboxes {
     /// They are filled in turn, so a few stay warmer than many.
     pub fn new(bytes: usize, ranks: usize, max_receives: usize) -> Self {
         let count =
-            (INBOX_BYTES / bytes).min(2 * ranks).clamp(INBOXES.0, INBOXES.1).min(max_receives / 2).max(1);
+            (INBOX_BYTES / bytes.next_power_of_two()).min(2 * ranks).clamp(INBOXES.0, INBOXES.1).min(max_receives / 2).max(1);
         let (all, empty) = (vec![Inbox::default(); count], u64::MAX >> (u64::BITS as usize - count));
         Self { bytes, all, posted: 0, filled: 0, empty, is_lull: false }
     }
