@@ -109,12 +109,14 @@ impl Collective {
     }
 
     /// Whether the call names a root.
+    #[inline]
     pub const fn has_root(self) -> bool {
         use Collective::*;
         matches!(self, Bcast | Reduce | Gather | Gatherv | Scatter | Scatterv)
     }
 
     /// Whether the call applies an operator.
+    #[inline]
     pub const fn reduces(self) -> bool {
         use Collective::*;
         matches!(self, Reduce | Allreduce | ReduceScatter | ReduceScatterv | Scan | Exscan)
@@ -129,6 +131,7 @@ impl Collective {
 
     /// Whether the data moves along the edges of a graph, and not among all ranks. A message's graph has one edge.
     #[doc(hidden)]
+    #[inline]
     pub const fn follows_graph(self) -> bool {
         use Collective::*;
         self.gathers_from_neighbors() || matches!(self, NeighborAlltoall | NeighborAlltoallv | Sendrecv)
@@ -136,6 +139,7 @@ impl Collective {
 
     /// Whether all of a rank's neighbours are sent the same block.
     #[doc(hidden)]
+    #[inline]
     pub const fn gathers_from_neighbors(self) -> bool {
         matches!(self, Self::NeighborAllgather | Self::NeighborAllgatherv)
     }

@@ -44,10 +44,10 @@ impl LatestOperators {
     #[inline(always)]
     pub fn bind(&mut self, mpi: &'static Mpi, op: host::Op, datatype: Datatype) -> Result<&Bound> {
         let key = (op, Lease::now(datatype));
-        let index = self.keys.iter().position(|known| *known == key).unwrap_or_else(|| {
-            (self.keys[self.next], self.bound[self.next]) = Default::default();
-            self.next
-        });
+        let index = match self.keys.iter().position(|known| *known == key) {
+            Some(index) => index,
+            None => self.vacate(),
+        };
         Ok(match &mut self.bound[index] {
             Some(bound) => bound,
             none => {
@@ -59,6 +59,12 @@ impl LatestOperators {
                 bound
             }
         })
+    }
+
+    #[inline(never)]
+    fn vacate(&mut self) -> usize {
+        (self.keys[self.next], self.bound[self.next]) = Default::default();
+        self.next
     }
 }
 
