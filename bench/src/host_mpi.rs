@@ -2,13 +2,25 @@
 
 use std::cell::RefCell;
 use std::ffi::c_int;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use anyhow::{Context, Result};
+use clap::Args;
 use fabcoll_host_mpi::{Library, Mpi, Nudge};
 
-use crate::cli::Peer;
+#[derive(Args)]
+pub struct MpiOptions {
+    /// The MPI's shared library, if it does not lie beside its launcher
+    #[arg(long, value_name = "LIBRARY")]
+    pub mpi: Option<PathBuf>,
+    /// What to call the MPI, to tell its configurations apart in a report
+    #[arg(long, value_name = "TEXT")]
+    pub mpi_name: Option<String>,
+    /// Call fabcoll as an MPI program does, through this libfabcoll_mpi.so
+    #[arg(long, value_name = "LIBRARY", conflicts_with_all = ["algorithm", "alloc"])]
+    pub preload: Option<PathBuf>,
+}
 
 /// A running MPI.
 pub struct HostMpi {
@@ -23,7 +35,7 @@ pub struct HostMpi {
 
 impl HostMpi {
     /// Without a library in `peer`, takes the one that belongs to the launcher.
-    pub fn start(peer: &Peer) -> Result<Self> {
+    pub fn start(peer: &MpiOptions) -> Result<Self> {
         let library = peer.mpi.as_ref().map_or_else(Library::of_launcher, Library::open);
         let library = library.context("compare needs an MPI's launcher or --mpi LIBRARY")?;
         let mpi = Mpi::bind(library.clone())?;

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::host_mpi::HostMpi;
 
-pub struct Job {
+pub struct BenchJob {
     pub world: Communicator,
     pub config: Config,
     mpi: Option<HostMpi>,
@@ -33,7 +33,7 @@ impl Torus {
     }
 }
 
-impl Job {
+impl BenchJob {
     pub fn start(config: Config) -> Result<Self> {
         Ok(Self { world: fabcoll::init_with(config.clone())?, config, mpi: None, torus: OnceCell::new() })
     }

@@ -20,7 +20,7 @@ use fabcoll::{Config, tools};
 use cli::{Cli, Command, Options, Ranks};
 use commands::{measure, memory, overlap, session, sweep, tune};
 use host_mpi::HostMpi;
-use job::Job;
+use job::BenchJob;
 
 /// Tells a process that `-n` has been acted on, and that it is one of the ranks.
 const IS_RANK: &str = "_FABCOLL_BENCH_IS_RANK";
@@ -45,7 +45,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
             );
             sides::check_mpi_can(options, peer)?;
             let config = config(options)?;
-            let job = Job::start_beside(HostMpi::start(peer)?, config)?;
+            let job = BenchJob::start_beside(HostMpi::start(peer)?, config)?;
             finish(job, |job| measure::run(job, "compare", options))
         }
         Some(Command::Sweep { options, sweep }) => {
@@ -106,10 +106,10 @@ fn config(options: &Options) -> Result<Config> {
 fn on_ranks<T: Termination>(
     ranks: &Ranks,
     config: Config,
-    body: impl FnOnce(&Job) -> Result<T>,
+    body: impl FnOnce(&BenchJob) -> Result<T>,
 ) -> Result<ExitCode> {
     if !ranks.are_given() || std::env::var_os(IS_RANK).is_some() {
-        return finish(Job::start(config)?, body);
+        return finish(BenchJob::start(config)?, body);
     }
     let mut launch =
         fabcoll_launcher::Launch::new(std::env::current_exe()?, ranks.count, ranks.nodes.as_deref())?;
@@ -118,7 +118,7 @@ fn on_ranks<T: Termination>(
     Ok(launch.run()?.into())
 }
 
-fn finish<T: Termination>(job: Job, body: impl FnOnce(&Job) -> Result<T>) -> Result<ExitCode> {
+fn finish<T: Termination>(job: BenchJob, body: impl FnOnce(&BenchJob) -> Result<T>) -> Result<ExitCode> {
     match body(&job) {
         Ok(outcome) => job.finish().map(|()| outcome.report()),
         Err(error) => {

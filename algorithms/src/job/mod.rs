@@ -16,7 +16,7 @@ use crate::{Collective, Neighbors, OperatorClass};
 
 /// One call of a collective, on every rank.
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct PlannedJob {
     /// What the plans claim to do.
     pub collective: Collective,
     /// Ignored unless the collective has one.
@@ -27,7 +27,7 @@ pub struct Job {
     pub parts: Vec<Part>,
 }
 
-/// One rank's share of a [`Job`].
+/// One rank's share of a [`PlannedJob`].
 #[derive(Clone, Debug)]
 pub struct Part {
     /// The rank's steps.
@@ -85,7 +85,7 @@ impl Role {
     }
 }
 
-impl Job {
+impl PlannedJob {
     pub(crate) fn role(&self, rank: usize) -> Role {
         Role::new(self.collective, rank == self.root)
     }

@@ -1,6 +1,6 @@
 //! From the lengths that a call names to each rank's geometry.
 
-use super::{Blocks, Job, Part, Role};
+use super::{Blocks, Part, PlannedJob, Role};
 use crate::plan::{Geometry, Plan, Shape, Stage};
 use crate::{Algorithm, Collective, Neighbors, OperatorClass, Problem};
 
@@ -68,7 +68,7 @@ fn packed(lengths: impl Iterator<Item = usize>) -> Shape {
     Shape::Ragged(blocks.collect())
 }
 
-impl Job {
+impl PlannedJob {
     /// The plans of `algorithm`, in place on the ranks for which `in_place` says so.
     pub fn new(
         problem: &Problem,
@@ -76,14 +76,14 @@ impl Job {
         sizes: &Sizes,
         segment: usize,
         in_place: impl Fn(usize) -> bool,
-    ) -> Job {
+    ) -> PlannedJob {
         if problem.collective.follows_graph() {
             let graph = (0..problem.ranks()).map(|rank| problem.default_neighbors(rank));
-            return Job::on_graph(problem, algorithm, graph, sizes, segment);
+            return PlannedJob::on_graph(problem, algorithm, graph, sizes, segment);
         }
         let plan = |rank| (algorithm.plan(problem, rank, in_place(rank)), in_place(rank));
         let call = (problem.collective, problem.root, problem.operator);
-        Job::bind(call, (0..problem.ranks()).map(plan), sizes, problem.element, segment)
+        PlannedJob::bind(call, (0..problem.ranks()).map(plan), sizes, problem.element, segment)
     }
 
     /// The plans of `algorithm` for a collective that follows `graph`, which has each rank's edges.
@@ -93,7 +93,7 @@ impl Job {
         graph: impl IntoIterator<Item = Neighbors>,
         sizes: &Sizes,
         segment: usize,
-    ) -> Job {
+    ) -> PlannedJob {
         let Problem { collective, root, operator, element, .. } = *problem;
         let part = |(rank, neighbors): (usize, Neighbors)| {
             let plan = algorithm.plan_on_graph(problem, rank, false, &neighbors);
@@ -101,7 +101,7 @@ impl Job {
             let geometry = sizes.geometry(buffers, rank, &neighbors, &plan, (element, segment));
             Part { geometry, plan, in_place: false, neighbors }
         };
-        Job { collective, root, operator, parts: graph.into_iter().enumerate().map(part).collect() }
+        PlannedJob { collective, root, operator, parts: graph.into_iter().enumerate().map(part).collect() }
     }
 
     /// About how many spans and transfers all ranks' plans hold, judged from a few of them.
@@ -129,7 +129,7 @@ impl Job {
         sizes: &Sizes,
         element: usize,
         segment: usize,
-    ) -> Job {
+    ) -> PlannedJob {
         let part = |(rank, (plan, in_place)): (usize, (Plan, bool))| {
             let single_buffer = in_place || collective == Collective::Bcast;
             let (buffers, neighbors) =
@@ -137,6 +137,6 @@ impl Job {
             let geometry = sizes.geometry(buffers, rank, &neighbors, &plan, (element, segment));
             Part { geometry, plan, in_place, neighbors }
         };
-        Job { collective, root, operator, parts: plans.into_iter().enumerate().map(part).collect() }
+        PlannedJob { collective, root, operator, parts: plans.into_iter().enumerate().map(part).collect() }
     }
 }

@@ -6,12 +6,12 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::stages::{self, Stages};
-use super::{Flaw, FlawKind, Job};
+use super::{Flaw, FlawKind, PlannedJob};
 use crate::plan::{Geometry, Operand, Portion, Span, Step};
 
 /// A job as a graph: its steps are the nodes, and its transfers the links.
 pub(crate) struct Wiring<'a> {
-    pub job: &'a Job,
+    pub job: &'a PlannedJob,
     pub nodes: Vec<Node<'a>>,
     pub links: Vec<Link>,
     /// The nodes of each rank's phases.
@@ -40,7 +40,7 @@ pub(crate) struct Link {
 }
 
 impl<'a> Wiring<'a> {
-    pub fn new(job: &'a Job) -> Result<Self, Flaw> {
+    pub fn new(job: &'a PlannedJob) -> Result<Self, Flaw> {
         let mut wiring =
             Wiring { job, nodes: Vec::new(), links: Vec::new(), phases: Vec::new(), stages: Vec::new() };
         (0..job.parts.len()).for_each(|rank| wiring.add_steps(rank));

@@ -15,7 +15,7 @@ mod network;
 mod prices;
 mod run;
 
-use crate::job::{Flaw, Job, Wiring};
+use crate::job::{Flaw, PlannedJob, Wiring};
 use crate::timeline::{Activity, Slice};
 use crate::{Layout, Model};
 
@@ -29,7 +29,7 @@ pub struct Simulation {
 }
 
 /// Runs `job` with at most `window` segments open on a rank. Fails if its plans cannot finish.
-pub fn simulate(job: &Job, layout: &Layout, model: &Model, window: usize) -> Result<Simulation, Flaw> {
+pub fn simulate(job: &PlannedJob, layout: &Layout, model: &Model, window: usize) -> Result<Simulation, Flaw> {
     let wiring = Wiring::new(job)?;
     let buffer_bytes = job.parts.iter().map(|part| part.geometry.longest_buffer()).max().unwrap_or(0);
     run::Run::new(prices::Prices { wiring: &wiring, layout, model, buffer_bytes }, window.max(1)).finish()

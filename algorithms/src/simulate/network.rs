@@ -34,7 +34,7 @@ pub(super) struct Network<'a, Cargo> {
     layout: &'a Layout,
     model: &'a Model,
     latency: f64,
-    ports: Vec<Port>,
+    ports: Vec<NodeLink>,
     /// Of each connection that is in its node's `turns` or is being `served`.
     queues: FxHashMap<Connection, VecDeque<Queued<Cargo>>>,
 }
@@ -46,7 +46,7 @@ struct Queued<Cargo> {
 }
 
 #[derive(Clone, Default)]
-struct Port {
+struct NodeLink {
     sending: Direction,
     receiving: Direction,
     turns: VecDeque<Connection>,
@@ -62,7 +62,7 @@ struct Direction {
 
 impl<'a, Cargo> Network<'a, Cargo> {
     pub fn new(layout: &'a Layout, model: &'a Model, latency: f64) -> Self {
-        let ports = vec![Port::default(); layout.nodes()];
+        let ports = vec![NodeLink::default(); layout.nodes()];
         Self { layout, model, latency, ports, queues: FxHashMap::default() }
     }
 

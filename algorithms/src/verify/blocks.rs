@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::place;
 use crate::Collective;
-use crate::job::{Blocks, Flaw, FlawKind, Job};
+use crate::job::{Blocks, Flaw, FlawKind, PlannedJob};
 use crate::plan::{Buffer, Operand, Scratch, Span, Step};
 
-pub(super) fn check(job: &Job, rank: usize) -> Result<(), Flaw> {
+pub(super) fn check(job: &PlannedJob, rank: usize) -> Result<(), Flaw> {
     let part = &job.parts[rank];
     let (input, output) = job.role(rank).buffers(job.has_single_buffer(rank));
     let buffers = Buffers { job, rank, input, output };
@@ -33,7 +33,7 @@ pub(super) fn check(job: &Job, rank: usize) -> Result<(), Flaw> {
 }
 
 struct Buffers<'a> {
-    job: &'a Job,
+    job: &'a PlannedJob,
     rank: usize,
     input: Blocks,
     output: Blocks,

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::place;
-use crate::job::{Flaw, FlawKind, Job};
+use crate::job::{Flaw, FlawKind, PlannedJob};
 use crate::plan::{Operand, Phase, Span, Step};
 
-pub(super) fn check(job: &Job, rank: usize) -> Result<(), Flaw> {
+pub(super) fn check(job: &PlannedJob, rank: usize) -> Result<(), Flaw> {
     let plan = &job.parts[rank].plan;
     let (mut receives, mut sends) = (Channels::default(), Channels::default());
     for (number, phase) in plan.phases.iter().enumerate() {

@@ -16,10 +16,10 @@ mod races;
 mod schedule;
 
 use crate::Collective;
-use crate::job::{Flaw, Job, Wiring};
+use crate::job::{Flaw, PlannedJob, Wiring};
 
 /// Returns the first flaw in `job`, if it has any. [`FlawKind`](crate::job::FlawKind) lists the rules.
-pub fn verify(job: &Job) -> Result<(), Flaw> {
+pub fn verify(job: &PlannedJob) -> Result<(), Flaw> {
     for (rank, part) in job.parts.iter().enumerate() {
         form::check(job, rank)?;
         blocks::check(job, rank)?;

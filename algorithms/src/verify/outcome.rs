@@ -9,24 +9,24 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::label::{Label, Labels};
 use super::memory::{Memory, Run, Value};
-use crate::job::{Blocks, Flaw, FlawKind, Job};
+use crate::job::{Blocks, Flaw, FlawKind, PlannedJob};
 use crate::plan::Shape;
 use crate::{Collective, OperatorClass};
 
 pub(super) struct Outcome<'a> {
-    job: &'a Job,
+    job: &'a PlannedJob,
     /// The distance between the origins of consecutive blocks: the longest block's length.
     stride: usize,
 }
 
 /// Bytes of a buffer, and the origin of the first.
-struct Region {
+struct TracedBytes {
     bytes: Range<usize>,
     origin: usize,
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(job: &'a Job) -> Self {
+    pub fn new(job: &'a PlannedJob) -> Self {
         let longest = |shape: &Shape| match shape {
             Shape::Vector(bytes) | Shape::Single(bytes) | Shape::Equal(bytes) => *bytes,
             Shape::Ragged(blocks) => blocks.iter().map(Range::len).max().unwrap_or(0),
@@ -45,7 +45,7 @@ impl<'a> Outcome<'a> {
             Blocks::PerDestination => Some(self.edge(rank, block)),
             _ => Some(self.identity(block, (rank, block))),
         };
-        for Region { bytes, origin } in self.regions(rank, shape, self.job.role(rank).gives, identity) {
+        for TracedBytes { bytes, origin } in self.regions(rank, shape, self.job.role(rank).gives, identity) {
             memory.write(bytes.start, Run { label, origin, bytes: bytes.len() });
         }
         memory
@@ -157,8 +157,8 @@ impl<'a> Outcome<'a> {
         shape: &Shape,
         blocks: Blocks,
         identity: impl Fn(usize) -> Option<usize>,
-    ) -> Vec<Region> {
-        let mut regions: Vec<Region> = Vec::new();
+    ) -> Vec<TracedBytes> {
+        let mut regions: Vec<TracedBytes> = Vec::new();
         for block in self.job.block_numbers(rank, blocks, 1) {
             let Some(identity) = identity(block) else { continue };
             let bytes = match shape {
@@ -172,7 +172,7 @@ impl<'a> Outcome<'a> {
                     last.bytes.end = bytes.end;
                 }
                 _ if bytes.is_empty() => {}
-                _ => regions.push(Region { bytes, origin }),
+                _ => regions.push(TracedBytes { bytes, origin }),
             }
         }
         regions

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fabcoll_algorithms::Collective::{self, *};
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::plan::{Operand, Plan};
 use fabcoll_algorithms::simulate::simulate;
 use fabcoll_algorithms::verify::verify;
@@ -64,13 +64,13 @@ impl Call {
         self.choice().algorithm.plan(&self.problem(), rank, false)
     }
 
-    pub fn job(&self, choice: Choice) -> Job {
+    pub fn job(&self, choice: Choice) -> PlannedJob {
         let sizes = Sizes::Uniform(if self.collective == Barrier { 0 } else { self.bytes });
-        Job::new(&self.problem(), choice.algorithm, &sizes, choice.segment, |_| false)
+        PlannedJob::new(&self.problem(), choice.algorithm, &sizes, choice.segment, |_| false)
     }
 
     /// The selected algorithm's job, which is proved to give every rank the right result.
-    pub fn verified(&self) -> Job {
+    pub fn verified(&self) -> PlannedJob {
         let job = self.job(self.choice());
         verify(&job).unwrap();
         job
@@ -82,7 +82,7 @@ impl Call {
 }
 
 /// The transfers of `rank`, in the order in which they start when one segment runs at a time.
-pub fn moves(job: &Job, rank: usize) -> Vec<Move> {
+pub fn moves(job: &PlannedJob, rank: usize) -> Vec<Move> {
     let (part, mut moves) = (&job.parts[rank], Vec::new());
     for (phase, body) in part.plan.phases.iter().enumerate() {
         for segment in 0..part.geometry.segments() {
@@ -100,12 +100,12 @@ pub fn moves(job: &Job, rank: usize) -> Vec<Move> {
     moves
 }
 
-pub fn ways(job: &Job, rank: usize) -> Vec<Way> {
+pub fn ways(job: &PlannedJob, rank: usize) -> Vec<Way> {
     moves(job, rank).into_iter().map(|transfer| transfer.way).collect()
 }
 
 /// The byte ranges that `rank` moves one way.
-pub fn ranges(job: &Job, rank: usize, way: Way) -> Vec<Range<usize>> {
+pub fn ranges(job: &PlannedJob, rank: usize, way: Way) -> Vec<Range<usize>> {
     moves(job, rank)
         .into_iter()
         .filter(|transfer| transfer.way == way)

@@ -2,7 +2,7 @@
 
 use fabcoll_algorithms::Collective::{self, *};
 use fabcoll_algorithms::OperatorClass::*;
-use fabcoll_algorithms::job::Job;
+use fabcoll_algorithms::job::PlannedJob;
 use fabcoll_algorithms::{Algorithm, Model, OperatorClass, lower_bound};
 
 use crate::call::{Call, Way, moves};
@@ -47,7 +47,7 @@ fn short_data_takes_a_logarithmic_number_of_messages_in_a_row() {
 }
 
 /// The most bytes that enter or leave one node.
-fn busiest_link(call: &Call, job: &Job) -> f64 {
+fn busiest_link(call: &Call, job: &PlannedJob) -> f64 {
     let mut links = vec![[0, 0]; call.layout.nodes()];
     for rank in 0..call.layout.ranks() {
         for transfer in moves(job, rank) {

@@ -2,7 +2,7 @@
 
 use fabcoll_algorithms::Collective::*;
 use fabcoll_algorithms::Model;
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::plan::Shape;
 use fabcoll_algorithms::verify::verify;
 
@@ -107,7 +107,7 @@ fn neighbor_exchange_passes_on_the_pair_that_it_last_got() {
 fn neighbor_exchange_takes_blocks_of_any_length_anywhere_and_in_place() {
     let call = Call::new(Allgatherv, "4", 12).forcing("neighbor_exchange");
     let sizes = Sizes::PerRank(vec![12, 4, 0, 8]);
-    let mut job = Job::new(&call.problem(), call.choice().algorithm, &sizes, 64, |_| true);
+    let mut job = PlannedJob::new(&call.problem(), call.choice().algorithm, &sizes, 64, |_| true);
     job.parts[0].geometry.output = Shape::Ragged(vec![40..52, 0..4, 8..8, 20..28]);
     verify(&job).unwrap();
     assert_eq!(ranges(&job, 0, To(3)), [40..52, 0..4]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fabcoll_algorithms::Collective::{self, *};
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::{Choice, HEADER_BYTES, Model, OperatorClass, lower_bound};
 
 use crate::call::{Call, peers};
@@ -171,7 +171,7 @@ fn plans_for_short_data_stay_small_at_100_000_ranks() {
 fn a_pairwise_alltoall_in_place_holds_one_piece_however_many_ranks_there_are() {
     let call = Call::new(Alltoall, "50x1", MIB).forcing("pairwise");
     let (Choice { algorithm, segment, .. }, sizes) = (call.choice(), Sizes::Uniform(MIB));
-    for part in Job::new(&call.problem(), algorithm, &sizes, segment, |_| true).parts {
+    for part in PlannedJob::new(&call.problem(), algorithm, &sizes, segment, |_| true).parts {
         assert_eq!(part.geometry.place_scratch(&part.plan.scratch, &mut Vec::new()), segment);
     }
 }

@@ -2,36 +2,36 @@
 
 use fabcoll_algorithms::Collective::*;
 use fabcoll_algorithms::OperatorClass::{self, *};
-use fabcoll_algorithms::job::{FlawKind, Job};
+use fabcoll_algorithms::job::{FlawKind, PlannedJob};
 use fabcoll_algorithms::plan::{Buffer, Operand, Phase, Plan, Shape, Span, Step, Transfer};
 use fabcoll_algorithms::verify::verify;
 
 use crate::by_hand::*;
 
 #[track_caller]
-fn assert_verdict(job: &Job, expected: Option<FlawKind>) {
+fn assert_verdict(job: &PlannedJob, expected: Option<FlawKind>) {
     let flaw = verify(job).err();
     assert_eq!(flaw.as_ref().map(|flaw| flaw.kind), expected, "{flaw:?}");
 }
 
 #[track_caller]
-fn assert_damage_shows(mut job: Job, kind: FlawKind, damage: impl FnOnce(&mut Job)) {
+fn assert_damage_shows(mut job: PlannedJob, kind: FlawKind, damage: impl FnOnce(&mut PlannedJob)) {
     assert_verdict(&job, None);
     damage(&mut job);
     assert_verdict(&job, Some(kind));
 }
 
-fn steps(job: &mut Job, rank: usize) -> &mut Vec<Step> {
+fn steps(job: &mut PlannedJob, rank: usize) -> &mut Vec<Step> {
     &mut job.parts[rank].plan.phases[0].steps
 }
 
 /// A reduce in which ranks 1 and 2 send their input to rank 0, which runs `root`.
-fn reduce(operator: OperatorClass, root: impl Into<Vec<Phase>>) -> Job {
+fn reduce(operator: OperatorClass, root: impl Into<Vec<Phase>>) -> PlannedJob {
     let leaf = || plan(1, [together([step([input(0)], [peer(0)])])]);
     job(Reduce, operator, [plan(1, root), leaf(), leaf()])
 }
 
-fn one_step_reduce(operator: OperatorClass) -> Job {
+fn one_step_reduce(operator: OperatorClass) -> PlannedJob {
     reduce(operator, [together([step([input(0), peer(1), peer(2)], [output(0)])])])
 }
 
@@ -40,7 +40,7 @@ fn via_scratch() -> [Step; 2] {
 }
 
 /// Two ranks swap inputs, and each puts its own first or in rank order.
-fn allreduce(operator: OperatorClass, own_first: bool, arrange: fn([Step; 2]) -> Vec<Phase>) -> Job {
+fn allreduce(operator: OperatorClass, own_first: bool, arrange: fn([Step; 2]) -> Vec<Phase>) -> PlannedJob {
     let part = |rank: u32| {
         let mut sources = [input(0), peer(1 - rank)];
         sources.rotate_left(if own_first { 0 } else { rank as usize });
@@ -53,7 +53,7 @@ fn at_once(steps: [Step; 2]) -> Vec<Phase> {
     vec![together(steps)]
 }
 
-fn gather() -> Job {
+fn gather() -> PlannedJob {
     let root = [step([input(0)], [output(0)]), step([peer(1)], [output(1)]), step([peer(2)], [output(2)])];
     let leaf = |rank| plan(3, [together([step([input(rank)], [peer(0)])])]);
     job(Gather, Exact, [plan(3, [together(root)]), leaf(1), leaf(2)])
@@ -91,7 +91,7 @@ fn a_transfer_needs_both_ends() {
 #[test]
 fn ends_of_a_transfer_agree_in_every_segment() {
     for bytes in [0, 32, 36, 48, 64] {
-        let resize = |job: &mut Job| job.parts[1].geometry.input = Shape::Single(bytes);
+        let resize = |job: &mut PlannedJob| job.parts[1].geometry.input = Shape::Single(bytes);
         assert_damage_shows(gather(), FlawKind::Length, resize);
     }
 }
@@ -109,7 +109,7 @@ fn a_read_waits_for_the_write_before_it() {
 
 #[test]
 fn a_write_waits_for_earlier_reads_and_writes() {
-    let unwire = |job: &mut Job| {
+    let unwire = |job: &mut PlannedJob| {
         let steps = steps(job, 0);
         let last = steps.len() - 1;
         steps[last - 1].unblocks.clear();
@@ -136,13 +136,13 @@ fn scratch_starts_unwritten_in_every_phase() {
 
 #[test]
 fn an_output_holds_nothing_until_it_is_written() {
-    let read_output = |job: &mut Job| steps(job, 0)[0].sources[0] = output(0);
+    let read_output = |job: &mut PlannedJob| steps(job, 0)[0].sources[0] = output(0);
     assert_damage_shows(one_step_reduce(Exact), FlawKind::Unwritten, read_output);
 }
 
 #[test]
 fn inputs_and_the_roots_broadcast_are_read_only() {
-    let write_input = |job: &mut Job| steps(job, 0)[0].destinations.push(input(0));
+    let write_input = |job: &mut PlannedJob| steps(job, 0)[0].destinations.push(input(0));
     assert_damage_shows(one_step_reduce(Exact), FlawKind::ReadOnly, write_input);
 
     let pass = |from, to| plan(1, [together([step([from], [to])])]);
@@ -182,7 +182,7 @@ fn steps_keep_the_formats_invariants() {
 
 #[test]
 fn every_contribution_counts_exactly_once() {
-    let repeat = |job: &mut Job| steps(job, 0)[0].sources.push(input(0));
+    let repeat = |job: &mut PlannedJob| steps(job, 0)[0].sources.push(input(0));
     assert_damage_shows(one_step_reduce(Exact), FlawKind::WrongData, repeat);
     assert_damage_shows(one_step_reduce(Exact), FlawKind::WrongData, |job| {
         steps(job, 0)[0].sources.remove(0);
@@ -207,7 +207,7 @@ fn only_like_elements_are_combined() {
         let swap = [step([input(1 - rank)], [other.clone()]), step([input(rank), other], [output(rank)])];
         plan(2, [together(swap)])
     };
-    let wrong_block = |job: &mut Job| steps(job, 0)[0].sources[0] = input(0);
+    let wrong_block = |job: &mut PlannedJob| steps(job, 0)[0].sources[0] = input(0);
     assert_damage_shows(job(ReduceScatter, Exact, [part(0), part(1)]), FlawKind::WrongData, wrong_block);
 }
 
@@ -261,7 +261,7 @@ fn an_exact_sum_keeps_partial_results_only_in_accumulators() {
 }
 
 /// Every other rank signals rank 0, which runs `root`, and waits for its answer.
-fn barrier(ranks: u32, root: impl Fn(Step, Step) -> Vec<Phase>) -> Job {
+fn barrier(ranks: u32, root: impl Fn(Step, Step) -> Vec<Phase>) -> PlannedJob {
     let others = || (1..ranks).map(peer).collect::<Vec<_>>();
     let root = plan(1, root(step(others(), [output(0)]), step([output(0)], others())));
     let leaf = plan(1, [in_turn([step([output(0)], [peer(0)]), step([peer(0)], [output(0)])])]);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::plan::{Buffer, Operand, Phase, Plan, Scratch, Span, Step, Transfer};
 use fabcoll_algorithms::{Collective, OperatorClass};
 
@@ -70,8 +70,12 @@ pub fn plan(blocks: usize, phases: impl Into<Vec<Phase>>) -> Plan {
 }
 
 /// A job rooted at rank 0 that has three segments, the last one short.
-pub fn job(collective: Collective, operator: OperatorClass, plans: impl IntoIterator<Item = Plan>) -> Job {
+pub fn job(
+    collective: Collective,
+    operator: OperatorClass,
+    plans: impl IntoIterator<Item = Plan>,
+) -> PlannedJob {
     let bytes = if collective == Collective::Barrier { 0 } else { 40 };
     let plans = plans.into_iter().map(|plan| (plan, false));
-    Job::bind((collective, 0, operator), plans, &Sizes::Uniform(bytes), 4, 16)
+    PlannedJob::bind((collective, 0, operator), plans, &Sizes::Uniform(bytes), 4, 16)
 }

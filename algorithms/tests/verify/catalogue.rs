@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use fabcoll_algorithms::Collective::{self, *};
 use fabcoll_algorithms::OperatorClass::*;
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::plan::Shape;
 use fabcoll_algorithms::verify::verify;
 use fabcoll_algorithms::{Algorithm, Layout, Place, Problem};
@@ -119,14 +119,14 @@ impl Survey {
 
     fn check(&mut self, problem: &Problem, algorithm: Algorithm) {
         let ranks = problem.layout.ranks();
-        if ranks > 64 && Job::weight(problem, algorithm) > MOST_OPERANDS {
+        if ranks > 64 && PlannedJob::weight(problem, algorithm) > MOST_OPERANDS {
             return self.too_large += 1;
         }
         // No rank, every rank, or some.
         let in_place_of_2 = self.below(3);
         let in_place: Vec<bool> = (0..ranks).map(|_| self.below(2) < in_place_of_2).collect();
         let sizes = self.sizes(problem, algorithm, in_place_of_2 > 0);
-        let mut job = Job::new(problem, algorithm, &sizes, SEGMENT, |rank| in_place[rank]);
+        let mut job = PlannedJob::new(problem, algorithm, &sizes, SEGMENT, |rank| in_place[rank]);
         job.parts.iter_mut().step_by(2).for_each(|part| {
             displace(&mut part.geometry.input);
             displace(&mut part.geometry.output);

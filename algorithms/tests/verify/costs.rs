@@ -2,7 +2,7 @@
 //! parameters. `ci/checks/verify-all` runs the ignored tests.
 
 use fabcoll_algorithms::Collective::{self, *};
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::simulate::simulate;
 use fabcoll_algorithms::{Choice, Layout, Model, OperatorClass, Problem, Selector, lower_bound};
 
@@ -25,10 +25,10 @@ const MOST_MEAN_REGRET: f64 = 1.1;
 
 fn simulated(problem: &Problem, choice: &Choice, model: &Model, most_run: usize) -> Option<f64> {
     let segments = problem.bytes.div_ceil(choice.algorithm.blocks(problem)).div_ceil(choice.segment).max(1);
-    let weight = Job::weight(problem, choice.algorithm);
+    let weight = PlannedJob::weight(problem, choice.algorithm);
     (weight <= MOST_OPERANDS && weight * segments <= most_run).then(|| {
         let sizes = Sizes::Uniform(problem.largest_block);
-        let job = Job::new(problem, choice.algorithm, &sizes, choice.segment, |_| false);
+        let job = PlannedJob::new(problem, choice.algorithm, &sizes, choice.segment, |_| false);
         simulate(&job, problem.layout, model, choice.window).unwrap().seconds
     })
 }

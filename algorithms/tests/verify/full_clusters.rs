@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use fabcoll_algorithms::Collective::{self, *};
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::simulate::simulate;
 use fabcoll_algorithms::{Choice, Layout, Model, OperatorClass, Problem, Selector};
 
@@ -113,7 +113,7 @@ fn simulations_keep_the_limits_too() {
         let layout = layout(nodes, ranks_per_node);
         let problem = call(collective, &layout, bytes);
         let Choice { algorithm, segment, window, seconds } = selected(&problem);
-        let job = Job::new(&problem, algorithm, &Sizes::Uniform(bytes), segment, |_| false);
+        let job = PlannedJob::new(&problem, algorithm, &Sizes::Uniform(bytes), segment, |_| false);
         let simulated = simulate(&job, &layout, &Model::infiniband(), window).unwrap().seconds * 1e6;
         println!(
             "{algorithm:?}, {bytes} B on {nodes}x{ranks_per_node}: predicted {:.0} us, simulated {simulated:.0} us",

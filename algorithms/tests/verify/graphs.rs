@@ -1,7 +1,7 @@
 //! The neighbour collectives on graphs other than the chain.
 
 use fabcoll_algorithms::Collective::{self, *};
-use fabcoll_algorithms::job::{FlawKind, Job, Sizes};
+use fabcoll_algorithms::job::{FlawKind, PlannedJob, Sizes};
 use fabcoll_algorithms::plan::Operand;
 use fabcoll_algorithms::simulate::simulate;
 use fabcoll_algorithms::verify::verify;
@@ -9,11 +9,17 @@ use fabcoll_algorithms::{Grid, Layout, Model, Neighbors, OperatorClass, Problem,
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-fn job(collective: Collective, layout: &Layout, graph: &[Neighbors], sizes: &Sizes, segment: usize) -> Job {
+fn job(
+    collective: Collective,
+    layout: &Layout,
+    graph: &[Neighbors],
+    sizes: &Sizes,
+    segment: usize,
+) -> PlannedJob {
     let operator = OperatorClass::Exact;
     let problem = Problem { collective, layout, root: 0, operator, element: 1, bytes: 0, largest_block: 0 };
     let algorithm = Selector::default().select(&problem).unwrap().algorithm;
-    Job::on_graph(&problem, algorithm, graph.iter().cloned(), sizes, segment)
+    PlannedJob::on_graph(&problem, algorithm, graph.iter().cloned(), sizes, segment)
 }
 
 fn grid(dims: &[usize], periodic: &[bool]) -> Vec<Neighbors> {

@@ -1,7 +1,7 @@
 //! The simulator gives the times that can be worked out on paper.
 
 use fabcoll_algorithms::Collective::{self, *};
-use fabcoll_algorithms::job::{FlawKind, Job, Sizes};
+use fabcoll_algorithms::job::{FlawKind, PlannedJob, Sizes};
 use fabcoll_algorithms::plan::Plan;
 use fabcoll_algorithms::simulate::{Simulation, simulate};
 use fabcoll_algorithms::{Model, OperatorClass};
@@ -27,22 +27,22 @@ fn network(longest_eager: usize) -> Model {
 }
 
 /// 40 bytes in segments of 10.
-fn in_four_segments(collective: Collective, plans: impl IntoIterator<Item = Plan>) -> Job {
+fn in_four_segments(collective: Collective, plans: impl IntoIterator<Item = Plan>) -> PlannedJob {
     let plans = plans.into_iter().map(|plan| (plan, false));
-    Job::bind((collective, 0, OperatorClass::Exact), plans, &Sizes::Uniform(40), 1, 10)
+    PlannedJob::bind((collective, 0, OperatorClass::Exact), plans, &Sizes::Uniform(40), 1, 10)
 }
 
-fn run(job: &Job, layout: &str, model: &Model, window: usize) -> Simulation {
+fn run(job: &PlannedJob, layout: &str, model: &Model, window: usize) -> Simulation {
     simulate(job, &layout.parse().unwrap(), model, window).unwrap()
 }
 
-fn chain() -> Job {
+fn chain() -> PlannedJob {
     let steps =
         [step([output(0)], [peer(1)]), step([peer(0)], [output(0), peer(2)]), step([peer(1)], [output(0)])];
     in_four_segments(Bcast, steps.map(|step| plan(1, [together([step])])))
 }
 
-fn fan_in() -> Job {
+fn fan_in() -> PlannedJob {
     let leaf = || plan(1, [together([step([input(0)], [peer(0)])])]);
     let root = plan(1, [together([step([input(0), peer(1), peer(2)], [output(0)])])]);
     in_four_segments(Reduce, [root, leaf(), leaf()])
@@ -107,7 +107,7 @@ fn connections_take_turns_on_a_link() {
     let leaf = || plan(1, [together([step([peer(0)], [output(0)])])]);
     let plans = [plan(1, [together([step([output(0)], [peer(1), peer(2)])])]), leaf(), leaf()];
     let plans = plans.map(|plan| (plan, false));
-    let job = Job::bind((Bcast, 0, OperatorClass::Exact), plans, &Sizes::Uniform(MIB), 1, MIB);
+    let job = PlannedJob::bind((Bcast, 0, OperatorClass::Exact), plans, &Sizes::Uniform(MIB), 1, MIB);
     let model = Model { link_bandwidth: (MIB / 8) as f64, ..network(MIB) };
     let ends: Vec<u64> = run(&job, "3x1", &model, 1).segments.iter().map(|own| own[0].end).collect();
     assert_eq!(ends, [16, 16, 17].map(|seconds| seconds * 1_000_000_000));

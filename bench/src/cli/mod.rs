@@ -11,6 +11,7 @@ use fabcoll::raw::{ElementType, Reduction};
 use fabcoll::tools::parse_duration;
 use fabcoll::{Collective, Op};
 
+use crate::host_mpi::MpiOptions;
 use crate::method::Mode;
 use values::{
     Sizes, parse_collectives, parse_factor, parse_grid, parse_message_size, parse_op, parse_percentage,
@@ -40,7 +41,7 @@ pub enum Command {
         #[command(flatten)]
         options: Options,
         #[command(flatten)]
-        peer: Peer,
+        peer: MpiOptions,
     },
     /// Time the selected algorithm beside every forced one
     Sweep {
@@ -145,19 +146,6 @@ pub struct Options {
     /// Names the experiment; a report merges only runs with the same label
     #[arg(long, value_name = "TEXT")]
     pub label: Option<String>,
-}
-
-#[derive(Args)]
-pub struct Peer {
-    /// The MPI's shared library, if it does not lie beside its launcher
-    #[arg(long, value_name = "LIBRARY")]
-    pub mpi: Option<PathBuf>,
-    /// What to call the MPI, to tell its configurations apart in a report
-    #[arg(long, value_name = "TEXT")]
-    pub mpi_name: Option<String>,
-    /// Call fabcoll as an MPI program does, through this libfabcoll_mpi.so
-    #[arg(long, value_name = "LIBRARY", conflicts_with_all = ["algorithm", "alloc"])]
-    pub preload: Option<PathBuf>,
 }
 
 #[derive(Args)]

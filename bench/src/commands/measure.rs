@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::session::{self, Trial};
 use crate::cli::Options;
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::results::Kind;
 use crate::sides::{bare, in_mpi};
 
-pub fn run(job: &Job, command: &str, options: &Options) -> Result<()> {
+pub fn run(job: &BenchJob, command: &str, options: &Options) -> Result<()> {
     let link = bare::Link::open(job)?;
     session::run(job, command, options, |trial: &mut Trial| {
         let shape = trial.shape;

@@ -14,12 +14,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use fabcoll::raw;
 
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::method::warn_of_placement;
 use crate::results::Machine;
 
 /// Describes where the job runs, and warns of what will spoil its times. All ranks call it.
-fn machine(job: &Job, barrier: &str) -> Result<Machine> {
+fn machine(job: &BenchJob, barrier: &str) -> Result<Machine> {
     let processors = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
     Ok(Machine {

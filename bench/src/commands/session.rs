@@ -8,7 +8,7 @@ use fabcoll::{Collective, raw};
 use super::machine;
 use crate::cli::Options;
 use crate::host_mpi::HostMpi;
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::method::{Buffers, Case, Contender, Effort, Sampler, Samples, Shape};
 use crate::report::columns::{cells, size};
 use crate::report::merge::Row;
@@ -19,7 +19,7 @@ use crate::statistics::{NOISY_BEYOND, Ratio};
 
 /// One collective at one size, ready to be timed.
 pub struct Trial<'a, 'job> {
-    pub job: &'job Job,
+    pub job: &'job BenchJob,
     pub options: &'a Options,
     pub shape: &'a Shape,
     pub ours: Ours<'a>,
@@ -93,7 +93,7 @@ fn quoted(samples: &Samples, kinds: &[Kind]) -> impl Iterator<Item = usize> {
 }
 
 pub fn run(
-    job: &Job,
+    job: &BenchJob,
     command: &str,
     options: &Options,
     mut take: impl FnMut(&mut Trial) -> Result<Point>,
@@ -146,7 +146,7 @@ struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    fn open(job: &Job, command: &str, options: &'a Options, machine: Machine) -> Result<Option<Self>> {
+    fn open(job: &BenchJob, command: &str, options: &'a Options, machine: Machine) -> Result<Option<Self>> {
         if job.rank() != 0 {
             return Ok(None);
         }
@@ -198,7 +198,7 @@ fn notes_on_noise(points: &[Point]) -> String {
         + &note(&is_wide, &format!("A ratio is not known within {percent:.0}%; raise --max-time."))
 }
 
-fn setting(job: &Job, command: &str, options: &Options) -> Setting {
+fn setting(job: &BenchJob, command: &str, options: &Options) -> Setting {
     let forced = raw::selector(&job.world).forced.to_string();
     let mut significant = options.significant();
     let dims = job.torus().map_or(Vec::new(), |torus| torus.dims.iter().map(usize::to_string).collect());

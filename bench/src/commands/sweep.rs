@@ -7,7 +7,7 @@ use fabcoll_algorithms::Model;
 
 use super::session::Trial;
 use crate::cli::Forcing;
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::results::{Kind, Point};
 
 pub struct Selectors {
@@ -16,7 +16,7 @@ pub struct Selectors {
 }
 
 impl Selectors {
-    pub fn new(job: &Job, sweep: &Forcing) -> Result<Self> {
+    pub fn new(job: &BenchJob, sweep: &Forcing) -> Result<Self> {
         let default = raw::selector(&job.world);
         let provider = raw::provider(&job.world);
         let own = sweep.profile.as_ref().filter(|_| job.rank() == 0).map(|path| {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use memmap2::MmapRaw;
 
 use super::sampler::Hook;
-use crate::job::Job;
+use crate::job::BenchJob;
 
 /// Two cache lines, because processors fetch them in pairs.
 const FLAG_SPACING: usize = 128;
@@ -20,13 +20,13 @@ const NUDGE_AFTER: Duration = Duration::from_micros(50);
 const SLEEP_AFTER: Duration = Duration::from_millis(2);
 
 pub struct Barrier<'a> {
-    job: &'a Job,
+    job: &'a BenchJob,
     flags: Option<Flags>,
     is_crowded: bool,
 }
 
 impl<'a> Barrier<'a> {
-    pub fn new(job: &'a Job) -> Result<Self> {
+    pub fn new(job: &'a BenchJob) -> Result<Self> {
         Ok(Self { job, flags: Flags::share(job)?, is_crowded: job.is_crowded() })
     }
 
@@ -83,7 +83,7 @@ struct Flags {
 
 impl Flags {
     /// `None` unless every rank can open rank 0's memory.
-    fn share(job: &Job) -> Result<Option<Self>> {
+    fn share(job: &BenchJob) -> Result<Option<Self>> {
         let own = memory_file(job.size() * FLAG_SPACING).context("cannot make the barrier's memory")?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
         let processes = fs::read_link("/proc/self/ns/pid").ok();

@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use anyhow::{Context, Result};
 
 use super::Shape;
-use crate::job::Job;
+use crate::job::BenchJob;
 
 const WORD: usize = size_of::<u64>();
 
@@ -25,7 +25,7 @@ pub struct Buffer {
 
 impl Buffers {
     /// Ordinary heap memory, or with `shared` memory from `Communicator::alloc`.
-    pub fn new(job: &Job, shape: &Shape, shared: bool) -> Result<Self> {
+    pub fn new(job: &BenchJob, shape: &Shape, shared: bool) -> Result<Self> {
         let allocate = |elements: usize| {
             let len = elements * shape.case.element();
             if shared {

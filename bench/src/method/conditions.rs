@@ -8,7 +8,7 @@ use anyhow::Result;
 use fabcoll_base::system::cpus;
 use serde::{Deserialize, Serialize};
 
-use crate::job::Job;
+use crate::job::BenchJob;
 
 /// Measures how long this thread was ready to run while another had its core.
 pub struct CoreWait {
@@ -63,7 +63,7 @@ struct Seat {
 }
 
 /// What is wrong with the ranks' places. All ranks call it, and rank 0 prints it too.
-pub fn warn_of_placement(job: &Job) -> Result<Vec<String>> {
+pub fn warn_of_placement(job: &BenchJob) -> Result<Vec<String>> {
     let allowed = cpus::allowed();
     let mut cores = Vec::from_iter(allowed.iter().map(|&cpu| cpus::core_of(cpu)));
     cores.sort_unstable();

@@ -10,7 +10,7 @@ use super::case::POISON;
 use super::conditions::{CoreWait, clock_tick};
 use super::pace::{Pace, Turn};
 use super::{Barrier, Buffers, Samples, Shape};
-use crate::job::Job;
+use crate::job::BenchJob;
 
 /// A rank that waits for its core for more than this share of the time has a competitor.
 const DISTURBED_BEYOND: f64 = 0.05;
@@ -70,7 +70,7 @@ impl Effort {
 }
 
 pub struct Sampler<'a> {
-    job: &'a Job,
+    job: &'a BenchJob,
     pub barrier: Barrier<'a>,
     pub effort: Effort,
     calls: u32,
@@ -89,7 +89,7 @@ enum Check {
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(job: &'a Job, effort: Effort) -> Result<Self> {
+    pub fn new(job: &'a BenchJob, effort: Effort) -> Result<Self> {
         let has_cores_to_itself = !job.is_crowded() && !job.config.progress_thread;
         let tick = job.max(&[clock_tick()])?[0];
         Ok(Self { job, barrier: Barrier::new(job)?, effort, calls: 0, tick, has_cores_to_itself })

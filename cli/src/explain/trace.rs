@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::Path;
 
-use fabcoll_algorithms::job::{Job, Sizes};
+use fabcoll_algorithms::job::{PlannedJob, Sizes};
 use fabcoll_algorithms::simulate::{Simulation, simulate};
 use fabcoll_algorithms::timeline::{Activity, Slice, TimelineWriter, track};
 use fabcoll_algorithms::{Choice, Model, Problem};
@@ -30,10 +30,13 @@ pub fn write(
     }
     let cannot_write = |error| format!("cannot write {}: {error}", path.display());
     let file = File::create(path).map_err(cannot_write)?;
-    let job =
-        Job::new(problem, choice.algorithm, &Sizes::Uniform(problem.largest_block), choice.segment, |_| {
-            false
-        });
+    let job = PlannedJob::new(
+        problem,
+        choice.algorithm,
+        &Sizes::Uniform(problem.largest_block),
+        choice.segment,
+        |_| false,
+    );
     let Simulation { seconds, segments } = simulate(&job, problem.layout, model, choice.window)?;
     write_tracks(file, problem, choice, segments).map_err(cannot_write)?;
     Ok(seconds)
@@ -42,7 +45,7 @@ pub fn write(
 fn is_too_large(problem: &Problem, choice: &Choice) -> bool {
     let block = problem.bytes.div_ceil(choice.algorithm.blocks(problem));
     let segments = block.div_ceil(choice.segment.max(problem.element)).max(1);
-    let weight = Job::weight(problem, choice.algorithm);
+    let weight = PlannedJob::weight(problem, choice.algorithm);
     weight > MOST_OPERANDS
         || weight.saturating_mul(segments) > MOST_OPERANDS_RUN
         || problem.layout.ranks().saturating_mul(segments) > MOST_SLICES

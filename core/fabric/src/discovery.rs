@@ -40,7 +40,7 @@ impl Provider {
     pub fn choose_rails(request: &Request) -> Result<Vec<Self>> {
         #[cfg(feature = "strict")]
         if let Some(setting) = request.wanted().as_ref().and_then(|name| name.strip_prefix("strict:")) {
-            return Ok(vec![super::strict::choose(setting, request)?]);
+            return Ok(vec![choose_strict(setting, request)?]);
         }
         let mut request = request.clone();
         if request.index_on_node >= request.numa_domains.len() {
@@ -105,4 +105,13 @@ fn current_numa_domain() -> Option<u32> {
     let status =
         unsafe { libc::syscall(libc::SYS_getcpu, null_mut::<u32>(), &raw mut domain, null_mut::<u8>()) };
     (status == 0).then_some(domain)
+}
+
+/// The TCP provider under the strict layer.
+#[cfg(feature = "strict")]
+fn choose_strict(setting: &str, request: &Request) -> Result<Provider> {
+    let tcp = Provider::choose(&Request { provider: Some("tcp".to_owned()), ..request.clone() })?;
+    let layer = super::strict::Layer::new(setting, tcp.info.clone(), request.index_on_node)?;
+    let (info, adapter, settings) = layer.disguise(tcp.info, tcp.adapter.offer, request.peers);
+    Ok(Provider { strict: Some(layer), job_key: request.job_key, ..Provider::new(info, adapter, settings) })
 }

@@ -12,7 +12,7 @@ use super::event_queue::EventQueue;
 use super::handle::Handle;
 use super::operations::{Kind, Operations};
 use super::registry::Registry;
-use super::table::{Contact, Sent};
+use super::table::{FirstContact, Sent};
 use super::{Access, Buffer, Domain, Error, Peer, Provider, Region, Result};
 
 /// Enough to empty a layered provider's inner queue, of which each poll reads 32 entries.
@@ -100,7 +100,7 @@ impl Endpoint {
     pub fn add_peers(&mut self, names: &[&[u8]]) -> Result<Vec<Peer>> {
         let provider = &self.domain.provider;
         // Names that are text have no layout for a batch that all versions agree on.
-        let is_batched = provider.row().contact == Contact::AddInOneBatch;
+        let is_batched = provider.row().contact == FirstContact::AddInOneBatch;
         let mut peers = Vec::with_capacity(names.len());
         for batch in names.chunk_by(|one, next| is_batched && one.len() == next.len()) {
             peers.extend(self.addresses.insert(provider, batch)?);

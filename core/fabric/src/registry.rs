@@ -18,7 +18,7 @@ const KEY_DRAWS: usize = 64;
 static REGIONS_MADE: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Debug)]
-struct Registration {
+struct OpenRegion {
     handle: Handle<sys::fid_mr>,
     serial: u64,
     /// The whole region.
@@ -31,7 +31,7 @@ struct Registration {
 
 #[derive(Debug, Default)]
 pub(super) struct Registry {
-    regions: Vec<Option<Registration>>,
+    regions: Vec<Option<OpenRegion>>,
     free: Vec<u32>,
     /// Memory that peers could reach. A transfer that began before its region closed may go on.
     retired: Vec<MmapRaw>,
@@ -77,7 +77,7 @@ impl Registry {
         });
         let serial = REGIONS_MADE.fetch_add(1, Ordering::Relaxed);
         self.regions[id as usize] =
-            Some(Registration { handle, serial, extent, access, operations: 0, memory: None });
+            Some(OpenRegion { handle, serial, extent, access, operations: 0, memory: None });
         let address = if provider.demands(sys::FI_MR_VIRT_ADDR) { extent.start as u64 } else { 0 };
         Ok(Region { id, serial, start: extent.start, remote: Remote { address, key } })
     }
@@ -152,14 +152,14 @@ impl Registry {
         provider.check("fi_close(region)", status)
     }
 
-    fn registration(&mut self, id: u32) -> Result<&mut Registration> {
+    fn registration(&mut self, id: u32) -> Result<&mut OpenRegion> {
         let registration = self.regions.get_mut(id as usize).and_then(Option::as_mut);
         registration.ok_or_else(not_registered)
     }
 
     /// The registration that allows this use of `buffer`.
     #[inline]
-    fn covering(&mut self, id: u32, buffer: Buffer, is_written: bool) -> Result<&mut Registration> {
+    fn covering(&mut self, id: u32, buffer: Buffer, is_written: bool) -> Result<&mut OpenRegion> {
         let registration = self.registration(id)?;
         if buffer.serial.is_some_and(|serial| serial != registration.serial) {
             return Err(not_registered());

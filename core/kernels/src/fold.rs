@@ -5,7 +5,8 @@
 
 use std::mem::MaybeUninit;
 
-use super::kernel::{LINE, Line, PAGE, Pairwise, Whole};
+use super::kernel::{Pairwise, Whole};
+use super::line::{LINE, Line, PAGE};
 use super::{copy, line_copy};
 
 /// Short enough that the loads of one tile overlap the stores of the one before.

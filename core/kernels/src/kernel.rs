@@ -5,13 +5,10 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use bytemuck::Pod;
 
 use super::instruction_set::{InstructionSet, compiled_for};
+use super::line::{LINE, Line};
 use super::line_copy::stream_line;
 use crate::prefetch_for_writing;
 
-/// The bytes of a cache line, and of the widest vector.
-pub(super) const LINE: usize = 64;
-/// Addresses that are a multiple of this apart look alike to parts of a processor.
-pub(super) const PAGE: usize = 4096;
 /// How far ahead a destination's lines are claimed. Stores to two destinations otherwise wait for each other.
 const WRITE_AHEAD: usize = 8 * LINE;
 
@@ -43,10 +40,6 @@ pub(super) trait Combine {
 pub(super) fn pairwise<C: Combine>(set: InstructionSet) -> Pairwise {
     compiled_for!(set, run<C: Combine>(left: *const u8, right: *const u8, first: *mut u8, second: *mut u8, bytes: usize, streamed: usize))
 }
-
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub(super) struct Line(pub(super) [u8; LINE]);
 
 #[inline(always)]
 unsafe fn run<C: Combine>(

@@ -11,6 +11,7 @@ mod exact;
 mod fold;
 mod instruction_set;
 mod kernel;
+mod line;
 mod line_copy;
 mod loc;
 mod memory_profile;

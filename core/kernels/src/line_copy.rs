@@ -4,7 +4,7 @@ use std::ptr::copy_nonoverlapping;
 
 pub(super) use platform::{can_stream_lines, fence, stream_line};
 
-use super::kernel::LINE;
+use super::line::LINE;
 
 /// How a copy writes its destination.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +43,7 @@ mod platform {
 
     use super::Store;
     use crate::instruction_set::{InstructionSet, Level};
-    use crate::kernel::{LINE, Line};
+    use crate::line::{LINE, Line};
     use crate::prefetch_for_writing;
 
     /// A long copy advances at this many places in turn, since a prefetcher keeps only so many lines
@@ -158,7 +158,7 @@ mod platform {
         false
     }
 
-    pub(crate) unsafe fn stream_line(_: *mut u8, _: crate::kernel::Line) {
+    pub(crate) unsafe fn stream_line(_: *mut u8, _: crate::line::Line) {
         unreachable!("this processor cannot stream lines");
     }
 

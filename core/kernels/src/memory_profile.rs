@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::sync::LazyLock;
 
-use crate::kernel::{LINE, Line, PAGE};
+use crate::line::{LINE, Line, PAGE};
 use crate::line_copy::{Store, copy_by_lines, fence};
 
 const BYTES: usize = 128 << 10;

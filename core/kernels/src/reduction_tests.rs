@@ -277,12 +277,12 @@ fn every_shape_of_fold_matches_one_element_at_a_time() {
 #[test]
 fn two_destinations_are_streamed_alike_wherever_the_sources_lie() {
     const BYTES: usize = 3000;
-    let before = awkward_bytes(&mut rng(), 6 * kernel::PAGE);
+    let before = awkward_bytes(&mut rng(), 6 * line::PAGE);
     for set in InstructionSet::available() {
         let reduction = Reduction::compiled_for(set, ElementType::U8, Op::Sum).unwrap();
         for (lead, streamed) in [0, 16, 512, 513, 1000].into_iter().flat_map(|lead| [(lead, 1), (lead, 2)]) {
             let mut memory = before.clone();
-            let [left, right, first, second] = [0, 1, 2, 3].map(|page| page * kernel::PAGE);
+            let [left, right, first, second] = [0, 1, 2, 3].map(|page| page * line::PAGE);
             let (start, destinations) = (memory.as_mut_ptr(), [first + lead, second + lead]);
             let sources = [left, right].map(|at| start.wrapping_add(at).cast_const());
             let targets = destinations.map(|at| start.wrapping_add(at));

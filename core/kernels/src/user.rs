@@ -13,7 +13,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::Reduction;
 use super::fold::Fold;
-use super::kernel::{LINE, Line};
+use super::line::{LINE, Line};
 use super::op::Bind;
 use fabcoll_base::{Error, ErrorKind, Result};
 

@@ -9,7 +9,7 @@ use fabcoll_transport::{Signature, StridedBuffer};
 
 use super::binding::{Binding, CallBuffer};
 use super::description::{Buffer, Call, Counts};
-use super::plan_cache::Key;
+use super::plan_cache::PlanKey;
 use crate::{Collective, Error, ErrorKind, Result};
 
 /// More than any machine has, and far from overflow.
@@ -87,7 +87,7 @@ pub(super) struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     /// Fills in `binding`'s shapes, lengths and signature, and returns the key of the call's plan.
-    pub fn bind(&mut self, call: &Call, binding: &mut Binding) -> Result<Key> {
+    pub fn bind(&mut self, call: &Call, binding: &mut Binding) -> Result<PlanKey> {
         let collective = call.collective;
         let root = if collective.has_root() { call.root } else { 0 };
         if root >= self.size {
@@ -155,7 +155,7 @@ impl<'a> Checker<'a> {
         let codes = reduction.map_or((0, 0), |reduction| reduction.codes());
         binding.signature = Signature::new(collective, bytes, root as u32 | digest, codes);
 
-        Ok(Key {
+        Ok(PlanKey {
             collective,
             operator: reduction.map_or(OperatorClass::Exact, |reduction| reduction.class()),
             in_place,

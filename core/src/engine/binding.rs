@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use fabcoll_algorithms::plan::{Buffer, Geometry, Plan, Relay, Scratch, Shape, Span, Stage};
 use fabcoll_base::Result;
-use fabcoll_transport::{self as transport, Block, Loan, Member, Signature, StridedBuffer, Transport};
+use fabcoll_transport::{self as transport, Block, LoanTerms, Member, Signature, StridedBuffer, Transport};
 
 use super::plan_cache::Program;
 use fabcoll_kernels::Reduction;
@@ -95,7 +95,7 @@ impl Binding {
     pub fn lend(&mut self, transport: &mut Transport) {
         if !std::mem::replace(&mut self.is_lent, true) {
             for CallBuffer { start, bytes, is_written, span, .. } in [&mut self.input, &mut self.output] {
-                let loan = Loan { is_written: *is_written, is_persistent: self.is_persistent };
+                let loan = LoanTerms { is_written: *is_written, is_persistent: self.is_persistent };
                 // SAFETY: the promise of `Engine::attach`. The loan ends when the call does, or is released.
                 *span = unsafe { transport.lend(*start, *bytes, loan) };
             }

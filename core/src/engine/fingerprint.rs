@@ -12,28 +12,28 @@ pub(super) struct Fingerprint {
     group: GroupId,
     root: usize,
     element: usize,
-    operator: Option<Operator>,
+    operator: Option<OperatorCodes>,
     has_input: bool,
-    input: Outline,
-    output: Outline,
+    input: BufferOutline,
+    output: BufferOutline,
 }
 
 /// Its codes, and the size of its elements.
-type Operator = ((u8, u8), usize);
+type OperatorCodes = ((u8, u8), usize);
 
 /// The same of one buffer.
 #[derive(Default)]
-struct Outline {
+struct BufferOutline {
     length: Option<usize>,
     has_layout: bool,
-    form: Form,
+    form: CountsKind,
     count: usize,
     /// The counts and displacements of ragged blocks.
     lists: [Vec<usize>; 2],
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Form {
+enum CountsKind {
     #[default]
     Each,
     Message,
@@ -70,18 +70,18 @@ impl Fingerprint {
 }
 
 #[inline(always)]
-fn operator_of(call: &Call) -> Option<Operator> {
+fn operator_of(call: &Call) -> Option<OperatorCodes> {
     call.reduction.map(|reduction| (reduction.codes(), reduction.element_size()))
 }
 
-impl Outline {
+impl BufferOutline {
     #[inline(always)]
     fn is_that_of(&self, buffer: &Buffer) -> bool {
         self.length == buffer.length
             && self.has_layout == buffer.layout.is_some()
             && match buffer.counts {
-                Counts::Each(count) => (self.form, self.count) == (Form::Each, count),
-                Counts::Message { count, .. } => (self.form, self.count) == (Form::Message, count),
+                Counts::Each(count) => (self.form, self.count) == (CountsKind::Each, count),
+                Counts::Message { count, .. } => (self.form, self.count) == (CountsKind::Message, count),
                 Counts::Ragged { counts, displacements } => self.has_lists(counts, displacements),
             }
     }
@@ -94,20 +94,82 @@ impl Outline {
         };
         is(&self.lists[0], counts)
             && match displacements {
-                Some(displacements) => self.form == Form::Displaced && is(&self.lists[1], displacements),
-                None => self.form == Form::Ragged,
+                Some(displacements) => {
+                    self.form == CountsKind::Displaced && is(&self.lists[1], displacements)
+                }
+                None => self.form == CountsKind::Ragged,
             }
     }
 
     fn record(&mut self, buffer: &Buffer) {
         let lists: [&[usize]; 2];
         (self.form, self.count, lists) = match buffer.counts {
-            Counts::Each(count) => (Form::Each, count, [&[][..]; 2]),
-            Counts::Message { count, .. } => (Form::Message, count, [&[][..]; 2]),
-            Counts::Ragged { counts, displacements: None } => (Form::Ragged, 0, [counts, &[]]),
-            Counts::Ragged { counts, displacements: Some(starts) } => (Form::Displaced, 0, [counts, starts]),
+            Counts::Each(count) => (CountsKind::Each, count, [&[][..]; 2]),
+            Counts::Message { count, .. } => (CountsKind::Message, count, [&[][..]; 2]),
+            Counts::Ragged { counts, displacements: None } => (CountsKind::Ragged, 0, [counts, &[]]),
+            Counts::Ragged { counts, displacements: Some(starts) } => {
+                (CountsKind::Displaced, 0, [counts, starts])
+            }
         };
         (self.length, self.has_layout) = (buffer.length, buffer.layout.is_some());
         self.lists.iter_mut().zip(lists).for_each(|(ours, theirs)| theirs.clone_into(ours));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fabcoll_kernels::{ElementType, Op, Reduction, Strided};
+
+    use super::*;
+
+    #[test]
+    fn a_call_matches_only_those_that_differ_in_nothing_but_addresses() {
+        let [sum, max] = [Op::Sum, Op::Max].map(|op| Reduction::builtin(ElementType::F32, op).unwrap());
+        let (plain, layout) =
+            (Buffer { length: None, counts: Counts::Each(2), ..Buffer::NONE }, Strided::run(8));
+        let ragged = |counts, displacements| Counts::Ragged { counts, displacements };
+        let mut buffers =
+            vec![Buffer { length: Some(0), ..plain }, Buffer { layout: Some(&layout), ..plain }];
+        buffers.extend(
+            [
+                Counts::Each(0),
+                Counts::Message { count: 2, peer: 0 },
+                ragged(&[], None),
+                ragged(&[], Some(&[][..])),
+                ragged(&[1, 1], None),
+                ragged(&[1, 2], None),
+                ragged(&[1, 1], Some(&[0, 1])),
+                ragged(&[1, 1], Some(&[1, 0])),
+            ]
+            .map(|counts| Buffer { counts, ..plain }),
+        );
+        let (collective, input) = (Collective::Reduce, Some(plain));
+        let usual = Call { collective, root: 0, element: 4, reduction: Some(&sum), input, output: plain };
+        let mut calls = vec![
+            usual,
+            Call { collective: Collective::Scan, ..usual },
+            Call { root: 1, ..usual },
+            Call { element: 8, ..usual },
+            Call { reduction: Some(&max), ..usual },
+            Call { reduction: None, ..usual },
+            Call { input: None, ..usual },
+            Call { input: Some(Buffer::NONE), ..usual },
+        ];
+        calls.extend(
+            buffers.iter().flat_map(|&it| [Call { input: Some(it), ..usual }, Call { output: it, ..usual }]),
+        );
+
+        let mut fingerprint = Fingerprint::default();
+        for (index, recorded) in calls.iter().enumerate() {
+            fingerprint.record(3, recorded);
+            let moved = |call: &Call<'_>| {
+                fingerprint.matches(
+                    3,
+                    &Call { output: Buffer { start: std::ptr::dangling_mut(), ..call.output }, ..*call },
+                )
+            };
+            assert_eq!(Vec::from_iter((0..calls.len()).filter(|other| moved(&calls[*other]))), [index]);
+            assert!(!fingerprint.matches(4, recorded));
+        }
     }
 }

@@ -30,7 +30,7 @@ const LONGEST_PIECE: usize = 1 << 30;
 
 /// Everything that a plan and its choice depend on, apart from the layout and the rank.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Key {
+pub(super) struct PlanKey {
     pub collective: Collective,
     pub operator: OperatorClass,
     pub in_place: bool,
@@ -64,7 +64,7 @@ impl Program {
 
 /// All that it takes to build a plan. That can take long, so it is done without the engine.
 pub(crate) struct Order {
-    key: Key,
+    key: PlanKey,
     layout: Arc<Layout>,
     rank: usize,
     neighbors: Option<Arc<Neighbors>>,
@@ -79,7 +79,7 @@ pub(super) struct PlanCache {
     pub neighbors: Option<Arc<Neighbors>>,
     /// How many queues it serves.
     users: usize,
-    programs: FxHashMap<Key, Arc<Program>>,
+    programs: FxHashMap<PlanKey, Arc<Program>>,
     steps: usize,
 }
 
@@ -136,7 +136,12 @@ impl PlanCaches {
 
 impl PlanCache {
     /// The program for `key`, or else the order for one.
-    pub fn program(&self, key: Key, queue: QueueId, selector: &Arc<Selector>) -> Result<Arc<Program>, Order> {
+    pub fn program(
+        &self,
+        key: PlanKey,
+        queue: QueueId,
+        selector: &Arc<Selector>,
+    ) -> Result<Arc<Program>, Order> {
         let order = || Order {
             key,
             layout: self.layout.clone(),
@@ -175,7 +180,7 @@ impl Order {
     }
 
     fn select_and_plan(&self) -> Result<Program> {
-        let Key { collective, operator, in_place, root, element, bytes, largest_block } = self.key;
+        let PlanKey { collective, operator, in_place, root, element, bytes, largest_block } = self.key;
         let problem =
             Problem { collective, layout: &self.layout, root, operator, element, bytes, largest_block };
         let choice = self.selector.select(&problem).map_err(|cause| match cause {

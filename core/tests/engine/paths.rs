@@ -158,3 +158,48 @@ fn a_single_copy_stages_nothing() {
         assert_eq!(staged, [expected; 2], "{way:?}");
     }
 }
+
+/// Only rank 1's call is an express call. The first packet that it finds is an offer of rank 0's output.
+#[test]
+fn an_express_call_declines_the_offer_of_a_shared_buffer() {
+    const COUNT: usize = 12 << 10;
+    let meeting = Barrier::new(2);
+    let ranks = ranks_with("2", |config| config.algorithm = "allreduce=direct".parse().unwrap());
+    let staged = ranks.run(|world| {
+        let (mut input, mut output) = (world.alloc::<u32>(COUNT)?, world.alloc::<u32>(COUNT)?);
+        for round in 0..20 {
+            input.iter_mut().zip(round..).for_each(|(element, value)| *element = value);
+            if world.rank() == 0 {
+                world.scope(|scope| {
+                    scope.start(call::allreduce(&input, &mut output, Op::Sum))?;
+                    meeting.wait();
+                    Ok(())
+                })?;
+            } else {
+                let mut sums = vec![0; COUNT];
+                meeting.wait();
+                world.allreduce(&Vec::from(&input[..]), &mut sums, Op::Sum)?;
+                output.copy_from_slice(&sums);
+            }
+            assert!(output.iter().zip(round..).all(|(sum, value)| *sum == 2 * value));
+        }
+        Ok(world.counters().staged_bytes as usize)
+    });
+    assert_eq!(staged[1], 20 * size_of::<[u32; COUNT]>());
+}
+
+/// Some seeds have only 8 inboxes, which the other ranks' packets fill while a step waits for the last.
+#[test]
+fn a_short_step_may_have_more_sources_than_there_are_inboxes() {
+    for seed in 0..12 {
+        let ranks = ranks_with("12x1", |config| config.algorithm = "allreduce=exchange(12)".parse().unwrap());
+        ranks.in_memory(seed).run(|world| {
+            for round in 0..20 {
+                let mut bits = [round << 12 | 1 << world.rank(), round];
+                world.allreduce_in_place(&mut bits, Op::Sum)?;
+                assert_eq!(bits, [(12 * round) << 12 | 0xfff_u32, 12 * round], "seed {seed}");
+            }
+            Ok(())
+        });
+    }
+}

@@ -2,7 +2,7 @@
 
 use fabcoll_base::Result;
 
-use crate::memory::{Block, Loan, Origin, Pool};
+use crate::memory::{Block, LoanTerms, Origin, Pool};
 use crate::node::WORTH_SHARING;
 use crate::span::{AreaId, Span};
 use crate::transport::Transport;
@@ -17,7 +17,7 @@ impl Transport {
     /// The memory is initialised and stays mapped, and writable if the loan says so, until it is taken back
     /// or the transport has aborted. While a step or a transfer uses it, nothing else does.
     #[inline(always)]
-    pub unsafe fn lend(&mut self, start: *mut u8, bytes: usize, loan: Loan) -> Span {
+    pub unsafe fn lend(&mut self, start: *mut u8, bytes: usize, loan: LoanTerms) -> Span {
         let mut area = AreaId::NONE;
         if bytes >= WORTH_SHARING {
             let may_be_registered =

@@ -25,7 +25,7 @@ mod transport;
 pub use context::{Awaited, Peek, Traffic};
 pub use counters::Counters;
 pub use envelope::{CALL_WINDOW, Envelope, Key, Label, MESSAGE_CHANNEL, Member, Unclaimed, Waker};
-pub use memory::{Arena, Block, Loan};
+pub use memory::{Arena, Block, LoanTerms};
 pub use node::{Node, Policy, SlotKind};
 pub use signature::Signature;
 pub use span::{PAGE, Pass, Span, Stretch, StridedBuffer};

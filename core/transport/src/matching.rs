@@ -44,25 +44,25 @@ impl Hash for Match {
 
 /// The posted queue and the unexpected queue, both by key. Transfers are known by their numbers.
 pub(crate) struct Matcher<Packet> {
-    pub posted: Queue<u32>,
-    pub unexpected: Queue<Packet>,
+    pub posted: MatchQueue<u32>,
+    pub unexpected: MatchQueue<Packet>,
 }
 
 /// A short call seldom has more entries than this, and then nothing is hashed.
 const FEW: usize = 4;
 
-pub(crate) struct Queue<T> {
+pub(crate) struct MatchQueue<T> {
     few: Vec<(Match, T)>,
     others: FxHashMap<Match, T>,
 }
 
 impl<Packet> Default for Matcher<Packet> {
     fn default() -> Self {
-        Self { posted: Queue::new(), unexpected: Queue::new() }
+        Self { posted: MatchQueue::new(), unexpected: MatchQueue::new() }
     }
 }
 
-impl<T> Queue<T> {
+impl<T> MatchQueue<T> {
     fn new() -> Self {
         Self { few: Vec::with_capacity(FEW), others: FxHashMap::default() }
     }

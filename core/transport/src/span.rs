@@ -146,23 +146,23 @@ impl StridedBuffer {
 
     /// So many bytes of its packed stream, from `position` on.
     pub fn part(&self, position: usize, bytes: usize) -> Stretch<'_> {
-        Stretch(Place::Strided(self.layout.at(self.base, position), bytes))
+        Stretch(Location::Strided(self.layout.at(self.base, position), bytes))
     }
 }
 
 /// A span, or part of a strided buffer.
 #[derive(Clone, Copy)]
-pub struct Stretch<'a>(Place<'a>);
+pub struct Stretch<'a>(Location<'a>);
 
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum Location<'a> {
     Contiguous(Span),
     Strided(Cursor<'a>, usize),
 }
 
 impl From<Span> for Stretch<'_> {
     fn from(span: Span) -> Self {
-        Self(Place::Contiguous(span))
+        Self(Location::Contiguous(span))
     }
 }
 
@@ -170,13 +170,13 @@ impl Stretch<'_> {
     /// The length.
     pub fn bytes(&self) -> usize {
         match self.0 {
-            Place::Contiguous(Span { bytes, .. }) | Place::Strided(_, bytes) => bytes,
+            Location::Contiguous(Span { bytes, .. }) | Location::Strided(_, bytes) => bytes,
         }
     }
 
     /// Copies a stretch of the same length, past the cache if `is_streamed`. It is this one, or apart from it.
     pub fn copy_from(self, source: Stretch, is_streamed: bool) {
-        use Place::{Contiguous, Strided};
+        use Location::{Contiguous, Strided};
         let bytes = self.bytes();
         assert_eq!(bytes, source.bytes());
         // SAFETY: see the top of the file.

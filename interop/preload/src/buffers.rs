@@ -30,7 +30,7 @@ struct Lists {
 
 /// A checked buffer of the program's.
 #[derive(Clone, Copy)]
-pub struct Region<'a> {
+pub struct CheckedBuffer<'a> {
     pub buffer: Buffer<'a>,
     /// The bytes of data in all blocks.
     pub bytes: usize,
@@ -48,7 +48,7 @@ fn is_no_address(address: *mut u8) -> bool {
     (address as isize).unsigned_abs() <= 1
 }
 
-impl<'a> Region<'a> {
+impl<'a> CheckedBuffer<'a> {
     const UNUSED: Self = Self { buffer: Buffer::NONE, bytes: 0, reach: 0, needs_host: false, doubtful: None };
 
     /// Checks `side`. A reduction counts in elements of `reduced`, and any other collective in bytes.

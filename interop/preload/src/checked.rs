@@ -5,7 +5,7 @@ use fabcoll::raw::Call;
 use fabcoll_host_mpi::Mpi;
 
 use crate::arguments::{Arguments, Blocks, Data, Form, Roles, Side};
-use crate::buffers::{LatestBuffer, Region};
+use crate::buffers::{CheckedBuffer, LatestBuffer};
 use crate::datatypes;
 use crate::graph::Graph;
 use crate::operators::{Bound, LatestOperators};
@@ -37,8 +37,8 @@ pub struct Checked<'a> {
     pub blocks: [usize; 2],
     pub roles: Roles,
     pub bound: Option<&'a Bound>,
-    pub input: Option<Region<'a>>,
-    pub output: Region<'a>,
+    pub input: Option<CheckedBuffer<'a>>,
+    pub output: CheckedBuffer<'a>,
     /// Whether the input and the output may share memory. MPI forbids that, but hosts tolerate it and
     /// programs do it.
     pub overlaps: bool,
@@ -88,10 +88,10 @@ impl Checker {
         let (roles, input, output) = unsafe {
             let roles = arguments.roles(rank, mpi.in_place());
             let input = match &roles.input {
-                Some(side) => Some(Region::new(mpi, side, reduced, blocks[0], latest_input)?),
+                Some(side) => Some(CheckedBuffer::new(mpi, side, reduced, blocks[0], latest_input)?),
                 None => None,
             };
-            (roles, input, Region::new(mpi, &roles.output, reduced, blocks[1], latest_output)?)
+            (roles, input, CheckedBuffer::new(mpi, &roles.output, reduced, blocks[1], latest_output)?)
         };
         let mut overlaps = false;
         is_doubtful |= output.doubtful.is_some();

@@ -86,14 +86,15 @@ enum Life {
 
 type Known = (Life, Arc<Entry>);
 
-struct Job {
+/// What all twins share.
+struct Common {
     mpi: &'static Mpi,
     world: Communicator,
     keyval: Keyval,
     has_gpu: bool,
 }
 
-static JOB: OnceLock<Job> = OnceLock::new();
+static COMMON: OnceLock<Common> = OnceLock::new();
 static KNOWN: LazyLock<Mutex<FxHashMap<Comm, Known>>> = LazyLock::new(Mutex::default);
 /// Dropped when the next communicator is made. One may be freed from an attribute's callback, where MPI holds a lock
 /// that a user's operator is waiting for.
@@ -107,13 +108,13 @@ thread_local! {
         const { [const { Cell::new((Identity(Comm(0), 0), null())) }; 16] };
 }
 
-fn job() -> &'static Job {
-    JOB.get().expect("the layer has started")
+fn common() -> &'static Common {
+    COMMON.get().expect("the layer has started")
 }
 
 pub fn start(mpi: &'static Mpi, world: &Communicator) -> Result<()> {
     let (keyval, has_gpu) = (mpi.comm_keyval(on_free)?, gpu::on_any_rank(mpi, mpi.world())?);
-    JOB.get_or_init(|| Job { mpi, world: raw::share(world), keyval, has_gpu });
+    COMMON.get_or_init(|| Common { mpi, world: raw::share(world), keyval, has_gpu });
     let link = if has_gpu { Link::Refused(GPU_RUNTIME) } else { Link::Provisional(raw::share(world)) };
     let descent = Descent { is_within_world: true, may_outlive: false };
     remember(mpi.world(), Life::Watched, (world.rank(), world.size()), descent, link);
@@ -123,7 +124,7 @@ pub fn start(mpi: &'static Mpi, world: &Communicator) -> Result<()> {
 
 /// Sets up a communicator that the host has just made. Collective.
 pub fn adopt(comm: Comm, origin: Origin) -> Result<()> {
-    let Job { mpi, keyval, .. } = job();
+    let Common { mpi, keyval, .. } = common();
     // A profiling tool makes two exports see one call.
     if comm == mpi.null_comm() || matches!(lock(&KNOWN).get(&comm), Some((Life::Watched, _))) {
         return Ok(());
@@ -188,7 +189,7 @@ fn forget(comm: Comm, is_meant: impl Fn(&Known) -> bool) {
     let Some((life, entry)) = gone else { return };
     lock(&RETIRED).push(entry);
     if let Life::Departed(group) = life {
-        job().mpi.free_group(group).ok();
+        common().mpi.free_group(group).ok();
     }
 }
 
@@ -203,7 +204,7 @@ pub fn while_freeing(comm: Comm, free: impl FnOnce() -> c_int) -> c_int {
 
 /// The program's own callbacks may still make collectives, so the entry is only marked.
 unsafe extern "C-unwind" fn on_free(_: usize, _: c_int, handle: usize, _: *mut c_void) -> c_int {
-    let (comm, mpi) = (Comm(handle), job().mpi);
+    let (comm, mpi) = (Comm(handle), common().mpi);
     let group = if mpi.is_running() { mpi.group(comm).ok() } else { None };
     let mut known = lock(&KNOWN);
     GENERATION.fetch_add(1, Release);
@@ -216,12 +217,12 @@ unsafe extern "C-unwind" fn on_free(_: usize, _: c_int, handle: usize, _: *mut c
 
 /// For a handle as a constructor was given it, with whatever else its register held.
 fn entry_of_parent(comm: Comm) -> Option<Arc<Entry>> {
-    entry_of(Comm(comm.0 & job().mpi.abi().handle_mask()))
+    entry_of(Comm(comm.0 & common().mpi.abi().handle_mask()))
 }
 
 /// The entry of a communicator that the program is using, which is watched from now on.
 fn entry_of(comm: Comm) -> Option<Arc<Entry>> {
-    let Job { mpi, keyval, .. } = job();
+    let Common { mpi, keyval, .. } = common();
     let mut known = lock(&KNOWN);
     let (life, entry) = known.get_mut(&comm)?;
     let entry = entry.clone();
@@ -273,7 +274,7 @@ impl Identity {
     pub fn or_world(self) -> Comm {
         let is_alive =
             matches!(lock(&KNOWN).get(&self.0), Some((Life::Watched, entry)) if entry.identity == self);
-        if is_alive { self.0 } else { job().mpi.world() }
+        if is_alive { self.0 } else { common().mpi.world() }
     }
 }
 
@@ -303,7 +304,9 @@ impl Link {
         let began = std::time::Instant::now();
         match self {
             Self::Missing => *self = Self::new(comm)?,
-            Self::Provisional(_) if gpu::on_any_rank(job().mpi, comm)? => *self = Self::Refused(GPU_RUNTIME),
+            Self::Provisional(_) if gpu::on_any_rank(common().mpi, comm)? => {
+                *self = Self::Refused(GPU_RUNTIME)
+            }
             _ => {}
         }
         if let Self::Provisional(communicator) = self {
@@ -319,7 +322,7 @@ impl Link {
 pub fn establish(comm: Comm) -> Result<Communicator> {
     /// Other threads may be taking some of the last.
     const SPARE: usize = 1024;
-    let Job { mpi, world, has_gpu, .. } = job();
+    let Common { mpi, world, has_gpu, .. } = common();
     if *has_gpu {
         return Err(Stop::Pass(GPU_RUNTIME));
     }

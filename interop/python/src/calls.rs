@@ -7,8 +7,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use crate::arguments::{Arguments, Blocks};
-use crate::communicator::Handle;
 use crate::flight::{self, Mode};
+use crate::handle::Handle;
 use crate::request::Request;
 
 type Array<'a, 'py> = Option<&'a Bound<'py, PyAny>>;

@@ -1,6 +1,6 @@
 //! The class `Communicator`.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use fabcoll::{Error, ErrorKind, raw};
 use pyo3::exceptions::{PySystemExit, PyValueError};
@@ -10,43 +10,9 @@ use pyo3::types::{PyDict, PyTuple};
 use crate::calls::Calls;
 use crate::error::{OrRaise, all_unsigned, unsigned};
 use crate::flight::Mode;
+use crate::handle::Handle;
 use crate::job::{self, Exchanges};
-use crate::{exact, lock, memory, waiting};
-
-/// What a communicator shares with its `nonblocking` and `persistent` views.
-pub struct Handle {
-    communicator: Mutex<Option<fabcoll::Communicator>>,
-    rank: usize,
-    size: usize,
-    /// Whether closing it ends the job.
-    is_world: bool,
-    process: u32,
-}
-
-impl Handle {
-    pub fn new(communicator: fabcoll::Communicator, is_world: bool) -> Arc<Self> {
-        let (rank, size, process) = (communicator.rank(), communicator.size(), std::process::id());
-        Arc::new(Self { communicator: Mutex::new(Some(communicator)), rank, size, is_world, process })
-    }
-
-    #[inline]
-    pub fn open(&self) -> PyResult<fabcoll::Communicator> {
-        self.share().ok_or_else(|| PyValueError::new_err("the communicator is closed"))
-    }
-
-    #[inline]
-    pub fn share(&self) -> Option<fabcoll::Communicator> {
-        lock(&self.communicator).as_ref().map(raw::share)
-    }
-
-    pub fn take(&self) -> Option<fabcoll::Communicator> {
-        lock(&self.communicator).take()
-    }
-
-    pub fn is_inherited(&self) -> bool {
-        self.process != std::process::id()
-    }
-}
+use crate::{exact, memory, waiting};
 
 /// A group of ranks, which all make its collective calls in the same order.
 #[pyclass(frozen, extends = Calls, module = "fabcoll")]

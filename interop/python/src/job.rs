@@ -1,15 +1,15 @@
-//! Joining a job, and leaving it.
+//! The jobs that the process is in, and leaving them.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use fabcoll::{Config, Error, ErrorKind, raw};
+use fabcoll::{Error, ErrorKind, raw};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::communicator::{Communicator, Handle};
 use crate::error::OrRaise;
+use crate::handle::Handle;
 use crate::{flight, lock, waiting};
 
 /// How long a rank that leaves lets its open calls go on. Nobody may ever join them.
@@ -17,44 +17,19 @@ const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
 
 /// The open jobs, oldest first. A job stays here until it is closed, so that the garbage collector never has to wait
 /// for other ranks. The core closes those that are left, once the process's exit status is known.
-static JOBS: Mutex<Vec<Job>> = Mutex::new(Vec::new());
+static JOBS: Mutex<Vec<OpenJob>> = Mutex::new(Vec::new());
 
 #[derive(Clone)]
-struct Job {
+struct OpenJob {
     world: Arc<Handle>,
     /// Whether it must be closed while the interpreter still runs.
     closes_early: bool,
 }
 
-fn enrol(py: Python, world: fabcoll::Communicator, closes_early: bool) -> PyResult<Py<Communicator>> {
+pub fn enrol(world: fabcoll::Communicator, closes_early: bool) -> Arc<Handle> {
     let world = Handle::new(world, true);
-    lock(&JOBS).push(Job { world: world.clone(), closes_early });
-    Communicator::object(py, world)
-}
-
-/// Joins the ranks that the launcher started.
-#[pyfunction]
-pub fn join_launched(py: Python) -> PyResult<Py<Communicator>> {
-    enrol(py, waiting::aside(py, fabcoll::init)?.or_raise(py)?, false)
-}
-
-/// Joins ranks that can gather equal blocks of bytes at rank 0 and scatter them from there.
-#[pyfunction]
-pub fn join_through_root(
-    py: Python,
-    rank: usize,
-    size: usize,
-    gather: Py<PyAny>,
-    scatter: Py<PyAny>,
-    closes_early: bool,
-) -> PyResult<Py<Communicator>> {
-    let exchanges = Exchanges::default();
-    let joined = py.detach(|| {
-        let gather = |mine: &[u8], all: &mut [u8]| exchanges.run(&gather, mine, all);
-        let scatter = |all: &[u8], mine: &mut [u8]| exchanges.run(&scatter, all, mine);
-        raw::init_through_root(Config::from_env()?, rank, size, gather, scatter).inspect(raw::close_at_exit)
-    });
-    enrol(py, exchanges.explain(py, joined)?, closes_early)
+    lock(&JOBS).push(OpenJob { world: world.clone(), closes_early });
+    world
 }
 
 /// Runs Python's functions from bytes to bytes for the core, and keeps the first exception.
@@ -125,7 +100,7 @@ pub fn settle(py: Python, world: &Handle) {
 #[pyfunction]
 pub fn leave_all(py: Python, failure: Option<&str>, closes_all: bool) -> PyResult<()> {
     let jobs: Vec<_> = lock(&JOBS).iter().rev().filter(|job| !job.world.is_inherited()).cloned().collect();
-    for Job { world, .. } in &jobs {
+    for OpenJob { world, .. } in &jobs {
         match failure.zip(world.share()) {
             Some((failure, any)) => {
                 drop(py.detach(|| raw::abort(&any, Error::new(ErrorKind::System, failure))))

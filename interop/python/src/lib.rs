@@ -12,7 +12,9 @@ mod error;
 mod exact;
 mod export;
 mod flight;
+mod handle;
 mod job;
+mod join;
 mod memory;
 mod request;
 mod waiting;
@@ -29,8 +31,8 @@ fn native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<communicator::Communicator>()?;
     module.add_class::<request::Request>()?;
     module.add_class::<request::PersistentRequest>()?;
-    module.add_function(wrap_pyfunction!(job::join_launched, module)?)?;
-    module.add_function(wrap_pyfunction!(job::join_through_root, module)?)?;
+    module.add_function(wrap_pyfunction!(join::join_launched, module)?)?;
+    module.add_function(wrap_pyfunction!(join::join_through_root, module)?)?;
     module.add_function(wrap_pyfunction!(job::leave_all, module)?)
 }
 

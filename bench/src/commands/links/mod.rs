@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use crate::cli::LinkOptions;
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::links::{Links, Slow};
 use crate::report::links::{headline, host_rows};
 use crate::results::{Results, Setting};
@@ -24,7 +24,7 @@ const SOMETHING_IS_SLOW: u8 = 3;
 /// More hosts are left to the report.
 const MOST_ROWS: usize = 32;
 
-pub fn run(job: &Job, options: &LinkOptions) -> Result<ExitCode> {
+pub fn run(job: &BenchJob, options: &LinkOptions) -> Result<ExitCode> {
     let ranks_per_node = job.ranks_per_node();
     let nodes = ranks_per_node.len();
     ensure!(

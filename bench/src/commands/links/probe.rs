@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use fabcoll::{Communicator, SharedBuffer, raw};
 
 use super::schedule::Round;
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::links::Pair;
 use crate::statistics::median;
 
@@ -18,7 +18,7 @@ const MOST_TRIPS: usize = 2000;
 const NO_PARTNER: usize = usize::MAX;
 
 pub struct Probe<'a> {
-    job: &'a Job,
+    job: &'a BenchJob,
     /// Only on the first rank of each node.
     leader: Option<Leader>,
 }
@@ -33,7 +33,7 @@ struct Leader {
 
 impl<'a> Probe<'a> {
     /// Each figure is measured for `time`, and bandwidth with messages of `bytes`.
-    pub fn new(job: &'a Job, bytes: usize, time: Duration) -> Result<Self> {
+    pub fn new(job: &'a BenchJob, bytes: usize, time: Duration) -> Result<Self> {
         let layout = raw::layout(&job.world);
         let is_first = (0..job.rank()).all(|rank| layout.node_of(rank) != layout.node_of(job.rank()));
         let nodes = job.world.split(is_first.then_some(0), 0)?;

@@ -17,7 +17,7 @@ use fabcoll_algorithms::{Choice, Layout, Model, Problem, Selector};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::cli::Tune;
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::method::{Buffers, Case, Effort, Sampler};
 use crate::report::columns::{Value, size};
 use crate::results::Machine;
@@ -37,7 +37,7 @@ const LARGEST_BUFFER: usize = 64 << 20;
 const FAVOURITES: usize = 4;
 
 struct Tuner<'a> {
-    job: &'a Job,
+    job: &'a BenchJob,
     layout: &'a Layout,
     sampler: Sampler<'a>,
     default: Selector,
@@ -47,7 +47,7 @@ struct Tuner<'a> {
     gains: Vec<Option<Ratio>>,
 }
 
-pub fn run(job: &Job, options: &Tune) -> Result<()> {
+pub fn run(job: &BenchJob, options: &Tune) -> Result<()> {
     let default = Selector { model: raw::selector(&job.world).model, ..Selector::default() };
     if job.rank() == 0 {
         super::check_writable(&options.output)?;
@@ -83,7 +83,7 @@ fn origin(Machine { fabcoll, processor, provider, .. }: Machine, layout: &Layout
     Origin { fabcoll, host, processor, provider, nodes: layout.nodes(), ranks: layout.ranks() }
 }
 
-fn progress_bar(job: &Job) -> Result<ProgressBar> {
+fn progress_bar(job: &BenchJob) -> Result<ProgressBar> {
     if job.rank() != 0 {
         return Ok(ProgressBar::hidden());
     }

@@ -9,7 +9,7 @@ use fabcoll::fabric::{
 };
 use fabcoll::raw::{self, Reduction};
 
-use crate::job::Job;
+use crate::job::BenchJob;
 use crate::method::Buffer;
 
 /// Operations are counted in this many groups, each of which can be waited for.
@@ -43,7 +43,7 @@ pub struct Pass<From> {
 
 /// An endpoint of its own, on the provider and adapter that the job uses.
 pub struct Link<'a> {
-    pub(super) job: &'a Job,
+    pub(super) job: &'a BenchJob,
     pub(super) limits: Limits,
     endpoint: Endpoint,
     peer: Peer,
@@ -53,7 +53,7 @@ pub struct Link<'a> {
 
 impl<'a> Link<'a> {
     /// `None` unless the job is two nodes of one rank.
-    pub fn open(job: &'a Job) -> Result<Option<RefCell<Self>>> {
+    pub fn open(job: &'a BenchJob) -> Result<Option<RefCell<Self>>> {
         if job.ranks_per_node() != [1, 1] {
             return Ok(None);
         }

@@ -12,8 +12,8 @@ use fabcoll::raw::ElementType;
 use fabcoll::{Collective, Op};
 use fabcoll_host_mpi::{Basic, Comm, Library, Operator};
 
-use crate::cli::{Options, Peer};
-use crate::host_mpi::HostMpi;
+use crate::cli::Options;
+use crate::host_mpi::{HostMpi, MpiOptions};
 use crate::method::{Contender, Shape};
 
 impl HostMpi {
@@ -64,7 +64,7 @@ impl HostMpi {
 }
 
 /// Refuses what `compare` cannot ask of an MPI, before one is started.
-pub fn check_mpi_can(options: &Options, peer: &Peer) -> Result<()> {
+pub fn check_mpi_can(options: &Options, peer: &MpiOptions) -> Result<()> {
     let op = options.op;
     ensure!(peer.preload.is_none() || in_mpi(op) == op, "MPI has no {op}, so --preload cannot time one");
     ensure!(

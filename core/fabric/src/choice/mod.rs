@@ -14,7 +14,7 @@ use fabcoll_base::names_in;
 use super::Result;
 use super::adapter::{Adapter, Addressing};
 use super::machine::{Device, Machine};
-use super::table::{Carrier, Chosen, Contact, answers_to};
+use super::table::{Carrier, Chosen, FirstContact, answers_to};
 
 /// One process cannot keep more adapters busy.
 const MOST_RAILS: usize = 4;
@@ -125,7 +125,7 @@ pub(super) fn choose(machine: &Machine, adapters: &[Adapter], request: &Request)
     if let (Some(named), Some(stand_in)) = (chooser.named_device(), stand_in) {
         return Err(chooser.no_such_rail(&stand_in.offer.provider, &named.name));
     }
-    let can_stripe = best.row.contact != Contact::GreetAtStart && best.row.unit_variable.is_none();
+    let can_stripe = best.row.contact != FirstContact::GreetAtStart && best.row.unit_variable.is_none();
     let should_stripe = match chooser.names().count() {
         0 => !best.row.crashes_on_cut_message,
         names => names > 1,

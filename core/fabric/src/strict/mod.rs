@@ -24,9 +24,9 @@ use self::profile::{PROFILES, Profile};
 use super::adapter::{Adapter, Offer};
 use super::info::Info;
 use super::table::{Circumstances, Row, Settings};
-use super::{Error, Provider, Request, Result};
+use super::{Error, Result};
 
-/// What a disguised [`Provider`] really is.
+/// What a disguised [`Provider`](crate::Provider) really is.
 #[derive(Clone, Debug)]
 pub(super) struct Layer {
     profile: &'static Profile,
@@ -35,47 +35,40 @@ pub(super) struct Layer {
     real: Info,
 }
 
-/// `setting` is what follows `strict:` in the provider's name.
-pub(super) fn choose(setting: &str, request: &Request) -> Result<Provider> {
-    let usage = || {
-        let names = PROFILES.each_ref().map(|profile| profile.name).join("|");
-        Error::NoProvider(format!("the strict layer is named strict:{names}:SEED[:FAILING_COMPLETION]"))
-    };
-    let mut fields = setting.split(':');
-    let name = fields.next();
-    let profile = PROFILES.iter().find(|profile| Some(profile.name) == name).ok_or_else(usage)?;
-    let mut number = || fields.next().map(str::parse).transpose().map_err(|_| usage());
-    let (seed, failing_completion) = (number()?.ok_or_else(usage)?, number()?);
-
-    let tcp = Provider::choose(&Request { provider: Some("tcp".to_owned()), ..request.clone() })?;
-    let (mut real, mut shown) = (tcp.info.clone(), tcp.info);
-    real.attributes().domain.mr_mode |= profile.mr_mode & sys::FI_MR_VIRT_ADDR;
-    profile.disguise(shown.attributes());
-    let offer =
-        Offer { provider: profile.name.to_owned(), domain: profile.domain.to_owned(), ..tcp.adapter.offer };
-    let adapter = Adapter { offer, row: Row::of(profile.name), device: None };
-    let circumstances = Circumstances {
-        peers: request.peers,
-        version: (2, 6),
-        locked_memory: u64::MAX,
-        is_late: false,
-        given: &|name| std::env::var(name).ok(),
-        has_kdreg2: seed % 2 == 0,
-    };
-    let settings = Settings::for_rows([adapter.row], &circumstances);
-    Ok(Provider {
-        strict: Some(Layer {
-            profile,
-            seed: seed ^ (request.index_on_node as u64) << 32,
-            failing_completion,
-            real,
-        }),
-        job_key: request.job_key,
-        ..Provider::new(shown, adapter, settings)
-    })
-}
-
 impl Layer {
+    /// `setting` is what follows `strict:` in the provider's name, and `real` is the TCP provider's.
+    pub fn new(setting: &str, mut real: Info, index_on_node: usize) -> Result<Self> {
+        let usage = || {
+            let names = PROFILES.each_ref().map(|profile| profile.name).join("|");
+            Error::NoProvider(format!("the strict layer is named strict:{names}:SEED[:FAILING_COMPLETION]"))
+        };
+        let mut fields = setting.split(':');
+        let name = fields.next();
+        let profile = PROFILES.iter().find(|profile| Some(profile.name) == name).ok_or_else(usage)?;
+        let mut number = || fields.next().map(str::parse).transpose().map_err(|_| usage());
+        let (seed, failing_completion): (u64, _) = (number()?.ok_or_else(usage)?, number()?);
+        real.attributes().domain.mr_mode |= profile.mr_mode & sys::FI_MR_VIRT_ADDR;
+        Ok(Self { profile, seed: seed ^ (index_on_node as u64) << 32, failing_completion, real })
+    }
+
+    /// Turns what the TCP provider shows into what the profile's would.
+    pub fn disguise(&self, mut info: Info, tcp: Offer, peers: usize) -> (Info, Adapter, Settings) {
+        let profile = self.profile;
+        profile.disguise(info.attributes());
+        let offer = Offer { provider: profile.name.to_owned(), domain: profile.domain.to_owned(), ..tcp };
+        let adapter = Adapter { offer, row: Row::of(profile.name), device: None };
+        let circumstances = Circumstances {
+            peers,
+            version: (2, 6),
+            locked_memory: u64::MAX,
+            is_late: false,
+            given: &|name| std::env::var(name).ok(),
+            has_kdreg2: self.seed.is_multiple_of(2),
+        };
+        let settings = Settings::for_rows([adapter.row], &circumstances);
+        (info, adapter, settings)
+    }
+
     /// Stands in for `fi_fabric`.
     ///
     /// # Safety

@@ -45,7 +45,7 @@ pub(crate) struct Devices {
 
 /// When a provider should learn of its peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Contact {
+pub enum FirstContact {
     /// Each may be added when it is first needed.
     OnFirstUse,
     /// Add all at start-up: it stops reading at an early message from a stranger.
@@ -118,7 +118,7 @@ pub struct Row {
     /// Whether the kernel may carry its data, and delivers whatever it has taken. Then a send is over once
     /// it is handed on, which needs polling while the socket is full.
     pub is_stream: bool,
-    pub contact: Contact,
+    pub contact: FirstContact,
 
     // How it and its adapter are chosen.
     /// A further name by which it can be asked for.

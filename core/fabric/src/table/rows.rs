@@ -1,6 +1,6 @@
 //! The rows, from each provider's manual page and source in libfabric 1.17 to 2.6.
 
-use super::{Carrier, Chosen, Contact, Devices, JobKey, Reach, Row, Sent, Staging, variables};
+use super::{Carrier, Chosen, Devices, FirstContact, JobKey, Reach, Row, Sent, Staging, variables};
 
 /// The name that stands for the best provider on the kernel's TCP.
 pub(crate) const KERNEL_ALIAS: &str = "tcp";
@@ -18,7 +18,7 @@ pub(crate) const UNLISTED: Row = Row {
     blocks_on_unexpected: false,
     crashes_on_cut_notice: false,
     is_stream: false,
-    contact: Contact::OnFirstUse,
+    contact: FirstContact::OnFirstUse,
     alias: None,
     chosen: Chosen::LastResort,
     devices: None,
@@ -71,7 +71,7 @@ const VERBS: Row = Row {
 };
 
 const PSM: Row = Row {
-    contact: Contact::GreetAtStart,
+    contact: FirstContact::GreetAtStart,
     variables: &[variables::PSM],
     job_key: JobKey::AuthKey,
     ..UNLISTED
@@ -83,7 +83,7 @@ const KERNEL: Row = Row {
     medium_limit: 128 << 10,
     pins: false,
     blocks_on_unexpected: true,
-    contact: Contact::AddAtStart,
+    contact: FirstContact::AddAtStart,
     ..UNLISTED
 };
 
@@ -127,7 +127,8 @@ const TCP_RXM: Row = Row {
     ..under_rxm(TCP)
 };
 
-const MEMORY: Row = Row { carrier: Carrier::Memory, pins: false, contact: Contact::AddAtStart, ..UNLISTED };
+const MEMORY: Row =
+    Row { carrier: Carrier::Memory, pins: false, contact: FirstContact::AddAtStart, ..UNLISTED };
 
 /// Best first, among those with one carrier.
 pub(crate) const ROWS: &[Row] = &[
@@ -157,7 +158,7 @@ pub(crate) const ROWS: &[Row] = &[
     // A send of several packets waits until the peer has acknowledged earlier ones.
     Row {
         name: "opx",
-        contact: Contact::AddInOneBatch,
+        contact: FirstContact::AddInOneBatch,
         devices: rdma_devices(Some("hfi1")),
         variables: &[variables::OPX],
         unit_variable: Some("FI_OPX_HFI_SELECT"),
@@ -209,7 +210,7 @@ pub(crate) const ROWS: &[Row] = &[
         feigns_rma: true,
         max_receives: 1024,
         // On adding a peer, each link reads the other links' messages from strangers as its own.
-        contact: Contact::AddAtStart,
+        contact: FirstContact::AddAtStart,
         wire_variables: variables::RXM_WIRE,
         closes_in_mid_transfer: false,
         // A link may be TCP or shm.

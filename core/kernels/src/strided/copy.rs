@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Form, Strided};
 use crate::copy::copy_unfenced;
-use crate::kernel::{LINE, Line};
+use crate::line::{LINE, Line};
 use crate::line_copy::fence;
 
 /// So many bytes stay in the first-level cache between two passes over them.

@@ -30,7 +30,7 @@ pub(in crate::engine) struct Script {
 
 /// A step in one segment, or part of one.
 struct Line {
-    action: Action,
+    action: Instruction,
     bytes: usize,
     /// Names the step and its frame.
     waker: Waker,
@@ -38,7 +38,7 @@ struct Line {
 }
 
 #[repr(u8)]
-enum Action {
+enum Instruction {
     Send(Position, Envelope),
     Copy(Source, Position),
     Combine([Source; 2], Position),
@@ -106,20 +106,20 @@ impl Script {
             _ if task.is_void => None,
             ([Source::Contiguous(_)], []) if result.is_some() => result,
             (&[source], &[target]) if result.is_some() => {
-                push(Action::Copy(source, target));
+                push(Instruction::Copy(source, target));
                 result
             }
             (&[left, right], &[target]) if result.is_some() => {
-                push(Action::Combine([left, right], target));
+                push(Instruction::Combine([left, right], target));
                 result
             }
             _ => {
-                push(Action::Pass);
+                push(Instruction::Pass);
                 None
             }
         };
         if let Some(result) = sent {
-            task.peers.iter().for_each(|peer| push(Action::Send(result, *peer)));
+            task.peers.iter().for_each(|peer| push(Instruction::Send(result, *peer)));
         }
         if let [.., last] = &mut self.lines[first..] {
             last.ends_step = true;
@@ -139,7 +139,7 @@ impl Script {
         for Line { action, bytes, waker, ends_step } in &mut self.lines[self.done..] {
             let (bytes, transport) = (*bytes, &mut tools.transport);
             match action {
-                Action::Send(result, envelope) => {
+                Instruction::Send(result, envelope) => {
                     envelope.label.key.sequence = stepper.sequence;
                     if transport.send_copy(envelope, stepper.span(*result, bytes), *waker)? {
                         task_of(frames, *waker).await_sends(1);
@@ -149,11 +149,11 @@ impl Script {
                         return Ok(Attempt::Unusual);
                     }
                 }
-                Action::Copy(source, target) => {
+                Instruction::Copy(source, target) => {
                     stepper.span(*target, bytes).copy_from(data!(stepper.peek(source, bytes, transport)));
                     consume(source, transport)?;
                 }
-                Action::Combine([left, right], target) => {
+                Instruction::Combine([left, right], target) => {
                     let sources = [
                         data!(stepper.peek(left, bytes, transport)),
                         data!(stepper.peek(right, bytes, transport)),
@@ -163,7 +163,7 @@ impl Script {
                     consume(left, transport)?;
                     consume(right, transport)?;
                 }
-                Action::Pass => match stepper.pass(task_of(frames, *waker), tools, *waker)? {
+                Instruction::Pass => match stepper.pass(task_of(frames, *waker), tools, *waker)? {
                     Attempt::Complete => {}
                     other => return Ok(other),
                 },

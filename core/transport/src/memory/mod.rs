@@ -38,12 +38,12 @@ pub(crate) struct Area {
 pub(crate) enum Origin {
     Pool(Pool),
     Heap,
-    Lent(Loan),
+    Lent(LoanTerms),
 }
 
 /// The terms on which a caller lends a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Loan {
+pub struct LoanTerms {
     /// Otherwise the memory may be read-only.
     pub is_written: bool,
     /// Whether it serves many calls.
@@ -82,7 +82,7 @@ impl Memory {
         &mut self,
         start: *mut u8,
         bytes: usize,
-        loan: Loan,
+        loan: LoanTerms,
         may_be_registered: bool,
     ) -> AreaId {
         match self.heap.holder_of(start.addr(), bytes) {

@@ -1,6 +1,6 @@
 //! What this rank keeps about each rank of another node, from their first contact on.
 
-use super::slots::Slots;
+use super::slots::SlotAccount;
 use super::wire::Remote;
 use crate::context::Traffic;
 use crate::credits::Credits;
@@ -20,7 +20,7 @@ pub(super) struct Contact {
     /// Whether a packet has come from it, so that it has this rank in its address vector.
     pub has_spoken: bool,
     /// This rank's, as a sender.
-    pub slots: Slots,
+    pub slots: SlotAccount,
     /// The peer's slots that go back with the next packet that has room for them.
     pub freed_slots: u32,
     /// Whether the peer waits for those.

@@ -4,14 +4,14 @@ mod record;
 
 use fabcoll_algorithms::Model;
 use fabcoll_base::{Error, ErrorKind, Result};
-use fabcoll_fabric::table::{Carrier, Contact};
+use fabcoll_fabric::table::{Carrier, FirstContact};
 use fabcoll_fabric::{self as fabric, Buffer, Completion, Domain, Endpoint, Peer, Provider, Request};
 
 pub use self::record::{Directory, EndpointRecord};
 use super::SHORTEST_EAGER_LIMIT;
 use super::packet::TAG_BITS;
 use super::rails::join_rails;
-use super::wire::{Abilities, Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
+use super::wire::{Abilities, Access, Event, LocalBuffer, Posting, Registration, Remote, Wire, Writes};
 
 /// Half may go to packets, and the rest is shared out in quarters.
 const FEWEST_RECEIVES: usize = 8;
@@ -123,7 +123,7 @@ impl FabricWire {
         rail: usize,
     ) -> Result<Box<dyn Wire>> {
         let row = endpoint.provider().row();
-        let peers = if row.contact == Contact::OnFirstUse {
+        let peers = if row.contact == FirstContact::OnFirstUse {
             vec![None; directory.ranks()]
         } else {
             let names = Vec::from_iter((0..directory.ranks()).map(|rank| directory.name(rank, rail)));
@@ -165,12 +165,8 @@ impl FabricWire {
     }
 
     #[inline]
-    fn posting(&self, posted: fabric::Result<fabric::Posting>) -> Result<Posting> {
-        match posted {
-            Ok(fabric::Posting::Accepted) => Ok(Posting::Accepted),
-            Ok(fabric::Posting::Later) => Ok(Posting::Later),
-            Err(error) => Err(self.naming_the_rank(error)),
-        }
+    fn posting(&self, posted: fabric::Result<Posting>) -> Result<Posting> {
+        posted.map_err(|error| self.naming_the_rank(error))
     }
 
     #[cold]
@@ -188,7 +184,7 @@ impl FabricWire {
 /// # Safety
 /// As for the operation that `local` was passed to.
 #[inline]
-unsafe fn buffer(local: Local) -> Buffer {
+unsafe fn buffer(local: LocalBuffer) -> Buffer {
     // SAFETY: the caller's promise.
     unsafe { Buffer::unregistered(local.start, local.bytes) }.within(local.region)
 }
@@ -222,8 +218,7 @@ impl Wire for FabricWire {
         };
         // SAFETY: the caller's promise.
         let region = unsafe { self.endpoint()?.register(start, bytes, access) }?;
-        let fabric::Remote { address, key } = region.remote();
-        Ok(Registration { id: region.id, remote: Remote { address, key } })
+        Ok(Registration { id: region.id, remote: region.remote() })
     }
 
     fn deregister(&mut self, region: Registration) -> Result<()> {
@@ -240,14 +235,14 @@ impl Wire for FabricWire {
         self.posting(posted)
     }
 
-    unsafe fn send(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting> {
+    unsafe fn send(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting> {
         let peer = self.peer(peer)?;
         // SAFETY: the caller's promise.
         let posted = self.endpoint()?.send(peer, tag, unsafe { buffer(from) }, token.into());
         self.posting(posted)
     }
 
-    unsafe fn request(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting> {
+    unsafe fn request(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting> {
         let peer = self.peer(peer)?;
         // SAFETY: the caller's promise.
         let posted = self.endpoint()?.request(peer, tag, unsafe { buffer(from) }, token.into());
@@ -258,7 +253,7 @@ impl Wire for FabricWire {
         &mut self,
         source: Option<usize>,
         tag: u64,
-        into: Local,
+        into: LocalBuffer,
         token: u32,
     ) -> Result<Posting> {
         // SAFETY: the caller's promise.
@@ -273,12 +268,12 @@ impl Wire for FabricWire {
     unsafe fn write(
         &mut self,
         peer: usize,
-        from: Local,
+        from: LocalBuffer,
         to: Remote,
         notice: Option<u32>,
         token: u32,
     ) -> Result<Posting> {
-        let (peer, to) = (self.peer(peer)?, fabric::Remote { address: to.address, key: to.key });
+        let peer = self.peer(peer)?;
         // SAFETY: the caller's promise.
         let from = unsafe { buffer(from) };
         let posted = match notice {

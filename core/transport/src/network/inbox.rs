@@ -5,7 +5,7 @@ use fabcoll_base::Result;
 use super::Network;
 use super::operations::{FIRST_TOKEN, Token};
 use super::packet::{Header, PACKET_TAG};
-use super::wire::{Local, Posting};
+use super::wire::{LocalBuffer, Posting};
 use crate::context::Context;
 use crate::envelope::Envelope;
 use crate::memory::{Block, Pool};
@@ -33,15 +33,18 @@ const _: () = assert!(FIRST_TOKEN <= u64::BITS);
 #[derive(Clone, Copy, Default)]
 struct Inbox {
     /// None at first, and after a packet has been kept with its block.
-    room: Option<(Block, Local)>,
+    room: Option<(Block, LocalBuffer)>,
     packet: Span,
 }
 
 impl Inboxes {
     /// They are filled in turn, so a few stay warmer than many.
     pub fn new(bytes: usize, ranks: usize, max_receives: usize) -> Self {
-        let count =
-            (INBOX_BYTES / bytes.next_power_of_two()).min(2 * ranks).clamp(INBOXES.0, INBOXES.1).min(max_receives / 2).max(1);
+        let count = (INBOX_BYTES / bytes.next_power_of_two())
+            .min(2 * ranks)
+            .clamp(INBOXES.0, INBOXES.1)
+            .min(max_receives / 2)
+            .max(1);
         let (all, empty) = (vec![Inbox::default(); count], u64::MAX >> (u64::BITS as usize - count));
         Self { bytes, all, posted: 0, filled: 0, empty, is_lull: false }
     }
@@ -141,7 +144,7 @@ impl Network {
     }
 
     #[inline(never)]
-    fn furnish_inbox(&mut self, context: &mut Context, token: Token) -> Result<Local> {
+    fn furnish_inbox(&mut self, context: &mut Context, token: Token) -> Result<LocalBuffer> {
         let block = context.memory.take(Pool::Work, self.inboxes.bytes)?;
         let into = self.local(context, block.front(self.inboxes.bytes))?;
         self.inboxes.all[token as usize].room = Some((block, into));

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fabcoll_algorithms::Model;
 
-use self::port::{Arrival, Port, Receive, Source, Target, Transmit, broken};
-use super::wire::{Abilities, Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
+use self::port::{Arrival, Receive, Source, Target, Transmit, WirePort, broken};
+use super::wire::{Abilities, Access, Event, LocalBuffer, Posting, Registration, Remote, Wire, Writes};
 use fabcoll_base::{Error, ErrorKind, Result};
 use fastrand::Rng;
 
@@ -28,7 +28,7 @@ pub struct MemoryNetwork {
     longest_region: usize,
     gate: fn(usize) -> bool,
     demands_prompt_notices: bool,
-    ports: Arc<Mutex<Vec<Port>>>,
+    ports: Arc<Mutex<Vec<WirePort>>>,
 }
 
 impl MemoryNetwork {
@@ -67,7 +67,7 @@ impl MemoryNetwork {
             longest_region: pick(&mut rng, [LOWEST_REGION_LIMIT, usize::MAX, usize::MAX]),
             gate: |_| true,
             demands_prompt_notices: false,
-            ports: Arc::new(Mutex::new((0..ranks).map(|_| Port::new(ranks, rng.u64(..))).collect())),
+            ports: Arc::new(Mutex::new((0..ranks).map(|_| WirePort::new(ranks, rng.u64(..))).collect())),
         }
     }
 
@@ -94,11 +94,11 @@ struct MemoryWire {
 }
 
 impl MemoryWire {
-    fn ports(&self) -> MutexGuard<'_, Vec<Port>> {
+    fn ports(&self) -> MutexGuard<'_, Vec<WirePort>> {
         self.network.ports.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn check(&self, port: &Port, local: Local, is_written: bool) -> Result<()> {
+    fn check(&self, port: &WirePort, local: LocalBuffer, is_written: bool) -> Result<()> {
         let abilities = self.network.abilities;
         port.check_open()?;
         if !is_written && local.bytes > abilities.max_message {
@@ -143,7 +143,7 @@ impl MemoryWire {
     }
 
     /// Moves a transmit on if its peer is ready for it, and says whether it is done.
-    fn advance(&self, transmit: &Transmit, peer: &mut Port) -> Result<bool> {
+    fn advance(&self, transmit: &Transmit, peer: &mut WirePort) -> Result<bool> {
         let data = || transmit.data();
         match transmit.target {
             _ if peer.is_closed => {}
@@ -193,7 +193,7 @@ impl Wire for MemoryWire {
                 format!("cannot register {bytes} bytes: the pretended locked-memory limit is lower");
             return Err(Error::new(ErrorKind::Fabric, message));
         }
-        self.ports()[self.rank].register(Local { start, bytes, region: None }, access)
+        self.ports()[self.rank].register(LocalBuffer { start, bytes, region: None }, access)
     }
 
     fn deregister(&mut self, region: Registration) -> Result<()> {
@@ -207,7 +207,7 @@ impl Wire for MemoryWire {
         self.transmit(peer, Target::Tag(checked(tag)?), Source::Injected(data.to_vec()))
     }
 
-    unsafe fn send(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting> {
+    unsafe fn send(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting> {
         self.transmit(peer, Target::Tag(checked(tag)?), Source::Posted { from, token })
     }
 
@@ -215,7 +215,7 @@ impl Wire for MemoryWire {
         &mut self,
         source: Option<usize>,
         tag: u64,
-        into: Local,
+        into: LocalBuffer,
         token: u32,
     ) -> Result<Posting> {
         let port = &mut self.ports()[self.rank];
@@ -233,7 +233,7 @@ impl Wire for MemoryWire {
     unsafe fn write(
         &mut self,
         peer: usize,
-        from: Local,
+        from: LocalBuffer,
         to: Remote,
         notice: Option<u32>,
         token: u32,

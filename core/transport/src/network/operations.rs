@@ -6,7 +6,7 @@ use fabcoll_base::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::wire::{Local, Posting, Remote, Wire};
+use super::wire::{LocalBuffer, Posting, Remote, Wire};
 use crate::envelope::Waker;
 use crate::memory::Block;
 
@@ -21,19 +21,19 @@ pub(super) enum Action {
     Send {
         peer: u32,
         tag: u64,
-        from: Local,
+        from: LocalBuffer,
         is_answered: bool,
     },
     Write {
         peer: u32,
-        from: Local,
+        from: LocalBuffer,
         to: Remote,
         notice: Option<u32>,
     },
     Receive {
         source: Option<u32>,
         tag: u64,
-        into: Local,
+        into: LocalBuffer,
     },
 }
 
@@ -172,7 +172,7 @@ fn index_of(token: Token) -> usize {
 
 #[inline]
 fn start(wire: &mut dyn Wire, action: Action, token: Token) -> Result<bool> {
-    // SAFETY: a `Local` is made of a span, which the operation or its owner holds until the end.
+    // SAFETY: a `LocalBuffer` is made of a span, which the operation or its owner holds until the end.
     let posting = unsafe {
         match action {
             Action::Send { peer, tag, from, is_answered: true } => {

@@ -131,6 +131,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_packet_leads_a_transfer_only_if_all_but_its_credits_agree() {
+        let label = bytemuck::cast([1_u32, 2, 3, 4, 5, 6]);
+        let envelope = Envelope::unasked(7, label, 8);
+        let packet = [bytemuck::bytes_of(&Header::new(7, Kind::Eager, 9, label)), &[0; 8]].concat();
+        let leads = |packet: &[u8]| Header::is_eager(packet) && Header::leads(packet, &envelope);
+        assert!((0..=packet.len()).filter(|bytes| leads(&packet[..*bytes])).eq([packet.len()]));
+        for byte in 0..size_of::<Header>() {
+            let mut other = packet.clone();
+            other[byte] ^= 1;
+            assert_eq!(leads(&other), (4..8).contains(&byte), "byte {byte}");
+        }
+    }
+
+    #[test]
     fn only_packets_of_their_kinds_length_parse() {
         for number in 0..=u8::MAX {
             let header = Header { source_and_kind: number.into(), ..Header::zeroed() };

@@ -10,7 +10,9 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::packet::PACKET_TAG;
-use super::wire::{Abilities, Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
+use super::wire::{
+    Abilities, Access, Event, LocalBuffer, NOWHERE, Posting, Registration, Remote, Wire, Writes,
+};
 use crate::span::CACHE_LINE;
 
 /// A shorter stripe saves less time on the link than its message costs.
@@ -34,7 +36,7 @@ struct Rails {
     /// One registration on each rail.
     regions: Slab<Vec<Registration>>,
     /// By token, which all stripes of an operation share.
-    striped: FxHashMap<u32, Progress>,
+    striped: FxHashMap<u32, Striping>,
     polls: u32,
 }
 
@@ -46,7 +48,7 @@ struct Rail {
     put_off: Vec<Stripe>,
 }
 
-struct Progress {
+struct Striping {
     stripes_left: usize,
     bytes: usize,
 }
@@ -55,7 +57,7 @@ struct Progress {
 struct Stripe {
     way: Way,
     tag: u64,
-    memory: Local,
+    memory: LocalBuffer,
     token: u32,
 }
 
@@ -94,8 +96,8 @@ impl Rails {
         ends.into_iter().collect()
     }
 
-    fn on_rail(&self, memory: Local, rail: usize) -> Local {
-        Local { region: memory.region.map(|id| self.regions[id as usize][rail].id), ..memory }
+    fn on_rail(&self, memory: LocalBuffer, rail: usize) -> LocalBuffer {
+        LocalBuffer { region: memory.region.map(|id| self.regions[id as usize][rail].id), ..memory }
     }
 
     /// A peer that has heard from this rank may send to it on any rail.
@@ -106,14 +108,14 @@ impl Rails {
     /// # Safety
     /// As for [`Stripe::post`].
     unsafe fn post(&mut self, whole: Stripe) -> Result<Posting> {
-        let Local { start, bytes, .. } = whole.memory;
+        let LocalBuffer { start, bytes, .. } = whole.memory;
         let count =
             if whole.tag == PACKET_TAG { 1 } else { (bytes / SHORTEST_STRIPE).clamp(1, self.count()) };
         let length = bytes.div_ceil(count).next_multiple_of(CACHE_LINE);
         for rail in 0..count {
             let (start, bytes) = (start.wrapping_add(rail * length), length.min(bytes - rail * length));
             let stripe =
-                Stripe { memory: self.on_rail(Local { start, bytes, ..whole.memory }, rail), ..whole };
+                Stripe { memory: self.on_rail(LocalBuffer { start, bytes, ..whole.memory }, rail), ..whole };
             let wire = if rail == 0 { &mut self.first } else { &mut self.further[rail - 1].wire };
             // SAFETY: the caller's promise, which lasts until all stripes have ended.
             match (unsafe { stripe.post(&mut **wire) }?, rail) {
@@ -124,7 +126,7 @@ impl Rails {
         }
         if count > 1 {
             self.further[..count - 1].iter_mut().for_each(|rail| rail.stripes += 1);
-            self.striped.insert(whole.token, Progress { stripes_left: count, bytes: 0 });
+            self.striped.insert(whole.token, Striping { stripes_left: count, bytes: 0 });
         }
         Ok(Posting::Accepted)
     }
@@ -200,8 +202,7 @@ impl Wire for Rails {
         // SAFETY: the caller's promise.
         let register = |wire: &mut Box<dyn Wire>| unsafe { wire.register(start, bytes, access) };
         let outcome = self.wires().map(register).try_for_each(|region| region.map(|it| regions.push(it)));
-        let registration =
-            Registration { id: self.regions.insert(regions) as u32, remote: Remote::default() };
+        let registration = Registration { id: self.regions.insert(regions) as u32, remote: NOWHERE };
         match outcome {
             Ok(()) => Ok(registration),
             Err(error) => self.deregister(registration).and(Err(error)),
@@ -218,13 +219,13 @@ impl Wire for Rails {
         self.first.inject(peer, tag, data)
     }
 
-    unsafe fn send(&mut self, peer: usize, tag: u64, memory: Local, token: u32) -> Result<Posting> {
+    unsafe fn send(&mut self, peer: usize, tag: u64, memory: LocalBuffer, token: u32) -> Result<Posting> {
         self.introduce(peer)?;
         // SAFETY: the caller's promise.
         unsafe { self.post(Stripe { way: Way::To(peer), tag, memory, token }) }
     }
 
-    unsafe fn request(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting> {
+    unsafe fn request(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting> {
         self.introduce(peer)?;
         let from = self.on_rail(from, 0);
         // SAFETY: the caller's promise.
@@ -235,14 +236,21 @@ impl Wire for Rails {
         &mut self,
         source: Option<usize>,
         tag: u64,
-        memory: Local,
+        memory: LocalBuffer,
         token: u32,
     ) -> Result<Posting> {
         // SAFETY: the caller's promise.
         unsafe { self.post(Stripe { way: Way::From(source), tag, memory, token }) }
     }
 
-    unsafe fn write(&mut self, _: usize, _: Local, _: Remote, _: Option<u32>, _: u32) -> Result<Posting> {
+    unsafe fn write(
+        &mut self,
+        _: usize,
+        _: LocalBuffer,
+        _: Remote,
+        _: Option<u32>,
+        _: u32,
+    ) -> Result<Posting> {
         Err(Error::new(ErrorKind::Fabric, "several rails carry no one-sided writes"))
     }
 

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::Network;
 use super::allowance::Allowance;
-use super::wire::{Access, Local, Registration, Remote};
+use super::wire::{Access, LocalBuffer, NOWHERE, Registration, Remote, skip};
 use crate::context::Context;
-use crate::memory::{Loan, Origin, Pool};
+use crate::memory::{LoanTerms, Origin, Pool};
 use crate::span::{AreaId, Span};
 
 pub(super) struct Registrations {
@@ -20,7 +20,7 @@ pub(super) struct Registrations {
 /// Memory that the fabric can use directly.
 #[derive(Clone, Copy)]
 pub(super) struct Reachable {
-    pub local: Local,
+    pub local: LocalBuffer,
     /// Meaningful if it was asked for in order to receive writes.
     pub remote: Remote,
 }
@@ -34,7 +34,7 @@ impl Registrations {
 impl Network {
     /// Whether a caller's buffer is worth registering, should a transfer want that.
     #[inline]
-    pub(crate) fn may_register(&self, bytes: usize, loan: Loan) -> bool {
+    pub(crate) fn may_register(&self, bytes: usize, loan: LoanTerms) -> bool {
         !self.limits.is_eager(bytes)
             && (self.abilities.needs_local_regions || self.limits.one_sided && loan.is_written)
             && (loan.is_persistent || bytes >= self.limits.pins_from)
@@ -52,13 +52,13 @@ impl Network {
 
     /// `span` for a send, a write or the receive of a packet.
     #[inline]
-    pub(super) fn as_source(&mut self, context: &mut Context, span: Span) -> Result<Option<Local>> {
+    pub(super) fn as_source(&mut self, context: &mut Context, span: Span) -> Result<Option<LocalBuffer>> {
         Ok(self.reach(context, span, self.abilities.needs_local_regions)?.map(|reachable| reachable.local))
     }
 
     /// Like `as_source`, for memory that has been [found](Self::can_send_from) fit, or is a pool's.
     #[inline]
-    pub(super) fn local(&mut self, context: &mut Context, span: Span) -> Result<Local> {
+    pub(super) fn local(&mut self, context: &mut Context, span: Span) -> Result<LocalBuffer> {
         Ok(self.as_source(context, span)?.expect("what cannot be registered is staged"))
     }
 
@@ -72,9 +72,9 @@ impl Network {
 
     #[inline]
     fn reach(&mut self, context: &mut Context, span: Span, needs_region: bool) -> Result<Option<Reachable>> {
-        let mut local = Local { start: span.start(), bytes: span.bytes(), region: None };
+        let mut local = LocalBuffer { start: span.start(), bytes: span.bytes(), region: None };
         if !needs_region {
-            return Ok(Some(Reachable { local, remote: Remote::default() }));
+            return Ok(Some(Reachable { local, remote: NOWHERE }));
         }
         let Some(&crate::memory::Area { whole, origin, .. }) = context.memory.area(span) else {
             return Ok(None);
@@ -85,7 +85,7 @@ impl Network {
         };
         Ok(registration.map(|Registration { id, remote }| {
             local.region = Some(id);
-            Reachable { local, remote: remote.skipping(span.start().addr() - whole.start().addr()) }
+            Reachable { local, remote: skip(remote, span.start().addr() - whole.start().addr()) }
         }))
     }
 
@@ -98,7 +98,7 @@ impl Network {
         origin: Origin,
     ) -> Result<Option<Registration>> {
         let access = match origin {
-            Origin::Lent(Loan { is_written: false, .. }) => Access::Source,
+            Origin::Lent(LoanTerms { is_written: false, .. }) => Access::Source,
             Origin::Pool(Pool::Work | Pool::Slots | Pool::StreamedSlots) => Access::Local,
             _ if self.limits.one_sided => Access::Remote,
             _ => Access::Local,

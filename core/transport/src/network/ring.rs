@@ -12,6 +12,7 @@ use super::Network;
 use super::packet::malformed;
 use super::packet::{Body, Kind};
 use super::slots::SLOTS;
+use super::wire::skip;
 use crate::context::Context;
 use crate::envelope::Envelope;
 use crate::memory::{Origin, Pool};
@@ -27,7 +28,7 @@ impl Network {
         let envelope = self.sends[id as usize].envelope;
         let Some(ring) = self.contacts.of(envelope.peer.job_rank).their_ring else { return Ok(false) };
         let Some(slots) = self.take_room(&envelope, None) else { return Ok(false) };
-        let to = ring.skipping(slots.trailing_zeros() as usize * self.slot_bytes());
+        let to = skip(ring, slots.trailing_zeros() as usize * self.slot_bytes());
         let leaves_alone =
             self.post_write(context, id, to, Kind::InRing, slots)? && self.abilities.writes_leave_alone;
         let send = &mut self.sends[id as usize];

@@ -6,13 +6,13 @@ pub(super) const SLOTS_FOR_LONGEST: usize = 8;
 pub(super) const SLOTS: usize = u32::BITS as usize;
 
 #[derive(Clone, Default)]
-pub(super) struct Slots {
+pub(super) struct SlotAccount {
     used: u32,
     /// The slots and tag of each direct send that the receiver has not released.
     tagged: Vec<(u32, u64)>,
 }
 
-impl Slots {
+impl SlotAccount {
     /// The first `count` free slots in a row. Those are the warmest.
     pub fn take(&mut self, count: usize) -> Option<u32> {
         let starts = (0..count).fold(u32::MAX, |starts, further| starts & !self.used >> further);
@@ -47,7 +47,7 @@ mod tests {
 
     #[test]
     fn slots_are_taken_in_a_row_and_hold_their_tag() {
-        let mut slots = Slots::default();
+        let mut slots = SlotAccount::default();
         assert_eq!(
             [8, 8, 8, 5].map(|count| slots.take(count)),
             [0xff, 0xff00, 0xff_0000, 0x1f00_0000].map(Some)

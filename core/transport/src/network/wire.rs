@@ -2,9 +2,12 @@
 
 use fabcoll_algorithms::Model;
 use fabcoll_base::Result;
+pub use fabcoll_fabric::{Posting, Remote};
 use serde::{Deserialize, Serialize};
 
 pub(super) const LONGEST_PACKET: usize = 1 << 20;
+/// For memory that no peer writes to.
+pub(super) const NOWHERE: Remote = Remote { address: 0, key: 0 };
 
 /// An endpoint whose peers are numbered by their rank in the job.
 ///
@@ -52,13 +55,13 @@ pub trait Wire: Send {
     ///
     /// # Safety
     /// `from` stays readable until `token` is done or the wire is closed.
-    unsafe fn send(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting>;
+    unsafe fn send(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting>;
 
     /// Like [`send`](Self::send), for a caller that will go on polling until the peer has answered.
     ///
     /// # Safety
     /// As for `send`.
-    unsafe fn request(&mut self, peer: usize, tag: u64, from: Local, token: u32) -> Result<Posting> {
+    unsafe fn request(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting> {
         // SAFETY: the caller's promise.
         unsafe { self.send(peer, tag, from, token) }
     }
@@ -67,8 +70,13 @@ pub trait Wire: Send {
     ///
     /// # Safety
     /// `into` stays writable, and otherwise unused, until `token` is done or the wire is closed.
-    unsafe fn receive(&mut self, source: Option<usize>, tag: u64, into: Local, token: u32)
-    -> Result<Posting>;
+    unsafe fn receive(
+        &mut self,
+        source: Option<usize>,
+        tag: u64,
+        into: LocalBuffer,
+        token: u32,
+    ) -> Result<Posting>;
 
     /// Posts a one-sided write. A `notice` needs `Writes::WithNotice`, and is the peer's `Event::Landed`.
     ///
@@ -77,7 +85,7 @@ pub trait Wire: Send {
     unsafe fn write(
         &mut self,
         peer: usize,
-        from: Local,
+        from: LocalBuffer,
         to: Remote,
         notice: Option<u32>,
         token: u32,
@@ -98,7 +106,7 @@ pub trait Wire: Send {
 /// What a wire can do and what it demands.
 #[derive(Clone, Copy, Debug)]
 pub struct Abilities {
-    /// Whether every [`Local`] must name its region.
+    /// Whether every [`LocalBuffer`] must name its region.
     pub needs_local_regions: bool,
     /// Whether read-only memory cannot be sent as it lies.
     pub needs_writable_sources: bool,
@@ -166,16 +174,9 @@ pub struct Registration {
     pub remote: Remote,
 }
 
-/// A place in a peer's region.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Remote {
-    pub address: u64,
-    pub key: u64,
-}
-
 /// Memory of this rank that an operation uses.
 #[derive(Clone, Copy, Debug)]
-pub struct Local {
+pub struct LocalBuffer {
     pub start: *mut u8,
     pub bytes: usize,
     /// The [`Registration::id`] that covers it.
@@ -183,16 +184,7 @@ pub struct Local {
 }
 
 // SAFETY: the memory belongs to the transport, or is lent to it, and not to a thread.
-unsafe impl Send for Local {}
-
-/// Whether an operation was posted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Posting {
-    Accepted,
-    /// Nothing happened; poll, then try again.
-    Later,
-}
+unsafe impl Send for LocalBuffer {}
 
 /// Something that [`Wire::poll`] saw.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -203,9 +195,7 @@ pub enum Event {
     Landed(u32),
 }
 
-impl Remote {
-    /// The place this many bytes further in.
-    pub fn skipping(self, bytes: usize) -> Self {
-        Self { address: self.address + bytes as u64, ..self }
-    }
+/// The place this many bytes further in.
+pub(super) fn skip(place: Remote, bytes: usize) -> Remote {
+    Remote { address: place.address + bytes as u64, ..place }
 }

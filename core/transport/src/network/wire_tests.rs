@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::fabric_wire::{Directory, OpenEndpoint};
 use super::memory_wire::MemoryNetwork;
 use super::rails::join_rails;
-use super::wire::{Access, Event, Local, Posting, Registration, Remote, Wire, Writes};
+use super::wire::{Access, Event, LocalBuffer, Posting, Registration, Remote, Wire, Writes};
 use fabcoll_base::{ErrorKind, Result};
 
 const STRICT: [&str; 6] = ["cxi", "efa", "psm3", "opx", "lnx", "cramped"];
@@ -41,8 +41,8 @@ impl Rank {
         Self { wire, memory, region, events: Vec::new() }
     }
 
-    fn piece(&mut self, index: usize) -> Local {
-        Local {
+    fn piece(&mut self, index: usize) -> LocalBuffer {
+        LocalBuffer {
             start: self.memory.as_mut_ptr().wrapping_add(index * PIECE),
             bytes: PIECE,
             region: Some(self.region.id),
@@ -118,7 +118,7 @@ impl Transfer {
         }
         self.wait_for(PIECES, notices(PIECES))?;
         // Without a notice, only a message after the writes shows that they have landed.
-        let into = Local { bytes: 0, ..self.sink.piece(0) };
+        let into = LocalBuffer { bytes: 0, ..self.sink.piece(0) };
         // SAFETY: the wires are dropped before the memory.
         self.post(|both| unsafe { both.sink.wire.receive(None, 1, into, u32::MAX) })?;
         self.post(|both| both.source.wire.inject(1, 1, &[]))?;
@@ -183,7 +183,7 @@ fn the_memory_wire_catches_misuse() {
     unsafe {
         assert_refused(source.wire.send(1, 0, outside, 0).map(drop), "leave their region");
         assert_refused(
-            source.wire.send(1, 0, Local { region: None, ..piece }, 0).map(drop),
+            source.wire.send(1, 0, LocalBuffer { region: None, ..piece }, 0).map(drop),
             "names no region",
         );
         assert_refused(source.wire.send(1, 1 << 48, piece, 0).map(drop), "wider than 48 bits");
@@ -210,7 +210,7 @@ fn strict_providers_carry_data() {
 
 #[test]
 fn stripes_of_uneven_length_reach_their_places() {
-    let whole = |rank: &mut Rank| Local { bytes: PIECES * PIECE, ..rank.piece(0) };
+    let whole = |rank: &mut Rank| LocalBuffer { bytes: PIECES * PIECE, ..rank.piece(0) };
     for provider in ["tcp", "tcp;ofi_rxm", "strict:cxi:1", "strict:efa:1"] {
         let pair = |_| {
             let mut wires = connect_all(&[provider; 2]).into_iter().flatten();

@@ -11,7 +11,7 @@ use super::mailbox::Mailbox;
 use crate::memory::GRAIN;
 use crate::span::{AreaId, Span};
 
-/// The [`Owner`] has a page to itself; the mailboxes follow.
+/// The [`ArenaOwner`] has a page to itself; the mailboxes follow.
 const FIRST_MAILBOX: usize = 4096;
 /// Enough for a peer's slots, so that only shared buffers make a view grow.
 const FIRST_VIEW: usize = 32 << 20;
@@ -24,7 +24,7 @@ pub(crate) struct Postbox {
 
 /// What a rank tells all of its node.
 #[repr(C)]
-pub(super) struct Owner {
+pub(super) struct ArenaOwner {
     /// Set once it has failed, and so no longer vouches for memory that it lent.
     pub aborted: AtomicBool,
     /// Its process id, as it knows it.
@@ -47,7 +47,7 @@ impl Postbox {
     }
 
     #[inline]
-    pub(super) fn owner(&self) -> &Owner {
+    pub(super) fn owner(&self) -> &ArenaOwner {
         // SAFETY: the page is mapped for as long as `self`, and only ever used as these atomics.
         unsafe { &*self.map.as_ptr().cast() }
     }

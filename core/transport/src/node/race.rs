@@ -47,7 +47,7 @@ pub(super) enum Leg {
 #[derive(Default)]
 pub(super) struct Race {
     /// By nearness and length.
-    standings: [[Standing; LENGTHS]; 2],
+    standings: [[HeatStanding; LENGTHS]; 2],
     /// Whether the latest plain copy went to near peers.
     sends_near: bool,
     /// What the running step is doing and since when, if that is being timed.
@@ -55,7 +55,7 @@ pub(super) struct Race {
 }
 
 #[derive(Default)]
-struct Standing {
+struct HeatStanding {
     writes: [Pace; 3],
     reads: [Pace; 3],
     single_copy: Pace,
@@ -72,7 +72,7 @@ pub(super) fn is_open_to(envelope: &Envelope) -> bool {
         && envelope.label.signature.collective().is_some_and(|call| !call.reduces() && !call.has_root())
 }
 
-impl Standing {
+impl HeatStanding {
     /// The way whose trial this turn belongs to.
     fn trial(&self) -> Option<Way> {
         let lap = (1 << self.turn.max(1).ilog2()).clamp(FIRST_LAP, LAP);
@@ -153,11 +153,11 @@ impl Race {
     }
 
     #[inline]
-    fn standing(&self, heat: Heat) -> &Standing {
+    fn standing(&self, heat: Heat) -> &HeatStanding {
         &self.standings[usize::from(heat.is_near)][heat.length()]
     }
 
-    fn standing_mut(&mut self, heat: Heat) -> &mut Standing {
+    fn standing_mut(&mut self, heat: Heat) -> &mut HeatStanding {
         &mut self.standings[usize::from(heat.is_near)][heat.length()]
     }
 }

@@ -3,18 +3,18 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::postbox::Owner;
+use super::postbox::ArenaOwner;
 use crate::span::Span;
 
 /// Lets the node's other ranks find this process.
-pub(super) fn introduce(owner: &Owner) {
+pub(super) fn introduce(owner: &ArenaOwner) {
     owner.process.store(std::process::id(), Relaxed);
     owner.nonce.store(RandomState::new().hash_one(0), Relaxed);
     owner.nonce_address.store(owner.nonce.as_ptr().addr() as u64, Relaxed);
 }
 
 /// The owner's process id, if it can be read by that. In another PID namespace the id names another process.
-pub(super) fn identify(owner: &Owner) -> Option<u32> {
+pub(super) fn identify(owner: &ArenaOwner) -> Option<u32> {
     let (process, mut nonce) = (owner.process.load(Relaxed), [0; 8]);
     let is_read = read_bytes(process, owner.nonce_address.load(Relaxed), &mut nonce);
     (is_read && u64::from_ne_bytes(nonce) == owner.nonce.load(Relaxed)).then_some(process)

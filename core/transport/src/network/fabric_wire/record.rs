@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fabcoll_base::{Error, ErrorKind, Result};
-use fabcoll_fabric::table::{Carrier, Contact};
+use fabcoll_fabric::table::{Carrier, FirstContact};
 use fabcoll_fabric::{self as fabric, Endpoint, Provider};
 use serde::{Deserialize, Serialize};
 
@@ -132,7 +132,7 @@ pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> 
         max_notices: limits.max_notices,
         max_unexpected: limits.max_unexpected,
         max_arrivals: least.max_arrivals as usize,
-        needs_greetings: row.contact == Contact::GreetAtStart,
+        needs_greetings: row.contact == FirstContact::GreetAtStart,
     };
     Ok((abilities, least.rails.len()))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use crate::network::wire::{Access, Event, Local, Registration, Remote};
+use crate::network::wire::{Access, Event, LocalBuffer, Registration, Remote};
 use fabcoll_base::{Error, ErrorKind, Result};
 use fastrand::Rng;
 
@@ -18,7 +18,7 @@ pub(super) struct Transmit {
 }
 
 pub(super) enum Source {
-    Posted { from: Local, token: u32 },
+    Posted { from: LocalBuffer, token: u32 },
     Injected(Vec<u8>),
 }
 
@@ -31,7 +31,7 @@ pub(super) enum Target {
 pub(super) struct Receive {
     pub source: Option<usize>,
     pub tag: u64,
-    pub into: Local,
+    pub into: LocalBuffer,
     pub token: u32,
 }
 
@@ -42,12 +42,12 @@ pub(super) enum Arrival {
 }
 
 struct Registered {
-    memory: Local,
+    memory: LocalBuffer,
     access: Access,
     remote: Remote,
 }
 
-pub(super) struct Port {
+pub(super) struct WirePort {
     pub rng: Rng,
     pub is_closed: bool,
     pub polls: u64,
@@ -64,7 +64,7 @@ pub(super) struct Port {
     regions_made: u32,
 }
 
-impl Port {
+impl WirePort {
     pub fn new(ranks: usize, seed: u64) -> Self {
         Self {
             rng: Rng::with_seed(seed),
@@ -89,7 +89,7 @@ impl Port {
         if self.is_closed { Err(broken("the wire is closed")) } else { Ok(()) }
     }
 
-    pub fn register(&mut self, memory: Local, access: Access) -> Result<Registration> {
+    pub fn register(&mut self, memory: LocalBuffer, access: Access) -> Result<Registration> {
         self.check_open()?;
         if memory.bytes == 0 {
             return Err(broken("a region is empty"));
@@ -120,7 +120,7 @@ impl Port {
         }
     }
 
-    pub fn check_covered(&self, id: u32, local: Local, is_written: bool) -> Result<()> {
+    pub fn check_covered(&self, id: u32, local: LocalBuffer, is_written: bool) -> Result<()> {
         let region = self.regions.get(&id).ok_or_else(|| broken("a buffer names a released region"))?;
         if is_written && region.access == Access::Source {
             return Err(broken("a receive names a region that is only a source"));
