@@ -34,17 +34,17 @@ pub struct HostMpi {
 }
 
 impl HostMpi {
-    /// Without a library in `peer`, takes the one that belongs to the launcher.
-    pub fn start(peer: &MpiOptions) -> Result<Self> {
-        let library = peer.mpi.as_ref().map_or_else(Library::of_launcher, Library::open);
+    /// Without a library in `mpi_options`, takes the one that belongs to the launcher.
+    pub fn start(mpi_options: &MpiOptions) -> Result<Self> {
+        let library = mpi_options.mpi.as_ref().map_or_else(Library::of_launcher, Library::open);
         let library = library.context("compare needs an MPI's launcher or --mpi LIBRARY")?;
         let mpi = Mpi::bind(library.clone())?;
-        let layer = peer.preload.as_deref().map(|path| start_layer(&mpi, path)).transpose()?;
+        let layer = mpi_options.preload.as_deref().map(|path| start_layer(&mpi, path)).transpose()?;
         if layer.is_none() {
             mpi.init()?;
         }
         let version = || mpi.version().replace("(R) MPI Library", " MPI").replace("MPI v", "MPI ");
-        let name = peer.mpi_name.clone().unwrap_or_else(version);
+        let name = mpi_options.mpi_name.clone().unwrap_or_else(version);
         Ok(Self { nudge: RefCell::new(Nudge::post(&mpi)?), name, mpi, library, layer })
     }
 

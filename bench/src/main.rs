@@ -38,14 +38,14 @@ fn run(cli: Cli) -> Result<ExitCode> {
         None => on_ranks(&cli.options.ranks, config(&cli.options)?, |job| {
             measure::run(job, "measure", &cli.options)
         }),
-        Some(Command::Compare { options, peer }) => {
+        Some(Command::Compare { options, mpi_options }) => {
             ensure!(
                 !options.ranks.are_given(),
                 "compare needs the MPI's own launcher; use that in place of -n and --nodes"
             );
-            sides::check_mpi_can(options, peer)?;
+            sides::check_mpi_can(options, mpi_options)?;
             let config = config(options)?;
-            let job = BenchJob::start_beside(HostMpi::start(peer)?, config)?;
+            let job = BenchJob::start_beside(HostMpi::start(mpi_options)?, config)?;
             finish(job, |job| measure::run(job, "compare", options))
         }
         Some(Command::Sweep { options, sweep }) => {

@@ -34,7 +34,7 @@ pub(super) struct Network<'a, Cargo> {
     layout: &'a Layout,
     model: &'a Model,
     latency: f64,
-    ports: Vec<NodeLink>,
+    links: Vec<NodeLink>,
     /// Of each connection that is in its node's `turns` or is being `served`.
     queues: FxHashMap<Connection, VecDeque<Queued<Cargo>>>,
 }
@@ -62,17 +62,17 @@ struct Direction {
 
 impl<'a, Cargo> Network<'a, Cargo> {
     pub fn new(layout: &'a Layout, model: &'a Model, latency: f64) -> Self {
-        let ports = vec![NodeLink::default(); layout.nodes()];
-        Self { layout, model, latency, ports, queues: FxHashMap::default() }
+        let links = vec![NodeLink::default(); layout.nodes()];
+        Self { layout, model, latency, links, queues: FxHashMap::default() }
     }
 
     /// Queues a message, and returns the sender's node if its link needs a call of [`Self::serve`].
     pub fn post(&mut self, connection: Connection, bytes: usize, cargo: Cargo) -> Option<usize> {
         let node = self.layout.node_of(connection.from);
-        let port = &mut self.ports[node];
-        let was_idle = port.served.is_none() && port.turns.is_empty();
+        let link = &mut self.links[node];
+        let was_idle = link.served.is_none() && link.turns.is_empty();
         let queue = self.queues.entry(connection).or_insert_with(|| {
-            port.turns.push_back(connection);
+            link.turns.push_back(connection);
             VecDeque::new()
         });
         queue.push_back(Queued { cargo, bytes, unsent: bytes });
@@ -81,13 +81,13 @@ impl<'a, Cargo> Network<'a, Cargo> {
 
     /// Gives the node's next connection its turn. It must be called again when the piece has left.
     pub fn serve(&mut self, node: usize, now: f64) -> Option<Piece<Cargo>> {
-        let port = &mut self.ports[node];
-        match port.served {
+        let link = &mut self.links[node];
+        match link.served {
             Some(last) if self.queues[&last].is_empty() => drop(self.queues.remove(&last)),
-            last => port.turns.extend(last),
+            last => link.turns.extend(last),
         }
-        port.served = port.turns.pop_front();
-        let connection = port.served?;
+        link.served = link.turns.pop_front();
+        let connection = link.served?;
         let queue = self.queues.get_mut(&connection)?;
         let first = queue.front_mut()?;
         let bytes = first.unsent.min(first.bytes.div_ceil(MOST_PIECES).max(LEAST_PIECE));
@@ -95,8 +95,8 @@ impl<'a, Cargo> Network<'a, Cargo> {
         let completes = if first.unsent == 0 { queue.pop_front().map(|sent| sent.cargo) } else { None };
 
         let to = self.layout.node_of(connection.to);
-        let leaves = port.sending.carry(self.model, to, bytes, now);
-        let taken_in = self.ports[to].receiving.carry(self.model, node, bytes, now + self.latency);
+        let leaves = link.sending.carry(self.model, to, bytes, now);
+        let taken_in = self.links[to].receiving.carry(self.model, node, bytes, now + self.latency);
         Some(Piece { connection, bytes, leaves, arrives: taken_in.max(leaves + self.latency), completes })
     }
 }

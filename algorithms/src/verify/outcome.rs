@@ -45,7 +45,7 @@ impl<'a> Outcome<'a> {
             Blocks::PerDestination => Some(self.edge(rank, block)),
             _ => Some(self.identity(block, (rank, block))),
         };
-        for TracedBytes { bytes, origin } in self.regions(rank, shape, self.job.role(rank).gives, identity) {
+        for TracedBytes { bytes, origin } in self.traced(rank, shape, self.job.role(rank).gives, identity) {
             memory.write(bytes.start, Run { label, origin, bytes: bytes.len() });
         }
         memory
@@ -96,13 +96,13 @@ impl<'a> Outcome<'a> {
             Blocks::PerSource => arrivals[block],
             _ => Some(self.identity(block, (block, rank))),
         };
-        for region in self.regions(rank, shape, blocks, identity) {
+        for piece in self.traced(rank, shape, blocks, identity) {
             let mut value = Value::default();
-            output.read(region.bytes.clone(), &mut value).map_err(|at| flaw(at, "is never written"))?;
+            output.read(piece.bytes.clone(), &mut value).map_err(|at| flaw(at, "is never written"))?;
             let mut offset = 0;
             for &run in value.runs() {
-                if run.origin != region.origin + offset {
-                    return Err(flaw(region.bytes.start + offset, "holds data that belongs elsewhere"));
+                if run.origin != piece.origin + offset {
+                    return Err(flaw(piece.bytes.start + offset, "holds data that belongs elsewhere"));
                 }
                 result.push(run);
                 offset += run.bytes;
@@ -151,14 +151,14 @@ impl<'a> Outcome<'a> {
     }
 
     /// Where `blocks` lie in a buffer of `shape`. None is empty or lacks an identity, and adjacent ones are merged.
-    fn regions(
+    fn traced(
         &self,
         rank: usize,
         shape: &Shape,
         blocks: Blocks,
         identity: impl Fn(usize) -> Option<usize>,
     ) -> Vec<TracedBytes> {
-        let mut regions: Vec<TracedBytes> = Vec::new();
+        let mut traced: Vec<TracedBytes> = Vec::new();
         for block in self.job.block_numbers(rank, blocks, 1) {
             let Some(identity) = identity(block) else { continue };
             let bytes = match shape {
@@ -167,14 +167,14 @@ impl<'a> Outcome<'a> {
                 Shape::Ragged(blocks) => blocks[block].clone(),
             };
             let origin = identity * self.stride;
-            match regions.last_mut() {
+            match traced.last_mut() {
                 Some(last) if last.bytes.end == bytes.start && last.origin + last.bytes.len() == origin => {
                     last.bytes.end = bytes.end;
                 }
                 _ if bytes.is_empty() => {}
-                _ => regions.push(TracedBytes { bytes, origin }),
+                _ => traced.push(TracedBytes { bytes, origin }),
             }
         }
-        regions
+        traced
     }
 }

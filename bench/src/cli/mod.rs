@@ -41,7 +41,7 @@ pub enum Command {
         #[command(flatten)]
         options: Options,
         #[command(flatten)]
-        peer: MpiOptions,
+        mpi_options: MpiOptions,
     },
     /// Time the selected algorithm beside every forced one
     Sweep {

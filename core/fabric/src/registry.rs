@@ -18,7 +18,7 @@ const KEY_DRAWS: usize = 64;
 static REGIONS_MADE: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Debug)]
-struct OpenRegion {
+struct RegionEntry {
     handle: Handle<sys::fid_mr>,
     serial: u64,
     /// The whole region.
@@ -31,7 +31,7 @@ struct OpenRegion {
 
 #[derive(Debug, Default)]
 pub(super) struct Registry {
-    regions: Vec<Option<OpenRegion>>,
+    regions: Vec<Option<RegionEntry>>,
     free: Vec<u32>,
     /// Memory that peers could reach. A transfer that began before its region closed may go on.
     retired: Vec<MmapRaw>,
@@ -77,7 +77,7 @@ impl Registry {
         });
         let serial = REGIONS_MADE.fetch_add(1, Ordering::Relaxed);
         self.regions[id as usize] =
-            Some(OpenRegion { handle, serial, extent, access, operations: 0, memory: None });
+            Some(RegionEntry { handle, serial, extent, access, operations: 0, memory: None });
         let address = if provider.demands(sys::FI_MR_VIRT_ADDR) { extent.start as u64 } else { 0 };
         Ok(Region { id, serial, start: extent.start, remote: Remote { address, key } })
     }
@@ -128,23 +128,23 @@ impl Registry {
 
     /// Keeps `memory` mapped for as long as `region` needs it.
     pub fn adopt(&mut self, region: Region, memory: MmapRaw) {
-        self.registration(region.id).expect("it was just registered").memory = Some(memory);
+        self.entry(region.id).expect("it was just registered").memory = Some(memory);
     }
 
     /// The id of a region that is still registered.
     pub fn id_of(&mut self, region: Region) -> Result<u32> {
-        let is_current = self.registration(region.id)?.serial == region.serial;
+        let is_current = self.entry(region.id)?.serial == region.serial;
         if is_current { Ok(region.id) } else { Err(not_registered()) }
     }
 
     pub fn deregister(&mut self, provider: &Provider, id: u32) -> Result<()> {
-        let registration = self.registration(id)?;
-        if registration.operations > 0 {
+        let entry = self.entry(id)?;
+        if entry.operations > 0 {
             return Err(Error::invalid("the region is in use; poll until its operations have completed"));
         }
-        let status = registration.handle.close();
-        if status < 0 || registration.access.is_remote() {
-            let memory = registration.memory.take();
+        let status = entry.handle.close();
+        if status < 0 || entry.access.is_remote() {
+            let memory = entry.memory.take();
             self.retired.extend(memory);
         }
         self.regions[id as usize] = None;
@@ -152,30 +152,30 @@ impl Registry {
         provider.check("fi_close(region)", status)
     }
 
-    fn registration(&mut self, id: u32) -> Result<&mut OpenRegion> {
-        let registration = self.regions.get_mut(id as usize).and_then(Option::as_mut);
-        registration.ok_or_else(not_registered)
+    fn entry(&mut self, id: u32) -> Result<&mut RegionEntry> {
+        let entry = self.regions.get_mut(id as usize).and_then(Option::as_mut);
+        entry.ok_or_else(not_registered)
     }
 
     /// The registration that allows this use of `buffer`.
     #[inline]
-    fn covering(&mut self, id: u32, buffer: Buffer, is_written: bool) -> Result<&mut OpenRegion> {
-        let registration = self.registration(id)?;
-        if buffer.serial.is_some_and(|serial| serial != registration.serial) {
+    fn covering(&mut self, id: u32, buffer: Buffer, is_written: bool) -> Result<&mut RegionEntry> {
+        let entry = self.entry(id)?;
+        if buffer.serial.is_some_and(|serial| serial != entry.serial) {
             return Err(not_registered());
         }
-        let room = registration.extent.bytes;
-        let offset = buffer.start.wrapping_sub(registration.extent.start);
+        let room = entry.extent.bytes;
+        let offset = buffer.start.wrapping_sub(entry.extent.start);
         if offset > room || buffer.bytes > room - offset {
             let (bytes, offset) = (buffer.bytes, offset as isize);
             return Err(Error::invalid(format_args!(
                 "{bytes} bytes at offset {offset} exceed a region of {room}"
             )));
         }
-        if is_written && registration.access == Access::Source {
+        if is_written && entry.access == Access::Source {
             return Err(Error::invalid("the region is only a source; register it with Access::Local"));
         }
-        Ok(registration)
+        Ok(entry)
     }
 
     /// Checks an operation's buffer and returns its descriptor, or null if it has no region.
@@ -205,14 +205,14 @@ impl Registry {
     /// Counts operations that began (1) or ended (-1) on a region.
     #[inline]
     pub fn count(&mut self, id: Option<u32>, change: isize) {
-        if let Some(registration) = id.and_then(|id| self.regions[id as usize].as_mut()) {
-            registration.operations = registration.operations.wrapping_add_signed(change);
+        if let Some(entry) = id.and_then(|id| self.regions[id as usize].as_mut()) {
+            entry.operations = entry.operations.wrapping_add_signed(change);
         }
     }
 
     /// Closes every region but keeps the memory. Returns the worst status.
     pub fn close_all(&mut self) -> i32 {
-        self.regions.iter_mut().flatten().map(|registration| registration.handle.close()).min().unwrap_or(0)
+        self.regions.iter_mut().flatten().map(|entry| entry.handle.close()).min().unwrap_or(0)
     }
 }
 

@@ -21,6 +21,9 @@ use crate::observe::Stopwatch;
 const LARGE_BYTES: usize = 1 << 20;
 /// On shared buffers up to this length, an express call with its copies is quicker than waiting for readers.
 const WORTH_LENDING: usize = 32 << 10;
+/// An express call of several segments waits for only so many turns. In its script a segment waits for later ones,
+/// which no plan allows for, so ranks that are out of credits could wait for each other.
+const TRAIN_PATIENCE: u32 = 64;
 
 /// Kept for reuse when the call is released, with the room that its parts have grown to.
 #[derive(Default)]
@@ -49,6 +52,7 @@ pub(super) struct OpenCall {
     /// Whether such a call is one segment that takes no opening and no retiring.
     is_plain: bool,
     is_worth_lending: bool,
+    turns_waited: u32,
     is_runnable: bool,
     phase: usize,
     next_segment: usize,
@@ -214,7 +218,7 @@ impl OpenCall {
         if self.is_worth_lending && (transport.is_shared(input.span) || transport.is_shared(output.span)) {
             return Ok(false);
         }
-        self.script.done = 0;
+        (self.script.done, self.turns_waited) = (0, 0);
         if !self.is_plain || tools.recorder.is_some() {
             self.open_segments(tools)?;
         }
@@ -237,8 +241,12 @@ impl OpenCall {
         let attempt = self.script.run(&stepper, &mut self.frames, tools)?;
         match attempt {
             Attempt::Complete if !self.is_plain || tools.recorder.is_some() => self.retire_segments(tools)?,
-            // Plans are free of deadlock only if no segment waits for a later one, as it would in a script's order.
-            Attempt::NotYet if self.binding.segments > 1 => return Ok(Attempt::Unusual),
+            Attempt::NotYet if self.binding.segments > 1 => {
+                self.turns_waited += 1;
+                if self.turns_waited > TRAIN_PATIENCE {
+                    return Ok(Attempt::Unusual);
+                }
+            }
             _ => {}
         }
         Ok(attempt)

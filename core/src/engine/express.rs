@@ -1,8 +1,8 @@
 //! A short call that is the only one running takes its steps in a fixed order, and reads its packets where they
 //! arrive. That spares it all that lets many steps wait at once, which is most of a short call's time.
 //!
-//! Whenever anything else needs the engine, or something unusual arrives, the call joins the others from the step
-//! that it has reached.
+//! Whenever anything else needs the engine, something unusual arrives, or a call of several segments waits long, the
+//! call joins the others from the step that it has reached.
 
 use fabcoll_base::Result;
 

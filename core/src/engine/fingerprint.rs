@@ -21,12 +21,12 @@ pub(super) struct Fingerprint {
 /// Its codes, and the size of its elements.
 type OperatorCodes = ((u8, u8), usize);
 
-/// The same of one buffer.
+/// All about a buffer but its address.
 #[derive(Default)]
 struct BufferOutline {
     length: Option<usize>,
     has_layout: bool,
-    form: CountsKind,
+    kind: CountsKind,
     count: usize,
     /// The counts and displacements of ragged blocks.
     lists: [Vec<usize>; 2],
@@ -80,8 +80,8 @@ impl BufferOutline {
         self.length == buffer.length
             && self.has_layout == buffer.layout.is_some()
             && match buffer.counts {
-                Counts::Each(count) => (self.form, self.count) == (CountsKind::Each, count),
-                Counts::Message { count, .. } => (self.form, self.count) == (CountsKind::Message, count),
+                Counts::Each(count) => (self.kind, self.count) == (CountsKind::Each, count),
+                Counts::Message { count, .. } => (self.kind, self.count) == (CountsKind::Message, count),
                 Counts::Ragged { counts, displacements } => self.has_lists(counts, displacements),
             }
     }
@@ -95,15 +95,15 @@ impl BufferOutline {
         is(&self.lists[0], counts)
             && match displacements {
                 Some(displacements) => {
-                    self.form == CountsKind::Displaced && is(&self.lists[1], displacements)
+                    self.kind == CountsKind::Displaced && is(&self.lists[1], displacements)
                 }
-                None => self.form == CountsKind::Ragged,
+                None => self.kind == CountsKind::Ragged,
             }
     }
 
     fn record(&mut self, buffer: &Buffer) {
         let lists: [&[usize]; 2];
-        (self.form, self.count, lists) = match buffer.counts {
+        (self.kind, self.count, lists) = match buffer.counts {
             Counts::Each(count) => (CountsKind::Each, count, [&[][..]; 2]),
             Counts::Message { count, .. } => (CountsKind::Message, count, [&[][..]; 2]),
             Counts::Ragged { counts, displacements: None } => (CountsKind::Ragged, 0, [counts, &[]]),

@@ -34,7 +34,8 @@ impl Context {
 
 /// What [`Transport::peek`](crate::Transport::peek) has found.
 pub enum Peek {
-    /// The data, which is good until it is [consumed](crate::Transport::consume).
+    /// The data, which is good until it is [consumed](crate::Transport::consume), a peek finds nothing or
+    /// the transport is polled.
     Here(Span),
     /// Nothing yet.
     NotYet,

@@ -70,6 +70,11 @@ impl Transport {
         }
     }
 
+    /// Takes in the packets that `peek` has passed over, without polling. Only then do they count as unclaimed.
+    pub fn take_in_passed_over(&mut self) -> Result<()> {
+        self.network.as_mut().map_or(Ok(()), |network| network.open_filled(&mut self.context).map(drop))
+    }
+
     /// Whether the node's other ranks can reach a span directly.
     #[inline]
     pub fn is_shared(&self, span: Span) -> bool {

@@ -81,7 +81,7 @@ impl<'a> CheckedBuffer<'a> {
                 (_, None) => latest.datatype.describe(mpi, side.datatype)?,
             };
             match Self::uniform(side, datatype, reduced.is_some(), ranks, &mut latest.lists) {
-                Some(region) => Ok(region),
+                Some(checked) => Ok(checked),
                 None => Err(Stop::Pass(INVALID)),
             }
         }
@@ -128,21 +128,21 @@ impl<'a> CheckedBuffer<'a> {
         if bytes > 0 && is_no_address(address.wrapping_offset(shape.first_byte)) {
             return None;
         }
-        let mut region = Self {
+        let mut checked = Self {
             buffer: Buffer { start: address, length: None, counts, layout: None },
             bytes,
             doubtful: (!datatype.is_valid).then_some(shape.datatype),
             ..Self::UNUSED
         };
-        let Some(layouts) = &datatype.layouts else { return Some(Self { needs_host: true, ..region }) };
+        let Some(layouts) = &datatype.layouts else { return Some(Self { needs_host: true, ..checked }) };
         let layout = if span.len() <= shape.size { &layouts.element } else { &layouts.array };
         match layout.as_run() {
             Some(offset) => {
-                (region.buffer.start, region.reach) = (address.wrapping_offset(offset), span.len())
+                (checked.buffer.start, checked.reach) = (address.wrapping_offset(offset), span.len())
             }
-            None => region.buffer.layout = Some(layout),
+            None => checked.buffer.layout = Some(layout),
         }
-        Some(region)
+        Some(checked)
     }
 
     /// Blocks that each have a datatype are one layout together, unless every one of them is dense.
@@ -155,7 +155,7 @@ impl<'a> CheckedBuffer<'a> {
         ranks: usize,
         LatestBuffer { datatype: latest, lists, parts, layout }: &'a mut LatestBuffer,
     ) -> Result<Self> {
-        let mut region = Self::UNUSED;
+        let mut checked = Self::UNUSED;
         parts.clear();
         for rank in 0..ranks {
             // SAFETY: the caller vouches for the lists.
@@ -165,7 +165,7 @@ impl<'a> CheckedBuffer<'a> {
             };
             let ((count, offset), handle) = count.zip(offset).zip(handle).ok_or(Stop::Pass(INVALID))?;
             if count == 0 {
-                region.doubtful = region.doubtful.or(datatypes::is_null(mpi, handle).then_some(handle));
+                checked.doubtful = checked.doubtful.or(datatypes::is_null(mpi, handle).then_some(handle));
                 parts.push(Strided::run(0));
                 continue;
             }
@@ -175,7 +175,7 @@ impl<'a> CheckedBuffer<'a> {
             {
                 return Err(Stop::Pass(INVALID));
             }
-            region.needs_host |= layouts.is_none();
+            checked.needs_host |= layouts.is_none();
             parts.push(match layouts {
                 Some(layouts) => layouts.element.clone().repeat(count, shape.extent).shifted(offset as isize),
                 None => Strided::run(shape.size.saturating_mul(count)),
@@ -191,17 +191,17 @@ impl<'a> CheckedBuffer<'a> {
             counts,
             layout: layout.as_ref(),
         };
-        Ok(Self { buffer, bytes, reach: if is_dense { span.len() } else { 0 }, ..region })
+        Ok(Self { buffer, bytes, reach: if is_dense { span.len() } else { 0 }, ..checked })
     }
 
-    /// Whether two dense regions have memory in common, or blocks among each other's.
+    /// Whether two dense buffers have memory in common, or blocks among each other's.
     #[inline(always)]
     pub fn meets(&self, other: &Self) -> bool {
         let (mine, theirs) = (self.buffer.start.addr(), other.buffer.start.addr());
         mine < theirs.wrapping_add(other.reach) && theirs < mine.wrapping_add(self.reach)
     }
 
-    /// The addresses of a block that is counted in bytes and has a place of its own, if the region is dense.
+    /// The addresses of a block that is counted in bytes and has a place of its own, if the buffer is dense.
     pub fn dense_block(&self, block: usize) -> Option<Range<usize>> {
         let (start, bytes) = match self.buffer.counts {
             Counts::Ragged { counts, displacements } => (displacements?[block], counts[block]),

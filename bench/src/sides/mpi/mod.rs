@@ -64,11 +64,14 @@ impl HostMpi {
 }
 
 /// Refuses what `compare` cannot ask of an MPI, before one is started.
-pub fn check_mpi_can(options: &Options, peer: &MpiOptions) -> Result<()> {
+pub fn check_mpi_can(options: &Options, mpi_options: &MpiOptions) -> Result<()> {
     let op = options.op;
-    ensure!(peer.preload.is_none() || in_mpi(op) == op, "MPI has no {op}, so --preload cannot time one");
     ensure!(
-        peer.preload.is_none() || !options.collectives.contains(&Collective::Sendrecv),
+        mpi_options.preload.is_none() || in_mpi(op) == op,
+        "MPI has no {op}, so --preload cannot time one"
+    );
+    ensure!(
+        mpi_options.preload.is_none() || !options.collectives.contains(&Collective::Sendrecv),
         "the preload layer leaves MPI_Sendrecv to the MPI, so --preload cannot time sendrecv"
     );
     basic(options.element_type).map(drop)

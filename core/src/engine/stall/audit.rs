@@ -9,6 +9,7 @@ use crate::engine::queue::{Route, Standing};
 impl Engine {
     #[cold]
     pub fn audit(&mut self) -> Result<()> {
+        self.tools.transport.take_in_passed_over().map_err(|error| self.explain(error))?;
         if self.life.is_closing() {
             self.tools.transport.sweep()?;
         }

@@ -30,7 +30,7 @@ pub(in crate::engine) struct Script {
 
 /// A step in one segment, or part of one.
 struct Line {
-    action: Instruction,
+    instruction: Instruction,
     bytes: usize,
     /// Names the step and its frame.
     waker: Waker,
@@ -100,7 +100,7 @@ impl Script {
             return false;
         }
         let (first, bytes, waker) = (self.lines.len(), task.bytes, id.into());
-        let mut push = |action| self.lines.push(Line { action, bytes, waker, ends_step: false });
+        let mut push = |instruction| self.lines.push(Line { instruction, bytes, waker, ends_step: false });
         let result = task.lasting.filter(|_| transport.is_copied(&task.peers));
         let sent = match (&task.sources[..], &task.targets[..]) {
             _ if task.is_void => None,
@@ -136,9 +136,9 @@ impl Script {
     #[inline(always)]
     pub fn run(&mut self, stepper: &Stepper, frames: &mut [Frame], tools: &mut Tools) -> Result<Attempt> {
         let mut is_sending = false;
-        for Line { action, bytes, waker, ends_step } in &mut self.lines[self.done..] {
+        for Line { instruction, bytes, waker, ends_step } in &mut self.lines[self.done..] {
             let (bytes, transport) = (*bytes, &mut tools.transport);
-            match action {
+            match instruction {
                 Instruction::Send(result, envelope) => {
                     envelope.label.key.sequence = stepper.sequence;
                     if transport.send_copy(envelope, stepper.span(*result, bytes), *waker)? {

@@ -79,7 +79,7 @@ impl Network {
     /// A few bytes may wait long for their step, and should not hold a whole inbox meanwhile.
     pub(super) fn compact(context: &mut Context, inbox: &mut Block, length: u32) -> Result<()> {
         let bytes = size_of::<Header>() + length as usize;
-        if bytes <= inbox.span().bytes() / 8 {
+        if bytes <= inbox.span().bytes() / 4 {
             let small = context.memory.take(Pool::Work, bytes)?;
             small.front(bytes).copy_from(inbox.front(bytes));
             context.memory.give_back(std::mem::replace(inbox, small));

@@ -38,9 +38,9 @@ impl Network {
 
     #[inline(always)]
     pub(crate) fn consume(&mut self, context: &mut Context, envelope: &Envelope) -> Result<()> {
-        if let Some((token, packet)) = self.inboxes.find(envelope) {
+        if let Some((token, _)) = self.inboxes.find(envelope) {
             self.inboxes.clear(token);
-            self.count_arrival(envelope.peer.job_rank, Header::of(packet.read()).consumed);
+            self.count_arrival(envelope.peer.job_rank);
         } else if let Some(Arrival { news: News::Eager { block, .. }, .. }) =
             self.arrivals.unexpected.take(Match::of(envelope))
         {

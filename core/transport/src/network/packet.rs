@@ -42,22 +42,22 @@ impl Header {
         self.source_and_kind >> 8
     }
 
-    /// That of a packet that [is eager](Self::is_eager).
+    /// `None` if the packet is too short.
     #[inline(always)]
-    pub fn of(packet: &[u8]) -> Self {
-        bytemuck::pod_read_unaligned(&packet[..size_of::<Self>()])
+    pub fn of(packet: &[u8]) -> Option<Self> {
+        packet.get(..size_of::<Self>()).map(bytemuck::pod_read_unaligned)
     }
 
-    /// Whether a packet is of the kind [`Kind::Eager`].
+    /// Whether its kind is [`Kind::Eager`].
     #[inline(always)]
-    pub fn is_eager(packet: &[u8]) -> bool {
-        packet.len() >= size_of::<Self>() && Self::of(packet).source_and_kind as u8 == Kind::Eager as u8
+    pub fn is_eager(&self) -> bool {
+        self.source_and_kind as u8 == Kind::Eager as u8
     }
 
-    /// Whether such a packet has the data of exactly this transfer.
+    /// Whether an eager packet has the data of exactly this transfer.
     #[inline(always)]
     pub fn leads(packet: &[u8], envelope: &Envelope) -> bool {
-        let header = Self::of(packet);
+        let Some(header) = Self::of(packet) else { return false };
         header.label.key == envelope.label.key
             && header.source() == envelope.peer.job_rank
             && envelope.agrees(&header.label.signature, (packet.len() - size_of::<Self>()) as u32)
@@ -115,8 +115,7 @@ pub(super) fn parse(received: &[u8]) -> Option<(Header, Kind, &[u8])> {
     use Kind::*;
     const KINDS: [Kind; 13] =
         [Eager, EagerSync, InRing, Direct, Rts, RtsForRun, Fin, Cts, Ask, Ack, Credit, Ring, Recall];
-    let (start, rest) = received.split_at_checked(size_of::<Header>())?;
-    let header: Header = bytemuck::pod_read_unaligned(start);
+    let (header, rest) = (Header::of(received)?, &received[size_of::<Header>()..]);
     let kind = *KINDS.get(header.source_and_kind as u8 as usize)?;
     (matches!(kind, Eager | EagerSync) || rest.len() == size_of::<Body>()).then_some((header, kind, rest))
 }
@@ -135,7 +134,8 @@ mod tests {
         let label = bytemuck::cast([1_u32, 2, 3, 4, 5, 6]);
         let envelope = Envelope::unasked(7, label, 8);
         let packet = [bytemuck::bytes_of(&Header::new(7, Kind::Eager, 9, label)), &[0; 8]].concat();
-        let leads = |packet: &[u8]| Header::is_eager(packet) && Header::leads(packet, &envelope);
+        let leads =
+            |packet: &[u8]| Header::leads(packet, &envelope) && Header::of(packet).unwrap().is_eager();
         assert!((0..=packet.len()).filter(|bytes| leads(&packet[..*bytes])).eq([packet.len()]));
         for byte in 0..size_of::<Header>() {
             let mut other = packet.clone();

@@ -25,7 +25,7 @@ impl Network {
         Ok(self.poll(context)? || self.operations.post_held()?)
     }
 
-    /// A poll that leaves eager packets in their inboxes, as if they had yet to arrive.
+    /// A poll that leaves eager packets in their inboxes. Apart from their credits, they have then yet to arrive.
     #[inline(always)]
     pub(super) fn collect(&mut self, context: &mut Context) -> Result<bool> {
         self.wants_news = false;
@@ -39,8 +39,7 @@ impl Network {
             index += 1;
             match event {
                 Event::Done { token, bytes } => match self.inboxes.end(token, bytes) {
-                    Some(packet) if Header::is_eager(packet.read()) => self.inboxes.leave(token),
-                    Some(packet) => self.open_packet(context, token, packet)?,
+                    Some(packet) => self.take_packet(context, token, packet)?,
                     None => self.end_operation(context, token)?,
                 },
                 Event::Landed(notice) => self.land(context, notice, true)?,
@@ -50,9 +49,22 @@ impl Network {
         Ok((index > 0) | (self.operations.has_deferred() && self.operations.retry()?))
     }
 
+    #[inline(always)]
+    fn take_packet(&mut self, context: &mut Context, token: Token, packet: Span) -> Result<()> {
+        let header =
+            Header::of(packet.read()).filter(|header| (header.source() as usize) < self.contacts.ranks());
+        let header = header.ok_or_else(|| malformed(packet.bytes()))?;
+        self.contacts.of(header.source()).credits.hear(header.consumed);
+        if header.is_eager() {
+            self.inboxes.leave(token);
+            return Ok(());
+        }
+        self.open_packet(context, token, packet)
+    }
+
     /// Says whether any packet had been left in its inbox.
     #[inline(always)]
-    pub(super) fn open_filled(&mut self, context: &mut Context) -> Result<bool> {
+    pub(crate) fn open_filled(&mut self, context: &mut Context) -> Result<bool> {
         let mut has_opened = false;
         while let Some((token, packet)) = self.inboxes.first_filled() {
             self.open_packet(context, token, packet)?;
@@ -77,12 +89,10 @@ impl Network {
     #[inline(never)]
     fn open_packet(&mut self, context: &mut Context, token: Token, packet: Span) -> Result<()> {
         self.inboxes.clear(token);
-        let parsed = packet::parse(packet.read())
-            .filter(|(header, ..)| (header.source() as usize) < self.contacts.ranks());
-        let (header, kind, rest) = parsed.ok_or_else(|| malformed(packet.bytes()))?;
+        let (header, kind, rest) = packet::parse(packet.read()).ok_or_else(|| malformed(packet.bytes()))?;
         let (from, signature) =
             (Match { peer: header.source(), key: header.label.key }, header.label.signature);
-        self.count_arrival(from.peer, header.consumed);
+        self.count_arrival(from.peer);
         if matches!(kind, Kind::Eager | Kind::EagerSync) {
             let news =
                 News::Eager { block: self.inboxes.take_block(token), wants_ack: kind == Kind::EagerSync };
@@ -91,11 +101,9 @@ impl Network {
         self.take_control(context, from, Reply { signature, kind, body: bytemuck::pod_read_unaligned(rest) })
     }
 
-    /// `consumed` is the header's.
     #[inline(always)]
-    pub(super) fn count_arrival(&mut self, peer: u32, consumed: u32) {
+    pub(super) fn count_arrival(&mut self, peer: u32) {
         let contact = self.contacts.of(peer);
-        contact.credits.hear(consumed);
         contact.count_received();
         contact.has_spoken = true;
         self.packet_balance = self.packet_balance.wrapping_sub(1);

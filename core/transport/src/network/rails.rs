@@ -134,12 +134,12 @@ impl Rails {
     /// Says whether `event` ends its operation, and if so makes it stand for the whole.
     fn completes(&mut self, event: &mut Event) -> bool {
         let Event::Done { token, bytes } = event else { return true };
-        let Some(progress) = self.striped.get_mut(token) else { return true };
-        progress.stripes_left -= 1;
+        let Some(striping) = self.striped.get_mut(token) else { return true };
+        striping.stripes_left -= 1;
         // What a send reports is arbitrary.
-        progress.bytes = progress.bytes.wrapping_add(*bytes);
-        *bytes = progress.bytes;
-        progress.stripes_left == 0 && self.striped.remove(token).is_some()
+        striping.bytes = striping.bytes.wrapping_add(*bytes);
+        *bytes = striping.bytes;
+        striping.stripes_left == 0 && self.striped.remove(token).is_some()
     }
 }
 

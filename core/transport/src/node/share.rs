@@ -189,7 +189,9 @@ impl Node {
         let has_cooled = request.kind != SlotKind::Streamed && self.slots.count_in_use() % turn == turn - 1;
         if has_cooled || !self.slots.has_free(request, memory) {
             self.reclaim(memory);
-            if !self.slots.has_free(request, memory)
+            // Where results are streamed beside cached copies, blocks would change kind all the time.
+            if request.bytes < self.policy.streams_results_from
+                && !self.slots.has_free(request, memory)
                 && let Some(slot) = self.slots.take_over(request, memory)
             {
                 return Ok(slot);
