@@ -123,8 +123,15 @@ impl<'a> Pipeline<'a> {
     fn try_segment(&self, segment: usize) -> Trial {
         let model = &self.selector.model;
         let piece = Geometry::piece_for(segment, self.element()).min(self.longest) as f64;
-        let segments = if piece > 0.0 { self.longest as f64 / piece } else { 1.0 };
-        let average = Segment { problem: self.problem, model, piece, total: self.total / segments };
+        let pieces = if piece > 0.0 { self.longest as f64 / piece } else { 1.0 };
+        // The last packet of a train costs a message, however little it holds.
+        let segments = if self.is_train(piece, pieces) { pieces.ceil() } else { pieces };
+        let average = Segment {
+            problem: self.problem,
+            model,
+            piece: piece * (pieces / segments),
+            total: self.total / segments,
+        };
         let cost = self.cost(average);
         // With ragged blocks the first segment is fuller than the average one.
         let skew = (piece * self.blocks as f64).min(self.total) / average.total.max(1.0);
@@ -149,8 +156,15 @@ impl<'a> Pipeline<'a> {
         }
         let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
         // A train of packets is quickest as an express call, which has all its segments in flight.
-        let is_train = self.is_eager(piece as usize) && segments <= LONGEST_TRAIN as f64;
-        covering.clamp(WINDOWS.0, WINDOWS.1).max(if is_train { segments.ceil() as usize } else { 0 })
+        covering.clamp(WINDOWS.0, WINDOWS.1).max(if self.is_train(piece, segments) {
+            segments as usize
+        } else {
+            0
+        })
+    }
+
+    fn is_train(&self, piece: f64, segments: f64) -> bool {
+        self.is_eager(piece as usize) && segments <= LONGEST_TRAIN as f64
     }
 
     /// Whether a segment's life is this rank's own work, during which nothing moves. A window then overlaps nothing. It

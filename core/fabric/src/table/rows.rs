@@ -235,7 +235,7 @@ pub(crate) const ROWS: &[Row] = &[
         eager_limit: 4 << 10,
         medium_limit: 256 << 10,
         // A system call, and an answer that the sender waits for.
-        zero_copy_overhead: 1.5e-6,
+        zero_copy_overhead: 2e-6,
         // Before 2.5 a rank's long sends complete only in their order, whichever peers they go to.
         blocks_on_unexpected: true,
         chosen: Chosen::ByName,
