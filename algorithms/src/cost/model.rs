@@ -45,9 +45,6 @@ pub struct Model {
     /// Whether such data must lie in registered memory. A job sets this itself.
     #[cfg_attr(feature = "serde", serde(default))]
     pub registers: bool,
-    /// Whether the receiver's processor does all the moving of such data. A job sets this itself.
-    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
-    pub receiver_copies: bool,
     /// The time to register a buffer and release it again, apart from its length.
     #[cfg_attr(feature = "serde", serde(default))]
     pub pin_latency: f64,
@@ -112,7 +109,6 @@ impl Model {
             medium_limit: 128 << 10,
             one_sided: true,
             registers: true,
-            receiver_copies: false,
             pin_latency: 30e-6,
             pin_bandwidth: 10e9,
             context_switch: 2e-6,

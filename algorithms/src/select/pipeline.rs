@@ -25,8 +25,6 @@ const TYPICAL_BLOCKS: [usize; 2] = [64, 16 << 10];
 const HOPELESS: f64 = 1.25;
 /// A shorter segment must save more than the model can be wrong by, since its further messages are certain.
 const WORTH_HALVING: f64 = 0.99;
-/// A segment that lives less than this many times its processor time hardly waits for another rank.
-const ALL_WORK: f64 = 1.1;
 /// Processor and link work side by side, except for this share of the less busy one's time.
 const OVERLAP_LOSS: f64 = 0.125;
 
@@ -151,9 +149,6 @@ impl<'a> Pipeline<'a> {
     }
 
     fn wanted_window(&self, cost: Cost, piece: f64, segments: f64) -> usize {
-        if self.is_all_work(cost, piece) {
-            return 1;
-        }
         let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
         // A train of packets is quickest as an express call, which has all its segments in flight.
         covering.clamp(WINDOWS.0, WINDOWS.1).max(if self.is_train(piece, segments) {
@@ -165,15 +160,6 @@ impl<'a> Pipeline<'a> {
 
     fn is_train(&self, piece: f64, segments: f64) -> bool {
         self.is_eager(piece as usize) && segments <= LONGEST_TRAIN as f64
-    }
-
-    /// Whether a segment's life is this rank's own work, during which nothing moves. A window then overlaps nothing. It
-    /// only lets one rank get ahead of another, and the two take turns from then on.
-    fn is_all_work(&self, cost: Cost, piece: f64) -> bool {
-        self.selector.model.receiver_copies
-            && self.problem.layout.by_node.largest == 1
-            && !self.is_eager(piece as usize)
-            && cost.lifetime < ALL_WORK * cost.processor
     }
 
     fn is_eager(&self, bytes: usize) -> bool {

@@ -183,7 +183,7 @@ impl Transport {
         let Some(network) = &mut self.network else { return Ok(moved) };
         self.polls = self.polls.wrapping_add(1);
         let is_due = network.is_awaited() || !moved && self.polls.is_multiple_of(POLLS_FOR_IDLE_NETWORK);
-        Ok(moved | (is_due && network.poll_at_leisure(&mut self.context)?))
+        Ok(moved | (is_due && network.poll(&mut self.context)?))
     }
 
     /// Answers the network's peers before the caller works on so many bytes, so that their data moves meanwhile.
@@ -201,7 +201,7 @@ impl Transport {
     /// Drives the network although nothing may wait for it, and says whether anything happened.
     #[inline(never)]
     pub fn poll_network(&mut self) -> Result<bool> {
-        self.network.as_mut().map_or(Ok(false), |network| network.poll_at_leisure(&mut self.context))
+        self.network.as_mut().map_or(Ok(false), |network| network.poll(&mut self.context))
     }
 
     /// Whether the network should be polled although nothing waits for it, to get credits or buffers back.

@@ -52,7 +52,6 @@ impl MemoryNetwork {
             max_unexpected: usize::MAX,
             max_arrivals: [usize::MAX, usize::MAX, usize::MAX, 100, 8][(seed % 5) as usize],
             copies_as_it_sends: false,
-            copies_as_it_receives: seed % 4 == 2,
             needs_writable_sources: false,
             needs_greetings: seed % 7 == 6,
         };

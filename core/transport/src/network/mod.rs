@@ -118,7 +118,6 @@ impl Network {
         let provider = wire.costs();
         model.one_sided = one_sided.unwrap_or(provider.one_sided && has_writes);
         model.registers = abilities.needs_local_regions || model.one_sided;
-        model.receiver_copies = abilities.copies_as_it_receives;
         model.fill_in_from(&provider);
         let longest_unasked = abilities.max_unexpected.min(abilities.max_message);
         // Whoever forces writes wants to see them carry the data.

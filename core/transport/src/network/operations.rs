@@ -62,8 +62,6 @@ pub(super) struct Operations {
     /// other. `None` stands for receives.
     deferred: FxHashMap<Option<u32>, VecDeque<Token>>,
     spare_queues: Vec<VecDeque<Token>>,
-    /// Receives that wait until this rank has nothing else to do.
-    held: VecDeque<Token>,
 }
 
 impl Operation {
@@ -83,8 +81,8 @@ impl Action {
 
 impl Operations {
     pub fn new(wire: Box<dyn Wire>) -> Self {
-        let (open, deferred, spare_queues, held) = Default::default();
-        Self { wire, open, deferred, spare_queues, held }
+        let (open, deferred, spare_queues) = Default::default();
+        Self { wire, open, deferred, spare_queues }
     }
 
     /// The token that the next operation will get.
@@ -123,16 +121,6 @@ impl Operations {
             self.deferred.entry(action.target()).or_insert_with(new_queue).push_back(token);
         }
         Ok(is_posted)
-    }
-
-    pub fn hold(&mut self, token: Token) {
-        self.held.push_back(token);
-    }
-
-    /// Posts the oldest receive that was held, and says whether there was one.
-    #[inline]
-    pub fn post_held(&mut self) -> Result<bool> {
-        self.held.pop_front().map_or(Ok(false), |token| self.post(token).map(|_| true))
     }
 
     /// Posts what was put off, as far as the wire has room, and says whether it had any.

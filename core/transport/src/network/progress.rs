@@ -19,12 +19,6 @@ impl Network {
         Ok(self.collect(context)? | self.open_filled(context)?)
     }
 
-    /// The same for a caller that has nothing else to do, and so has time for a receive that was held.
-    #[inline(always)]
-    pub(crate) fn poll_at_leisure(&mut self, context: &mut Context) -> Result<bool> {
-        Ok(self.poll(context)? || self.operations.post_held()?)
-    }
-
     /// A poll that leaves eager packets in their inboxes. Apart from their credits, they have then yet to arrive.
     #[inline(always)]
     pub(super) fn collect(&mut self, context: &mut Context) -> Result<bool> {

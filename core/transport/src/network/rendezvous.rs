@@ -127,14 +127,8 @@ impl Network {
         self.post_request(context, &envelope, Kind::Cts, body)
     }
 
-    /// Where the processor copies, the receive waits until this rank has nothing else to do. A rank that copied
-    /// before it had sent would leave its peer idle, and the two would go on taking turns.
     pub(super) fn post_data_receive(&mut self, action: Action, id: u32) -> Result<()> {
         let token = self.operations.add(Operation::new(action, Owner::Receive(id)));
-        if self.abilities.copies_as_it_receives {
-            self.operations.hold(token);
-            return Ok(());
-        }
         self.operations.post(token).map(drop)
     }
 

@@ -123,8 +123,6 @@ pub struct Abilities {
     pub writes_leave_alone: bool,
     /// Whether a processor of this machine copies what is sent, and so wants that in its cache.
     pub copies_as_it_sends: bool,
-    /// Whether this rank's own processor fetches a long message, in the poll or the post that finds it matched.
-    pub copies_as_it_receives: bool,
     pub max_inject: usize,
     /// Longer data never travels inside a packet.
     pub longest_packet: usize,
