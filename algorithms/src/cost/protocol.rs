@@ -7,6 +7,9 @@ use super::Model;
 
 /// What a packet has in front of its data.
 pub const HEADER_BYTES: usize = 32;
+/// A provider may keep a tagged message of up to this length that comes before its receive. A medium limit beyond it
+/// says that the provider leaves longer ones with their sender, and has a rendezvous of its own to fetch them.
+const LONGEST_BUFFERED: usize = 128 << 10;
 
 /// How one segment of a transfer travels between nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +63,14 @@ impl ProtocolLimits {
         self.eager_limit.saturating_sub(HEADER_BYTES)
     }
 
+    /// Whether so much data is [direct](WireProtocol::Direct), and relies on the provider's own rendezvous.
+    #[inline]
+    pub fn is_offloaded(&self, bytes: usize) -> bool {
+        !self.one_sided
+            && !self.is_eager(bytes)
+            && (LONGEST_BUFFERED + 1..=self.medium_limit).contains(&bytes)
+    }
+
     /// The protocol for a segment of this length.
     #[inline]
     pub fn protocol(&self, bytes: usize, is_first_segment: bool) -> WireProtocol {
@@ -67,6 +78,7 @@ impl ProtocolLimits {
             _ if self.is_eager(bytes) => WireProtocol::Eager,
             true if bytes <= self.medium_limit => WireProtocol::Ring,
             false if bytes <= self.medium_limit && is_first_segment => WireProtocol::Direct,
+            false if self.is_offloaded(bytes) => WireProtocol::Direct,
             _ => WireProtocol::Rendezvous,
         }
     }

@@ -137,6 +137,22 @@ fn a_persistent_broadcast_posts_a_write_and_a_notice_a_segment_and_registers_not
     }
 }
 
+#[test]
+fn long_segments_need_no_cts_where_the_provider_has_a_rendezvous_of_its_own() {
+    let mut config = Config::default();
+    (config.algorithm, config.segment) = ("bcast=direct".parse().unwrap(), Some(MIB));
+    for (profile, expected) in [("cxi", [6, 0]), ("psm3", [3, 3])] {
+        config.provider = Some(format!("strict:{profile}:0"));
+        let messages = Ranks::new("1+1").config(config.clone()).run(|world| {
+            let mut buffer = vec![1 - world.rank() as u8; 3 * MIB];
+            let cost = usual_cost(world, 15, || world.bcast(&mut buffer, 0))?;
+            assert!(buffer.iter().all(|byte| *byte == 1));
+            Ok(cost.messages)
+        });
+        assert_eq!(messages, expected, "{profile}");
+    }
+}
+
 fn registrations_in_a_long_allreduce(world: &Communicator) -> Result<u64> {
     let (input, mut output) = (vec![1.0_f32; MIB / 4], vec![0.0; MIB / 4]);
     let cost = usual_cost(world, 21, || world.allreduce(&input, &mut output, Op::Sum))?;

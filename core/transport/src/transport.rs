@@ -190,8 +190,10 @@ impl Transport {
     #[inline(always)]
     pub fn poll_before(&mut self, bytes: usize) -> Result<()> {
         const LONG_WORK: usize = 32 << 10;
-        if let Some(network) =
-            self.network.as_mut().filter(|network| bytes >= LONG_WORK && network.is_awaited())
+        if let Some(network) = self
+            .network
+            .as_mut()
+            .filter(|network| bytes >= LONG_WORK && network.is_awaited() && network.has_handshakes(bytes))
         {
             network.poll(&mut self.context)?;
         }

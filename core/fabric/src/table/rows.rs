@@ -5,6 +5,9 @@ use super::{Carrier, Chosen, Devices, FirstContact, JobKey, Reach, Row, Sent, St
 /// The name that stands for the best provider on the kernel's TCP.
 pub(crate) const KERNEL_ALIAS: &str = "tcp";
 
+/// The medium limit of a provider that fetches a long message by itself, once that has been matched.
+const OFFLOADED: usize = 1 << 20;
+
 /// What is assumed of a provider without a row.
 pub(crate) const UNLISTED: Row = Row {
     name: "",
@@ -134,6 +137,7 @@ const MEMORY: Row =
 pub(crate) const ROWS: &[Row] = &[
     Row {
         name: "cxi",
+        medium_limit: OFFLOADED,
         devices: Some(Devices { class: "cxi", driver: None }),
         variables: &[variables::CXI],
         least_completions: variables::cxi_completions,
@@ -233,7 +237,7 @@ pub(crate) const ROWS: &[Row] = &[
     Row {
         name: "shm",
         eager_limit: 4 << 10,
-        medium_limit: 256 << 10,
+        medium_limit: OFFLOADED,
         // A system call, and an answer that the sender waits for.
         zero_copy_overhead: 2e-6,
         // Before 2.5 a rank's long sends complete only in their order, whichever peers they go to.

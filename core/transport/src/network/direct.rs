@@ -1,14 +1,16 @@
 //! The direct protocol: the data goes at once, as a tagged message of its own, to a receive that was posted
 //! straight into its destination. A packet beside it carries the signature, without which it is not accepted.
 //!
-//! It applies to a transfer's first segment, up to the model's `medium_limit`, where data is not written and the
-//! provider matches by source. (For later segments the window hides a rendezvous.) It costs two messages, one
-//! latency and no copy. A sender that is out of slots waits for a CTS, and then for an acknowledgement.
+//! It applies up to the model's `medium_limit`, where data is not written and the provider matches by source. Later
+//! segments go this way only if they are offloaded to the provider's own rendezvous: shorter ones would soon fill
+//! the receiver's room, and the window hides their CTS. It costs two messages, one latency and no copy. A sender
+//! that is out of slots waits for a CTS, and then for an acknowledgement.
 //!
 //! Both ends work the tag out from the key and the length, so no data can meet too short a receive. The tag
-//! has only the sequence number's low bits. That is enough, since a rank has only [`CALL_WINDOW`] calls of a
-//! queue in flight, and a sender does not use a tag again before the receiver has freed its slots or acknowledged
-//! the data. So data that is never received, on a communicator whose id is then reused, stalls the later transfer
+//! has only the low bits of the call's and the segment's numbers. That is enough, since a rank has only
+//! [`CALL_WINDOW`] calls of a queue and a window of segments in flight, and a sender does not use a tag again
+//! before the receiver has freed its slots or acknowledged the data.
+//! So data that is never received, on a communicator whose id is then reused, stalls the later transfer
 //! and cannot pass for it.
 
 use fabcoll_base::Result;
@@ -22,35 +24,62 @@ use crate::envelope::{CALL_WINDOW, Envelope, Key, Label};
 use crate::matching::Match;
 use crate::signature::Signature;
 
-const GROUP_BITS: u32 = 10;
-const SEQUENCE_BITS: u32 = 8;
-const CHANNEL_BITS: u32 = 9;
-const LENGTH_BITS: u32 = 19;
-pub(super) const LONGEST: usize = (1 << LENGTH_BITS) - 1;
+/// How many bits a tag has for each of its fields, below the two of its `class`.
+#[derive(Clone, Copy)]
+struct TagLayout {
+    class: u64,
+    group: u32,
+    sequence: u32,
+    channel: u32,
+    segment: u32,
+    length: u32,
+}
 
-const _: () = assert!(2 + GROUP_BITS + SEQUENCE_BITS + CHANNEL_BITS + LENGTH_BITS == TAG_BITS);
-const _: () = assert!(2 * CALL_WINDOW <= 1 << SEQUENCE_BITS);
+/// A short first segment leaves room for many communicators and channels.
+const FIRST: TagLayout =
+    TagLayout { class: 0b10, group: 10, sequence: 8, channel: 9, segment: 0, length: 19 };
+/// It tells apart the segments of the longest window.
+const ANY: TagLayout = TagLayout { class: 0b11, group: 6, sequence: 7, channel: 5, segment: 8, length: 20 };
+pub(super) const LONGEST: usize = 1 << ANY.length;
+
+const _: () = assert!(FIRST.is_sound() && ANY.is_sound());
+
+impl TagLayout {
+    const fn is_sound(self) -> bool {
+        2 + self.group + self.sequence + self.channel + self.segment + self.length == TAG_BITS
+            && 2 * CALL_WINDOW <= 1 << self.sequence
+    }
+
+    fn of(key: Key, length: u32) -> Self {
+        if key.segment == 0 && length <= 1 << FIRST.length { FIRST } else { ANY }
+    }
+}
 
 /// It looks at both ends' ids for the communicator, so that both come to the same answer. The highest channel
 /// of a tag is that of messages.
 pub(super) fn fits_a_tag(envelope: &Envelope) -> bool {
-    let Key { group, channel, .. } = envelope.label.key;
-    (group | envelope.peer.group) >> GROUP_BITS == 0 && channel.wrapping_add(1) >> CHANNEL_BITS == 0
+    let (key, layout) = (envelope.label.key, TagLayout::of(envelope.label.key, envelope.length));
+    (key.group | envelope.peer.group) >> layout.group == 0
+        && key.channel.wrapping_add(1) >> layout.channel == 0
 }
 
-/// `key` is the receiver's.
+/// `key` is the receiver's. No length is 0, so that stands for the longest.
 fn tag(key: Key, length: u32) -> u64 {
+    let layout = TagLayout::of(key, length);
     let fields = [
-        (key.group.into(), GROUP_BITS),
-        (key.sequence, SEQUENCE_BITS),
-        (key.channel, CHANNEL_BITS),
-        (length, LENGTH_BITS),
+        (key.group.into(), layout.group),
+        (key.sequence, layout.sequence),
+        (key.channel, layout.channel),
+        (key.segment.into(), layout.segment),
+        (length, layout.length),
     ];
-    fields.into_iter().fold(0b10, |tag, (value, bits)| tag << bits | u64::from(value) & ((1 << bits) - 1))
+    fields
+        .into_iter()
+        .fold(layout.class, |tag, (value, bits)| tag << bits | u64::from(value) & ((1 << bits) - 1))
 }
 
 pub(super) fn is_direct(tag: u64) -> bool {
-    tag >> (TAG_BITS - 2) == 0b10
+    tag >> (TAG_BITS - 1) == 1
 }
 
 impl Network {
@@ -170,5 +199,28 @@ impl Network {
             _ => receive.waker = wanted.waker,
         }
         id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::envelope::MESSAGE_CHANNEL;
+
+    #[test]
+    fn all_transfers_that_can_be_in_flight_together_have_tags_of_their_own() {
+        let mut tags = HashSet::new();
+        for (group, channel) in [(0, 0), (63, 0), (0, 30), (0, MESSAGE_CHANNEL)] {
+            for length in [1, 1 << 19, (1 << 19) + 1, LONGEST as u32] {
+                for sequence in (0..2 * CALL_WINDOW as u32).map(|call| call.wrapping_sub(9)) {
+                    for segment in [0, 1, 2, 128, 255] {
+                        let tag = tag(Key { group, segment, channel, sequence }, length);
+                        assert!(is_direct(tag) && tag >> TAG_BITS == 0 && tags.insert(tag));
+                    }
+                }
+            }
+        }
     }
 }

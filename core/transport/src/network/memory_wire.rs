@@ -55,8 +55,15 @@ impl MemoryNetwork {
             needs_writable_sources: false,
             needs_greetings: seed % 7 == 6,
         };
-        let (eager_limit, medium_limit) =
-            pick(&mut rng, [(512, 8 << 10), (4096, 64 << 10), (16 << 10, 128 << 10), (128 << 10, 1)]);
+        let (eager_limit, medium_limit) = pick(
+            &mut rng,
+            [
+                (512, 8 << 10),
+                (4096, 64 << 10),
+                (16 << 10, [128 << 10, 1 << 20][(seed / 2 % 2) as usize]),
+                (128 << 10, 1),
+            ],
+        );
         let pin_bandwidth = pick(&mut rng, [1e9, 1e12]);
         let kind = if rng.u8(..3) > 0 { Model::infiniband() } else { Model::tcp() };
         Self {

@@ -123,9 +123,11 @@ impl Network {
         // Whoever forces writes wants to see them carry the data.
         let longest = if one_sided == Some(true) { SHORTEST_EAGER_LIMIT } else { abilities.longest_packet };
         model.eager_limit = model.eager_limit.clamp(SHORTEST_EAGER_LIMIT, longest).min(longest_unasked);
-        let longest_direct = if abilities.matches_by_source { longest_unasked } else { 0 };
-        let longest_medium = if model.one_sided { abilities.max_message } else { longest_direct };
-        model.medium_limit = model.medium_limit.min(direct::LONGEST).min(longest_medium);
+        let longest_direct =
+            if abilities.matches_by_source { longest_unasked.min(direct::LONGEST) } else { 0 };
+        let longest_medium =
+            if model.one_sided { abilities.max_message.min(ring::LONGEST) } else { longest_direct };
+        model.medium_limit = model.medium_limit.min(longest_medium);
         let limits = model.protocol_limits();
         Ok(Self {
             abilities,
@@ -173,6 +175,12 @@ impl Network {
     #[inline]
     pub(crate) fn reads_back(&self, bytes: usize) -> bool {
         self.abilities.copies_as_it_sends || self.limits.is_eager(bytes)
+    }
+
+    /// Whether data of this length waits for answers that this rank gives only when it polls.
+    #[inline]
+    pub(crate) fn has_handshakes(&self, bytes: usize) -> bool {
+        !self.limits.is_offloaded(bytes)
     }
 
     /// Whether a step waits for the network.

@@ -3,6 +3,8 @@
 
 /// The longest medium data takes a quarter of the room.
 pub(super) const SLOTS_FOR_LONGEST: usize = 8;
+/// Offloaded data stays with its sender, so it takes only enough to bound the number of open sends.
+pub(super) const SLOTS_FOR_OFFLOADED: usize = 2;
 pub(super) const SLOTS: usize = u32::BITS as usize;
 
 #[derive(Clone, Default)]
