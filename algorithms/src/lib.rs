@@ -44,7 +44,9 @@ pub mod verify;
 
 pub use catalogue::Algorithm;
 pub use collective::{Collective, OperatorClass, UnknownCollective};
-pub use cost::{HEADER_BYTES, Model, ModelError, ProtocolLimits, WireProtocol, lower_bound};
+pub use cost::{
+    HEADER_BYTES, LONGEST_BUFFERED, Model, ModelError, ProtocolLimits, WireProtocol, lower_bound,
+};
 pub use graph::{Grid, GridError, Neighbors};
 pub use layout::{Layout, LayoutError, Place};
 pub use problem::Problem;

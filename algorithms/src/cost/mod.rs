@@ -19,7 +19,7 @@ use std::ops::{Add, Mul};
 pub use bound::lower_bound;
 pub use model::{Model, ModelError};
 pub(crate) use protocol::Price;
-pub use protocol::{HEADER_BYTES, ProtocolLimits, WireProtocol};
+pub use protocol::{HEADER_BYTES, LONGEST_BUFFERED, ProtocolLimits, WireProtocol};
 pub(crate) use segment::Segment;
 pub(crate) use team::{Round, Team};
 

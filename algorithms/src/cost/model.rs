@@ -36,8 +36,7 @@ pub struct Model {
     pub contention: f64,
     /// The longest packet between nodes, header included. Data that fits travels inside it.
     pub eager_limit: usize,
-    /// Longer data between nodes waits for its receiver. In a profile, 0 stands for the provider's limit. Go beyond
-    /// 128 KiB only if data is written, or the provider fetches long tagged messages by a rendezvous of its own.
+    /// Longer data between nodes waits for its receiver. In a profile, 0 stands for the provider's limit.
     #[cfg_attr(feature = "serde", serde(default))]
     pub medium_limit: usize,
     /// Whether data that is not eager is written, and not sent in tagged messages. A job sets this itself.

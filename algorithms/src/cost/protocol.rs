@@ -9,7 +9,7 @@ use super::Model;
 pub const HEADER_BYTES: usize = 32;
 /// A provider may keep a tagged message of up to this length that comes before its receive. A medium limit beyond it
 /// says that the provider leaves longer ones with their sender, and has a rendezvous of its own to fetch them.
-const LONGEST_BUFFERED: usize = 128 << 10;
+pub const LONGEST_BUFFERED: usize = 128 << 10;
 
 /// How one segment of a transfer travels between nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 use fabcoll::testing::Ranks;
-use fabcoll::{Communicator, Counters, NodeCopy, Op, Protocol, Result, call};
+use fabcoll::{Communicator, Counters, NodeCopy, Op, Protocol, Result, call, raw};
 
 use crate::{MIB, ranks_with};
 
@@ -202,4 +202,33 @@ fn a_short_step_may_have_more_sources_than_there_are_inboxes() {
             Ok(())
         });
     }
+}
+
+/// A segment's number wraps in its tag after 256, and the widest window has more segments than there are slots.
+#[test]
+fn offloaded_segments_reach_their_places_through_any_window() {
+    const SEGMENT: usize = 129 << 10;
+    const COUNT: usize = 270 * SEGMENT / 4;
+    let mut windows = [256, 1, 20, 4].into_iter().peekable();
+    for seed in 0..200 {
+        let Some(&window) = windows.peek() else { return };
+        let ranks = ranks_with("1+1", |config| {
+            config.algorithm = "allreduce=exchange,bcast=direct".parse().unwrap();
+            (config.protocol, config.segment, config.window) =
+                (Protocol::Tagged, Some(SEGMENT), Some(window));
+        });
+        let offloads = ranks.in_memory(seed).run(|world| {
+            if !raw::selector(world).model.protocol_limits().is_offloaded(SEGMENT) {
+                return Ok(false);
+            }
+            let (mut data, mut sums) =
+                (Vec::from_iter((0..COUNT).map(|at| (at * world.rank()) as u32)), vec![0; COUNT]);
+            world.bcast(&mut data, 1)?;
+            world.allreduce(&data, &mut sums, Op::Sum)?;
+            assert!(sums.iter().zip(0..).all(|(sum, at)| *sum == 2 * at), "seed {seed}, window {window}");
+            Ok(true)
+        });
+        windows.next_if(|_| offloads[0]);
+    }
+    panic!("too few seeds offload");
 }

@@ -68,6 +68,11 @@ impl<T> MatchQueue<T> {
     }
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.few.is_empty() && self.others.is_empty()
+    }
+
+    #[inline(always)]
     pub fn insert(&mut self, key: Match, value: T) {
         if self.few.len() < FEW { self.few.push((key, value)) } else { self.insert_other(key, value) }
     }

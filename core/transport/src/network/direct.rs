@@ -38,7 +38,7 @@ struct TagLayout {
 /// A short first segment leaves room for many communicators and channels.
 const FIRST: TagLayout =
     TagLayout { class: 0b10, group: 10, sequence: 8, channel: 9, segment: 0, length: 19 };
-/// It tells apart the segments of the longest window.
+/// It tells apart the segments of the longest window. What exceeds its narrower fields takes a rendezvous.
 const ANY: TagLayout = TagLayout { class: 0b11, group: 6, sequence: 7, channel: 5, segment: 8, length: 20 };
 pub(super) const LONGEST: usize = 1 << ANY.length;
 

@@ -31,7 +31,7 @@ mod wire_tests;
 
 use std::collections::VecDeque;
 
-use fabcoll_algorithms::{Model, ProtocolLimits, WireProtocol};
+use fabcoll_algorithms::{LONGEST_BUFFERED, Model, ProtocolLimits, WireProtocol};
 use fabcoll_base::{Error, ErrorKind, Result};
 use slab::Slab;
 
@@ -123,10 +123,13 @@ impl Network {
         // Whoever forces writes wants to see them carry the data.
         let longest = if one_sided == Some(true) { SHORTEST_EAGER_LIMIT } else { abilities.longest_packet };
         model.eager_limit = model.eager_limit.clamp(SHORTEST_EAGER_LIMIT, longest).min(longest_unasked);
-        let longest_direct =
-            if abilities.matches_by_source { longest_unasked.min(direct::LONGEST) } else { 0 };
-        let longest_medium =
-            if model.one_sided { abilities.max_message.min(ring::LONGEST) } else { longest_direct };
+        let longest_medium = match (model.one_sided, abilities.matches_by_source) {
+            (true, _) => abilities.max_message.min(LONGEST_BUFFERED),
+            (false, true) => {
+                longest_unasked.min(provider.medium_limit.clamp(LONGEST_BUFFERED, direct::LONGEST))
+            }
+            (false, false) => 0,
+        };
         model.medium_limit = model.medium_limit.min(longest_medium);
         let limits = model.protocol_limits();
         Ok(Self {
@@ -167,7 +170,11 @@ impl Network {
     }
 
     fn slot_bytes(&self) -> usize {
-        self.limits.medium_limit.div_ceil(SLOTS_FOR_LONGEST).next_multiple_of(CACHE_LINE)
+        self.limits
+            .medium_limit
+            .min(LONGEST_BUFFERED)
+            .div_ceil(SLOTS_FOR_LONGEST)
+            .next_multiple_of(CACHE_LINE)
     }
 
     /// Whether data of this length is read by a processor as it is sent. An adapter reads memory as fast
@@ -177,10 +184,10 @@ impl Network {
         self.abilities.copies_as_it_sends || self.limits.is_eager(bytes)
     }
 
-    /// Whether data of this length waits for answers that this rank gives only when it polls.
+    /// Whether an open send, or data of this length, waits for a handshake that goes on only when this rank polls.
     #[inline]
     pub(crate) fn has_handshakes(&self, bytes: usize) -> bool {
-        !self.limits.is_offloaded(bytes)
+        !self.limits.is_offloaded(bytes) || !self.replies.posted.is_empty()
     }
 
     /// Whether a step waits for the network.

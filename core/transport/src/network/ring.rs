@@ -17,8 +17,6 @@ use crate::context::Context;
 use crate::envelope::Envelope;
 use crate::memory::{Origin, Pool};
 
-/// The longest data that a profile can send this way. A ring holds four such.
-pub(super) const LONGEST: usize = 512 << 10;
 /// A peer gets a ring at this many rendezvous that one would have spared.
 const FREQUENT: u32 = 3;
 /// What a rank's rings may hold together, unless an eighth of the locked-memory limit is less.

@@ -7,7 +7,6 @@ use super::Network;
 use super::operations::{Action, Operation, Owner, Token};
 use super::outbox::Draft;
 use super::packet::{Body, Kind};
-use super::slots::SLOTS_FOR_OFFLOADED;
 use super::wire::{Remote, Writes};
 use crate::context::Context;
 use crate::envelope::{Envelope, Waker};
@@ -87,7 +86,8 @@ impl Network {
     /// Takes a credit and the slots for medium data, if the sender has both.
     pub(super) fn take_room(&mut self, envelope: &Envelope, tag: Option<u64>) -> Option<u32> {
         let count = match self.limits.is_offloaded(envelope.bytes()) {
-            true => SLOTS_FOR_OFFLOADED,
+            // It stays with its sender, unless the receiver has to absorb it.
+            true => 1 + usize::from(self.abilities.blocks_on_unexpected),
             false => envelope.bytes().div_ceil(self.slot_bytes()),
         };
         let contact = self.contacts.of(envelope.peer.job_rank);

@@ -1,10 +1,8 @@
 //! The room that a sender has at a peer for medium data that it sends unasked: a ring's memory, or the
 //! provider's space for unexpected messages. A set of slots is a bit mask.
 
-/// The longest medium data takes a quarter of the room.
+/// The longest data that is buffered takes a quarter of the room.
 pub(super) const SLOTS_FOR_LONGEST: usize = 8;
-/// Offloaded data stays with its sender, so it takes only enough to bound the number of open sends.
-pub(super) const SLOTS_FOR_OFFLOADED: usize = 2;
 pub(super) const SLOTS: usize = u32::BITS as usize;
 
 #[derive(Clone, Default)]
