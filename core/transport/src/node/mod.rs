@@ -130,8 +130,8 @@ impl Node {
             slots: Slots::new(policy.ring_bytes),
             buffered: Vec::new(),
             credits: credits as u32,
+            race: Race::new(policy.ring_bytes),
             policy,
-            race: Race::default(),
         })
     }
 

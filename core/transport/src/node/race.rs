@@ -1,9 +1,9 @@
 //! Chooses between the ways to move data inside a node, by timing them in the program's own calls.
 //!
-//! Slots that are written through the cache meet streamed ones, and both meet a single copy out of the sender's
-//! process. That applies where each rank receives as much as it sends, and each piece has one reader: a slot then costs
-//! a rank a write and a read, and a single copy one slower read. In a one-way flow the two halves of a slot's cost
-//! overlap, and one slot serves any number of readers.
+//! A few cached slots meet a ring of slots for near peers, and streamed slots for far ones. The winner meets a single
+//! copy out of the sender's process, where each rank receives as much as it sends and each piece has one reader: a slot
+//! then costs a rank a write and a read, and a single copy one slower read. In a one-way flow the two halves of a slot's
+//! cost overlap, and one slot serves any number of readers.
 
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
@@ -46,6 +46,7 @@ pub(super) enum Leg {
 
 #[derive(Default)]
 pub(super) struct Race {
+    ring_bytes: usize,
     /// By nearness and length.
     standings: [[HeatStanding; LENGTHS]; 2],
     /// Whether the latest plain copy went to near peers.
@@ -73,13 +74,6 @@ pub(super) fn is_open_to(envelope: &Envelope) -> bool {
 }
 
 impl HeatStanding {
-    /// The way whose trial this turn belongs to.
-    fn trial(&self) -> Option<Way> {
-        let lap = (1 << self.turn.max(1).ilog2()).clamp(FIRST_LAP, LAP);
-        let trials = [Way::Slot(SlotKind::Cached), Way::Slot(SlotKind::Streamed), Way::SingleCopy];
-        trials.get((self.turn % lap / TRIAL) as usize).copied()
-    }
-
     fn single_copy_leads(&self, slot: SlotKind) -> bool {
         let paces = [self.writes[slot as usize], self.reads[slot as usize], self.single_copy];
         matches!(paces, [Some(write), Some(read), Some(single)] if single < write + read)
@@ -87,14 +81,17 @@ impl HeatStanding {
 }
 
 impl Race {
-    /// The best kind of slot. Streaming must win clearly, since it slows the reader and uses memory bandwidth that
-    /// all the node's ranks share.
+    pub fn new(ring_bytes: usize) -> Self {
+        Self { ring_bytes, ..Self::default() }
+    }
+
+    /// The best kind of slot. The rival must win clearly, since it takes cache or memory bandwidth that all the node's
+    /// ranks share.
     #[inline]
     pub fn leading_slot(&self, heat: Heat) -> SlotKind {
         let writes = &self.standing(heat).writes;
-        match (writes[SlotKind::Cached as usize], writes[SlotKind::Streamed as usize]) {
-            _ if heat.is_near => SlotKind::Ring,
-            (Some(cached), Some(streamed)) if 3 * streamed < 2 * cached => SlotKind::Streamed,
+        match (writes[SlotKind::Cached as usize], writes[heat.rival() as usize]) {
+            (Some(cached), Some(rival)) if 3 * rival < 2 * cached => heat.rival(),
             _ => SlotKind::Cached,
         }
     }
@@ -105,19 +102,29 @@ impl Race {
         self.sends_near = heat.is_near;
         let standing = self.standing_mut(heat);
         standing.turn = standing.turn.wrapping_add(1);
-        match standing.trial() {
-            Some(Way::Slot(kind)) => Way::Slot(if heat.is_near { slot } else { kind }),
-            Some(Way::SingleCopy) if may_be_single => Way::SingleCopy,
-            _ if may_be_single && standing.single_copy_leads(slot) => Way::SingleCopy,
+        match self.trial(heat) {
+            Some(way) if may_be_single || way != Way::SingleCopy => way,
+            _ if may_be_single && self.standing(heat).single_copy_leads(slot) => Way::SingleCopy,
             _ => Way::Slot(slot),
+        }
+    }
+
+    /// The way whose trial this turn belongs to. A ring shows its speed only once it has gone round, so its trial is
+    /// that much longer, and rarer.
+    fn trial(&self, heat: Heat) -> Option<Way> {
+        let round = if heat.is_near { (self.ring_bytes / SHORT_BYTES) as u32 >> heat.length() } else { 0 };
+        let (turn, stretch) = (self.standing(heat).turn, (round / TRIAL).max(1));
+        let lap = (1 << turn.max(1).ilog2()).clamp(stretch * FIRST_LAP, stretch * LAP);
+        match turn % lap / TRIAL {
+            0 => Some(Way::Slot(SlotKind::Cached)),
+            1 => Some(Way::SingleCopy),
+            later => (later <= 2 + round / TRIAL).then_some(Way::Slot(heat.rival())),
         }
     }
 
     /// Times the filling of a slot that was [picked](Self::pick), unless enough are timed.
     pub fn start_write(&mut self, heat: Heat, kind: SlotKind) {
-        let standing = self.standing(heat);
-        let is_due = standing.trial().is_some() || standing.turn.is_multiple_of(TIMED_WRITES);
-        if is_due && (heat.bytes >= LONG_BYTES || !heat.is_near) {
+        if self.trial(heat).is_some() || self.standing(heat).turn.is_multiple_of(TIMED_WRITES) {
             self.start(heat, Leg::SlotWrite(kind));
         }
     }
@@ -163,6 +170,12 @@ impl Race {
 }
 
 impl Heat {
+    /// What cached slots are timed against.
+    #[inline]
+    fn rival(self) -> SlotKind {
+        if self.is_near { SlotKind::Ring } else { SlotKind::Streamed }
+    }
+
     #[inline]
     fn length(self) -> usize {
         ((self.bytes / SHORT_BYTES).max(1).ilog2() as usize).min(LENGTHS - 1)
@@ -205,6 +218,28 @@ mod tests {
             let mut race = Race::default();
             let laps = [before, after, after, after].map(|winner| lap(&mut race, FAR, won_by[winner]));
             assert_eq!(laps[3], [0, 1, 2].map(|way| if way == after { LAP - 2 * TRIAL } else { TRIAL }));
+        }
+    }
+
+    #[test]
+    fn near_peers_get_the_ring_if_it_is_quicker_once_it_has_gone_round() {
+        const ROUND: u32 = 64;
+        let near = Heat { is_near: true, ..FAR };
+        for (warm, expected) in [(3, SlotKind::Ring), (12, SlotKind::Cached)] {
+            let (mut race, mut in_a_row) = (Race::new(ROUND as usize * near.bytes), 0);
+            let mut turns = [0; 3];
+            for _ in 0..32 * LAP {
+                let Way::Slot(kind) = race.pick(near, false) else { unreachable!() };
+                in_a_row = if kind == SlotKind::Ring { in_a_row + 1 } else { 0 };
+                let micros = match in_a_row {
+                    0 => 10,
+                    1..=ROUND => 30,
+                    _ => warm,
+                };
+                race.record(near, Leg::SlotWrite(kind), Duration::from_micros(micros));
+                turns[kind as usize] += 1;
+            }
+            assert!(turns[expected as usize] > 30 * LAP, "{turns:?}");
         }
     }
 

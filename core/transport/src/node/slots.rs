@@ -20,8 +20,8 @@ pub(super) const SHORT_SLOTS: usize = 16;
 pub enum SlotKind {
     /// Through the cache. The same few slots are used again and again.
     Cached,
-    /// Through the cache, with slots taking turns in a long ring. Where a quick shared cache is close by, overwriting
-    /// lines there runs at three times the speed of taking them from the reader's own cache.
+    /// Through the cache, with slots taking turns in a long ring. On some processors, overwriting lines in a
+    /// quick shared cache is three times as fast as taking them from the reader's own cache.
     Ring,
     /// Past the cache. Between chiplets that is up to ten times as fast as taking lines back from the reader.
     Streamed,
