@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use fabcoll_base::Result;
 
 use super::{Memory, Origin};
-use crate::span::{AreaId, PAGE, Span};
+use crate::span::{AreaId, CACHE_LINE, PAGE, Span};
 
 const SMALLEST: usize = 128;
 /// Small blocks are made this many bytes at a time; a larger block has an area to itself.
@@ -69,6 +69,14 @@ impl Block {
     pub fn front(&self, bytes: usize) -> Span {
         self.span().part(0, bytes)
     }
+
+    /// So many bytes, which start up to half a page in. Providers copy a message to just behind their header, and
+    /// on some processors a copy that moves data 1 to 31 bytes further into a page is over ten times as slow.
+    #[inline(always)]
+    pub fn skewed(&self, bytes: usize) -> Span {
+        let spare = length_in(self.list()) - bytes;
+        self.span().part(spare.min(PAGE / 2) / CACHE_LINE * CACHE_LINE, bytes)
+    }
 }
 
 #[inline(always)]
@@ -128,5 +136,21 @@ impl Memory {
         self.free.lists[list as usize].extend((1..count).rev().map(block));
         self.free.bytes += count * bytes;
         Ok(block(0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Arena;
+
+    #[test]
+    fn skewed_bytes_start_as_far_into_the_first_half_page_as_whole_lines_allow() {
+        let mut memory = Memory::new(Arena::new(0).unwrap());
+        for (bytes, skew) in [(40, 64), (4096, 0), (8000, 192), (8191, 0), (33_364, PAGE / 2)] {
+            let block = memory.take(Pool::Work, bytes).unwrap();
+            let (span, start) = (block.skewed(bytes), block.span().start().addr());
+            assert_eq!((span.bytes(), span.start().addr() - start), (bytes, skew));
+        }
     }
 }

@@ -78,7 +78,7 @@ impl Network {
     ) -> Result<Token> {
         let bytes = size_of::<Header>() + draft.rest.len();
         let block = context.memory.take(Pool::Work, bytes)?;
-        let mut packet = block.front(bytes);
+        let mut packet = block.skewed(bytes);
         assemble(packet.write(), header, draft.rest);
         let (from, is_answered) = (self.local(context, packet)?, matches!(owner, Owner::Nobody));
         let action = Action::Send { peer: draft.peer(), tag: PACKET_TAG, from, is_answered };
