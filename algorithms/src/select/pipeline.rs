@@ -123,7 +123,8 @@ impl<'a> Pipeline<'a> {
         let piece = Geometry::piece_for(segment, self.element()).min(self.longest) as f64;
         let pieces = if piece > 0.0 { self.longest as f64 / piece } else { 1.0 };
         // The last packet of a train costs a message, however little it holds.
-        let segments = if self.is_train(piece, pieces) { pieces.ceil() } else { pieces };
+        let train = (self.is_eager(piece as usize) && pieces <= LONGEST_TRAIN as f64).then(|| pieces.ceil());
+        let segments = train.unwrap_or(pieces);
         let average = Segment {
             problem: self.problem,
             model,
@@ -134,7 +135,9 @@ impl<'a> Pipeline<'a> {
         // With ragged blocks the first segment is fuller than the average one.
         let skew = (piece * self.blocks as f64).min(self.total) / average.total.max(1.0);
         let affordable = (MEMORY_BUDGET / (cost.memory * skew).max(1.0)) as usize;
-        let wanted = self.wanted_window(cost, piece, segments).min(affordable);
+        let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
+        // A train is quickest as an express call, which has all its segments in flight.
+        let wanted = covering.clamp(WINDOWS.0, WINDOWS.1).max(train.unwrap_or(0.0) as usize).min(affordable);
         let window = self.selector.window.unwrap_or(wanted).max(1);
         let in_flight = segments.min(window as f64);
         Trial {
@@ -146,20 +149,6 @@ impl<'a> Pipeline<'a> {
             },
             fits: affordable as f64 >= segments.min(self.selector.window.unwrap_or(WINDOWS.0 / 2) as f64),
         }
-    }
-
-    fn wanted_window(&self, cost: Cost, piece: f64, segments: f64) -> usize {
-        let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
-        // A train of packets is quickest as an express call, which has all its segments in flight.
-        covering.clamp(WINDOWS.0, WINDOWS.1).max(if self.is_train(piece, segments) {
-            segments as usize
-        } else {
-            0
-        })
-    }
-
-    fn is_train(&self, piece: f64, segments: f64) -> bool {
-        self.is_eager(piece as usize) && segments <= LONGEST_TRAIN as f64
     }
 
     fn is_eager(&self, bytes: usize) -> bool {

@@ -188,20 +188,22 @@ fn an_express_call_declines_the_offer_of_a_shared_buffer() {
     assert_eq!(staged[1], 20 * size_of::<[u32; COUNT]>());
 }
 
-/// Some seeds have only 8 inboxes, which the other ranks' packets fill while a step waits for the last.
+/// Packets of 128 KiB leave room for only 8 inboxes, which the other ranks fill while a step waits for the last.
 #[test]
 fn a_short_step_may_have_more_sources_than_there_are_inboxes() {
+    let mut eager_limits = Vec::new();
     for seed in 0..12 {
         let ranks = ranks_with("12x1", |config| config.algorithm = "allreduce=exchange(12)".parse().unwrap());
-        ranks.in_memory(seed).run(|world| {
+        eager_limits.extend(ranks.in_memory(seed).run(|world| {
             for round in 0..20 {
                 let mut bits = [round << 12 | 1 << world.rank(), round];
                 world.allreduce_in_place(&mut bits, Op::Sum)?;
                 assert_eq!(bits, [(12 * round) << 12 | 0xfff_u32, 12 * round], "seed {seed}");
             }
-            Ok(())
-        });
+            Ok(raw::selector(world).model.eager_limit)
+        }));
     }
+    assert!(eager_limits.contains(&(128 << 10)));
 }
 
 /// A segment's number wraps in its tag after 256, and the widest window has more segments than there are slots.
