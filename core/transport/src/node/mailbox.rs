@@ -30,6 +30,8 @@ const LONG: u64 = 0x80;
 pub enum Ack {
     /// It has read the data.
     Read = 1,
+    /// It has read the data from the sender's process, and would have been quicker with a slot.
+    ReadSlowly,
     /// It could not reach the data.
     Refused,
 }
@@ -195,6 +197,7 @@ impl Mailbox {
         let how = match ack.load(Acquire) {
             0 => return None,
             1 => Ack::Read,
+            2 => Ack::ReadSlowly,
             _ => Ack::Refused,
         };
         ack.store(0, Relaxed);

@@ -60,6 +60,8 @@ struct HeatStanding {
     writes: [Pace; 3],
     reads: [Pace; 3],
     single_copy: Pace,
+    /// Whether the latest reader of a single copy found it slow. That depends on where both buffers start.
+    has_objection: bool,
     turn: u32,
 }
 
@@ -74,9 +76,9 @@ pub(super) fn is_open_to(envelope: &Envelope) -> bool {
 }
 
 impl HeatStanding {
-    fn single_copy_leads(&self, slot: SlotKind) -> bool {
-        let paces = [self.writes[slot as usize], self.reads[slot as usize], self.single_copy];
-        matches!(paces, [Some(write), Some(read), Some(single)] if single < write + read)
+    /// `None` until all three have been timed.
+    fn single_copy_leads(&self, slot: SlotKind) -> Option<bool> {
+        Some(self.single_copy? < self.writes[slot as usize]? + self.reads[slot as usize]?)
     }
 }
 
@@ -102,9 +104,10 @@ impl Race {
         self.sends_near = heat.is_near;
         let standing = self.standing_mut(heat);
         standing.turn = standing.turn.wrapping_add(1);
+        let is_single_quicker = !standing.has_objection && standing.single_copy_leads(slot) == Some(true);
         match self.trial(heat) {
             Some(way) if may_be_single || way != Way::SingleCopy => way,
-            _ if may_be_single && self.standing(heat).single_copy_leads(slot) => Way::SingleCopy,
+            _ if may_be_single && is_single_quicker => Way::SingleCopy,
             _ => Way::Slot(slot),
         }
     }
@@ -130,11 +133,22 @@ impl Race {
     }
 
     /// Only sending tells a peer's distance. One that only sends, as in a ring, stands in for those that only receive.
-    pub fn start_read(&mut self, bytes: usize, is_near: Option<bool>, leg: Leg) {
-        self.start(Heat { bytes, is_near: is_near.unwrap_or(self.sends_near) }, leg);
+    #[inline]
+    pub fn heat_of_read(&self, bytes: usize, is_near: Option<bool>) -> Heat {
+        Heat { bytes, is_near: is_near.unwrap_or(self.sends_near) }
     }
 
-    fn start(&mut self, heat: Heat, leg: Leg) {
+    /// Whether this rank, as a reader, would rather have slots.
+    pub fn objects_to_single_copy(&self, heat: Heat) -> bool {
+        self.standing(heat).single_copy_leads(self.leading_slot(heat)) == Some(false)
+    }
+
+    /// Takes in what the reader of a single copy has made of it.
+    pub fn hear(&mut self, heat: Heat, has_objection: bool) {
+        self.standing_mut(heat).has_objection = has_objection;
+    }
+
+    pub fn start(&mut self, heat: Heat, leg: Leg) {
         self.clock = Some((heat, leg, Instant::now()));
     }
 
@@ -218,6 +232,19 @@ mod tests {
             let mut race = Race::default();
             let laps = [before, after, after, after].map(|winner| lap(&mut race, FAR, won_by[winner]));
             assert_eq!(laps[3], [0, 1, 2].map(|way| if way == after { LAP - 2 * TRIAL } else { TRIAL }));
+        }
+    }
+
+    #[test]
+    fn a_single_copy_must_be_quicker_for_its_reader_too() {
+        let (quick, slow) = ([10, 9, 16], [10, 9, 90]);
+        let (mut sender, mut reader) = (Race::default(), Race::default());
+        assert!(!reader.objects_to_single_copy(FAR));
+        lap(&mut sender, FAR, quick);
+        for (micros, single_copies) in [(slow, TRIAL), (quick, LAP - 2 * TRIAL)] {
+            lap(&mut reader, FAR, micros);
+            sender.hear(FAR, reader.objects_to_single_copy(FAR));
+            assert_eq!(lap(&mut sender, FAR, quick)[2], single_copies);
         }
     }
 

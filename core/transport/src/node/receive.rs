@@ -130,6 +130,7 @@ impl Node {
     #[inline(never)]
     fn pull(&mut self, context: &mut Context, id: u32) -> Result<bool> {
         let Receive { peer, envelope, .. } = self.receives[id as usize];
+        let heat = self.heat_of_read(peer, &envelope);
         self.time_receive(peer, envelope, Leg::SingleCopy);
         let (receive, bytes) = (&mut self.receives[id as usize], envelope.bytes());
         let into = match receive.destination {
@@ -143,7 +144,12 @@ impl Node {
             .is_some_and(|process| single_copy::read(process, receive.packet.position(), into));
         self.race.stop();
         neighbour.check_lender()?;
-        neighbour.acknowledge(self.index, &receive.packet, if is_read { Ack::Read } else { Ack::Refused });
+        let how = match is_read {
+            true if self.race.objects_to_single_copy(heat) => Ack::ReadSlowly,
+            true => Ack::Read,
+            false => Ack::Refused,
+        };
+        neighbour.acknowledge(self.index, &receive.packet, how);
         if !is_read {
             // What the system has refused once would only look quick.
             self.policy.single_copy = self.policy.single_copy.or(Some(false));

@@ -5,6 +5,7 @@ use fabcoll_base::Result;
 use super::Node;
 use super::mailbox::Ack;
 use super::packet::{Header, INLINE_BYTES, Kind, Packet, pointer_to};
+use super::race::Heat;
 use super::share::{BUFFERED_BYTES, Sharing};
 use super::slots::Slot;
 use crate::context::Context;
@@ -161,12 +162,19 @@ impl Node {
             };
             moved = true;
             send.slot.into_iter().for_each(|slot| self.slots.release(slot, &mut context.memory));
-            if let (Ack::Refused, Some((envelope, data))) = (ack, send.exposed) {
-                neighbour.has_refused = true;
-                let slot = self.stage_copy(context, data)?;
-                if self.send_staged(peer, &envelope, slot, send.waker)? {
-                    continue;
+            match send.exposed {
+                Some((envelope, data)) if ack == Ack::Refused => {
+                    neighbour.has_refused = true;
+                    let slot = self.stage_copy(context, data)?;
+                    if self.send_staged(peer, &envelope, slot, send.waker)? {
+                        continue;
+                    }
                 }
+                Some((_, data)) => {
+                    let heat = Heat { bytes: data.bytes(), is_near: self.is_near(peer) };
+                    self.race.hear(heat, ack == Ack::ReadSlowly);
+                }
+                None => {}
             }
             context.woken.push(send.waker);
         }

@@ -122,7 +122,7 @@ impl Node {
     }
 
     #[inline]
-    fn is_near(&self, peer: u16) -> bool {
+    pub(super) fn is_near(&self, peer: u16) -> bool {
         self.neighbours[peer as usize].outbox.distance.verdict() == Some(true)
     }
 
@@ -157,12 +157,13 @@ impl Node {
     #[inline]
     pub(super) fn time_receive(&mut self, peer: u16, envelope: Envelope, leg: Leg) {
         if self.is_raced(&envelope) {
-            self.race.start_read(
-                envelope.bytes(),
-                self.neighbours[peer as usize].outbox.distance.verdict(),
-                leg,
-            );
+            self.race.start(self.heat_of_read(peer, &envelope), leg);
         }
+    }
+
+    #[inline]
+    pub(super) fn heat_of_read(&self, peer: u16, envelope: &Envelope) -> Heat {
+        self.race.heat_of_read(envelope.bytes(), self.neighbours[peer as usize].outbox.distance.verdict())
     }
 
     /// A slot with a copy of `data`, for one reader.
