@@ -36,8 +36,8 @@ pub(super) struct Task {
     peers: Vec<Envelope>,
     /// An operand that keeps the result until the step is complete.
     lasting: Option<Position>,
-    /// Where a lone source can be delivered directly, and how far apart that is in the segments that are alike.
-    destination: Option<Position>,
+    /// A source that can be delivered straight to a target, and how far apart those are in the segments that are alike.
+    destination: Option<(usize, Position)>,
     stride: Option<u32>,
     /// A segment in which the step has no data, and is no signal either.
     is_void: bool,
@@ -163,11 +163,12 @@ impl<'a> Runner<'a> {
 
     #[inline(always)]
     fn receive(&mut self, step: u32, task: &mut Task) -> Result<()> {
-        let (destination, waker) =
-            (task.destination.map(|position| self.span(position, task.bytes)), self.waker(step));
+        let waker = self.waker(step);
         task.stage = Stage::Receiving;
-        for source in &mut task.sources {
+        for (index, source) in task.sources.iter_mut().enumerate() {
             if let Source::Peer(envelope, id) = source {
+                let destination = task.destination.filter(|(delivered, _)| *delivered == index);
+                let destination = destination.map(|(_, position)| self.span(position, task.bytes));
                 envelope.label.key.sequence = self.binding.sequence as u32;
                 *id = self.tools.transport.receive(envelope, destination, task.stride, waker)?;
                 task.waits += 1;

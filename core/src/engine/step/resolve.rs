@@ -5,7 +5,7 @@ use fabcoll_transport::{Envelope, Key, Label, MESSAGE_CHANNEL, ReceiveId};
 
 use super::series::Alike;
 use super::{Source, Stage, Task};
-use crate::engine::binding::{Binding, View};
+use crate::engine::binding::{Binding, Position, View};
 use crate::engine::plan_cache::Program;
 
 impl Task {
@@ -48,6 +48,14 @@ impl Task {
             _ => None,
         };
         let stored = targets.first().copied();
+        let has_scattered_operand = has_scattered_target
+            || widths.is_some()
+            || sources.iter().any(|source| matches!(source, Source::Scattered(_)));
+        let destination = match &sources[..] {
+            [_] => stored.map(|position| (0, position)),
+            _ if has_scattered_operand => None,
+            _ => stored.and_then(|position| Some((operand_for(position, &sources)?, position))),
+        };
         let is_void = !view.binding.geometry.travels(bytes, view.segment);
         *self = Self {
             blockers: step.waits_for,
@@ -56,13 +64,11 @@ impl Task {
             bytes,
             widths,
             lasting: kept.or(stored),
-            destination: stored.filter(|_| sources.len() == 1),
+            destination,
             stride: alike.stride,
             is_void,
             receives: !is_void && sources.iter().any(|source| matches!(source, Source::Peer(..))),
-            has_scattered_operand: has_scattered_target
-                || widths.is_some()
-                || sources.iter().any(|source| matches!(source, Source::Scattered(_))),
+            has_scattered_operand,
             is_final: stored.is_some_and(|position| position.is_output())
                 && step.unblocks.is_empty()
                 && !has_scattered_target
@@ -74,6 +80,14 @@ impl Task {
             peers,
         };
     }
+}
+
+/// Which of a reduction's sources can arrive in its target, and be combined there. That spares a landing block and
+/// fetching the target. Those on the node are read where they lie.
+fn operand_for(target: Position, sources: &[Source]) -> Option<usize> {
+    let is_read = sources.iter().any(|source| matches!(source, Source::Contiguous(read) if *read == target));
+    let is_remote = |source: &Source| matches!(source, Source::Peer(from, _) if from.peer.on_node.is_none());
+    sources.iter().position(is_remote).filter(|_| !is_read)
 }
 
 /// Its sequence number is filled in when it is used.

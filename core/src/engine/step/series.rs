@@ -17,7 +17,7 @@ pub(in crate::engine) struct Series {
 #[derive(Clone, Copy, Default)]
 pub(in crate::engine) struct Alike {
     pub segments: usize,
-    /// How far apart their destinations are, if the step only receives and no other step comes before it.
+    /// How far apart their destinations are, if no other step comes before it.
     pub stride: Option<u32>,
 }
 
@@ -54,7 +54,7 @@ fn alike(step: &Step, view: View) -> Alike {
             .find_map(|spans| View { segment, ..view }.locate(spans))
             .filter(|position| position.is_output())
     };
-    let is_free = step.waits_for == 0 && step.sources.len() == 1 && segments > 1;
+    let is_free = step.waits_for == 0 && segments > 1;
     let stride = || u32::try_from(destination(1)?.offset - destination(0)?.offset).ok();
     Alike { segments, stride: is_free.then(stride).flatten() }
 }
