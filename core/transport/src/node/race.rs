@@ -13,6 +13,8 @@ use crate::envelope::Envelope;
 
 /// Shorter data cannot pay for a system call.
 const LONG_BYTES: usize = 32 << 10;
+/// Shorter slots are quicker warm than from the ring.
+const WORTH_RING: usize = 8 << 10;
 /// Lengths are timed apart by their power of two.
 const LENGTHS: usize = 10;
 /// Each way gets a trial of `TRIAL` turns in every `LAP`, and more often at first.
@@ -91,11 +93,11 @@ impl Race {
     /// ranks share.
     #[inline]
     pub fn leading_slot(&self, heat: Heat) -> SlotKind {
-        let writes = &self.standing(heat).writes;
-        match (writes[SlotKind::Cached as usize], writes[heat.rival() as usize]) {
-            (Some(cached), Some(rival)) if 3 * rival < 2 * cached => heat.rival(),
-            _ => SlotKind::Cached,
-        }
+        let pace = |kind: SlotKind| self.standing(heat).writes[kind as usize];
+        let wins = |rival: &SlotKind| {
+            pace(*rival).zip(pace(SlotKind::Cached)).is_some_and(|(rival, cached)| 3 * rival < 2 * cached)
+        };
+        self.rival(heat).filter(wins).unwrap_or(SlotKind::Cached)
     }
 
     /// Counts a plain copy, and says which way it takes.
@@ -112,22 +114,34 @@ impl Race {
         }
     }
 
-    /// The way whose trial this turn belongs to. A ring shows its speed only once it has gone round, so its trial is
-    /// that much longer, and rarer.
-    fn trial(&self, heat: Heat) -> Option<Way> {
-        let round = if heat.is_near { (self.ring_bytes / SHORT_BYTES) as u32 >> heat.length() } else { 0 };
-        let (turn, stretch) = (self.standing(heat).turn, (round / TRIAL).max(1));
-        let lap = (1 << turn.max(1).ilog2()).clamp(stretch * FIRST_LAP, stretch * LAP);
-        match turn % lap / TRIAL {
-            0 => Some(Way::Slot(SlotKind::Cached)),
-            1 => Some(Way::SingleCopy),
-            later => (later <= 2 + round / TRIAL).then_some(Way::Slot(heat.rival())),
+    /// What cached slots are timed against.
+    #[inline]
+    fn rival(&self, heat: Heat) -> Option<SlotKind> {
+        match heat.is_near {
+            true => (WORTH_RING..self.ring_bytes).contains(&heat.bytes).then_some(SlotKind::Ring),
+            false => Some(SlotKind::Streamed),
         }
     }
 
-    /// Times the filling of a slot that was [picked](Self::pick), unless enough are timed.
+    /// The way whose trial this turn belongs to. A ring shows its speed only once it has gone round, so its trial is
+    /// that much longer, and rarer.
+    fn trial(&self, heat: Heat) -> Option<Way> {
+        let (turn, rival) = (self.standing(heat).turn, self.rival(heat));
+        let place = |laps: u32| turn % (1 << turn.max(1).ilog2()).clamp(laps * FIRST_LAP, laps * LAP) / TRIAL;
+        let round = match rival {
+            Some(SlotKind::Ring) => (self.ring_bytes / heat.bytes) as u32 / TRIAL,
+            _ => 0,
+        };
+        match rival {
+            Some(kind) if (2..=2 + round).contains(&place(round.max(1))) => Some(Way::Slot(kind)),
+            _ => [Way::Slot(SlotKind::Cached), Way::SingleCopy].get(place(1) as usize).copied(),
+        }
+    }
+
+    /// Times the filling of a slot that was [picked](Self::pick), unless enough are timed or it has no competitor.
     pub fn start_write(&mut self, heat: Heat, kind: SlotKind) {
-        if self.trial(heat).is_some() || self.standing(heat).turn.is_multiple_of(TIMED_WRITES) {
+        let is_due = || self.standing(heat).turn.is_multiple_of(TIMED_WRITES) || self.trial(heat).is_some();
+        if (heat.bytes >= LONG_BYTES || self.rival(heat).is_some()) && is_due() {
             self.start(heat, Leg::SlotWrite(kind));
         }
     }
@@ -184,12 +198,6 @@ impl Race {
 }
 
 impl Heat {
-    /// What cached slots are timed against.
-    #[inline]
-    fn rival(self) -> SlotKind {
-        if self.is_near { SlotKind::Ring } else { SlotKind::Streamed }
-    }
-
     #[inline]
     fn length(self) -> usize {
         ((self.bytes / SHORT_BYTES).max(1).ilog2() as usize).min(LENGTHS - 1)
@@ -248,20 +256,22 @@ mod tests {
         }
     }
 
+    /// The ring cools if it lies unused for a round.
     #[test]
     fn near_peers_get_the_ring_if_it_is_quicker_once_it_has_gone_round() {
         const ROUND: u32 = 64;
         let near = Heat { is_near: true, ..FAR };
         for (warm, expected) in [(3, SlotKind::Ring), (12, SlotKind::Cached)] {
-            let (mut race, mut in_a_row) = (Race::new(ROUND as usize * near.bytes), 0);
-            let mut turns = [0; 3];
+            let mut race = Race::new(ROUND as usize * near.bytes);
+            let (mut turns, mut used, mut unused) = ([0; 3], 0, 0);
             for _ in 0..32 * LAP {
                 let Way::Slot(kind) = race.pick(near, false) else { unreachable!() };
-                in_a_row = if kind == SlotKind::Ring { in_a_row + 1 } else { 0 };
-                let micros = match in_a_row {
-                    0 => 10,
-                    1..=ROUND => 30,
-                    _ => warm,
+                let micros = if kind == SlotKind::Ring {
+                    (used, unused) = (if unused > ROUND { 1 } else { used + 1 }, 0);
+                    if used > ROUND { warm } else { 30 }
+                } else {
+                    unused += 1;
+                    10
                 };
                 race.record(near, Leg::SlotWrite(kind), Duration::from_micros(micros));
                 turns[kind as usize] += 1;

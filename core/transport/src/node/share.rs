@@ -14,8 +14,6 @@ use crate::span::{Pass, Span};
 pub(super) const BUFFERED_BYTES: usize = 512 << 10;
 /// Slots that are written through the cache are quickest if the same few are used again and again.
 const WARM_SLOTS: usize = 4;
-/// Shorter slots are quicker warm than from the ring.
-const WORTH_RING: usize = 8 << 10;
 
 /// Where the node's other ranks find a result.
 #[derive(Clone, Copy)]
@@ -180,8 +178,7 @@ impl Node {
         if self.slots.bytes_in_use() + request.bytes > BUFFERED_BYTES {
             self.reclaim(memory);
         }
-        if request.bytes >= WORTH_RING
-            && request.kind == SlotKind::Ring
+        if request.kind == SlotKind::Ring
             && let Some(slot) = self.slots.take_from_ring(request, memory)?
         {
             return Ok(slot);
