@@ -67,7 +67,8 @@ pub struct Phase {
 ///
 /// A step *fires* once the steps it waits for are complete and the steps that feed its peer sources
 /// have fired. It is *complete* once the steps that its peer destinations feed have fired too. The
-/// engine may complete it sooner by buffering, but no plan may count on that.
+/// engine may complete it sooner by buffering, but no plan may count on that. It may also write to
+/// a destination before the step fires, once the steps it waits for are complete.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     /// The operands, in the order in which they are combined.

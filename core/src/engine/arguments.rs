@@ -333,11 +333,9 @@ pub(super) unsafe fn attach(call: &Call, binding: &mut Binding) -> Result<()> {
         }
         buffer.start = if buffer.bytes > 0 { start } else { std::ptr::dangling_mut() };
     }
-    let (from, to) = (input.start.addr(), output.start.addr());
-    let meet = from < to + output.bytes && to < from + input.bytes;
     // Ragged buffers may interleave without sharing a byte.
     let is_dense = |shape: &Shape| !matches!(shape, Shape::Ragged(_));
-    if meet && is_dense(&geometry.input) && is_dense(&geometry.output) {
+    if input.meets(output) && is_dense(&geometry.input) && is_dense(&geometry.output) {
         let remedy =
             if call.collective.follows_graph() { "keep them apart" } else { "use the in-place form" };
         return Err(invalid(format_args!("the input and the output overlap; {remedy}")));

@@ -55,6 +55,12 @@ impl CallBuffer {
         strided: None,
     };
 
+    #[inline(always)]
+    pub fn meets(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.start.addr(), other.start.addr());
+        ours < theirs + other.bytes && theirs < ours + self.bytes
+    }
+
     /// Up to the end of its last block, as if it were packed.
     pub fn packed_bytes(&self) -> usize {
         self.strided.as_ref().map_or(self.bytes, |(_, bytes)| *bytes)

@@ -3,8 +3,9 @@
 use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
+use fabcoll::raw::{Buffer, Call, Counts, ElementType, Reduction};
 use fabcoll::testing::Ranks;
-use fabcoll::{Communicator, Counters, NodeCopy, Op, Protocol, Result, call, raw};
+use fabcoll::{Collective, Communicator, Counters, NodeCopy, Op, Protocol, Result, call, raw};
 
 use crate::{MIB, ranks_with};
 
@@ -130,6 +131,31 @@ fn an_allgatherv_of_shared_buffers_stages_nothing() {
         });
         assert!(staged.iter().all(|bytes| *bytes == 0), "{staged:?} in {ranks:?}");
     }
+}
+
+/// Only C and Fortran can pass such buffers.
+#[test]
+fn no_operand_is_received_in_an_output_that_is_a_block_of_the_input() {
+    const BLOCK: usize = MIB / 4;
+    let ranks = ranks_with("1+1", |config| config.algorithm = "reduce_scatterv=direct".parse().unwrap());
+    ranks.run(|world| {
+        let mut vector = vec![1_u32 << world.rank(); 2 * BLOCK];
+        let (start, sum) = (vector.as_mut_ptr(), Reduction::builtin(ElementType::U32, Op::Sum)?);
+        let buffer =
+            |start: *mut u32, counts| Buffer { start: start.cast(), length: None, counts, layout: None };
+        let call = Call {
+            collective: Collective::ReduceScatterv,
+            root: 0,
+            element: 4,
+            reduction: Some(&sum),
+            input: Some(buffer(start, Counts::Ragged { counts: &[BLOCK; 2], displacements: None })),
+            output: buffer(start.wrapping_add(world.rank() * BLOCK), Counts::Each(BLOCK)),
+        };
+        // SAFETY: both buffers lie in the vector.
+        unsafe { raw::run(world, &call) }?;
+        assert!(vector[world.rank() * BLOCK..][..BLOCK].iter().all(|sum| *sum == 3));
+        Ok(())
+    });
 }
 
 #[test]

@@ -137,6 +137,30 @@ fn a_persistent_broadcast_posts_a_write_and_a_notice_a_segment_and_registers_not
     }
 }
 
+/// In place, the first round's operand has to land beside the data that it is added to.
+#[test]
+fn a_persistent_allreduce_receives_its_operands_in_its_output_under_one_cts_a_round() {
+    const COUNT: usize = 2 * MIB;
+    let mut config = Config::default();
+    (config.algorithm, config.protocol) = ("allreduce=direct".parse().unwrap(), Protocol::Write);
+    config.segment = Some(256 * KIB);
+    for ranks in pairs(&[VERBS], config) {
+        ranks.run(|world| {
+            let input = Vec::from_iter((0..COUNT as u32).map(|at| at << world.rank()));
+            let mut allreduce = world.persistent(call::allreduce(input, vec![0; COUNT], Op::Sum))?;
+            let cost = usual_cost(world, 3, || allreduce.run())?;
+            println!("{cost:?}");
+            assert!(allreduce.output().iter().zip(0..).all(|(sum, at)| *sum == 3 * at));
+            assert_eq!((cost.writes, cost.registrations, cost.staged_bytes), (32, 0, 0));
+            assert!(cost.messages <= 2 + cost.writes, "each write may have a notice");
+
+            let mut in_place = world.persistent(call::allreduce_in_place(vec![1_u32; COUNT], Op::Max))?;
+            assert_eq!(usual_cost(world, 3, || in_place.run())?.staged_bytes, 4 * MIB as u64);
+            Ok(())
+        });
+    }
+}
+
 #[test]
 fn long_segments_need_no_cts_where_the_provider_has_a_rendezvous_of_its_own() {
     let mut config = Config::default();

@@ -164,13 +164,21 @@ impl<'a> Runner<'a> {
     #[inline(always)]
     fn receive(&mut self, step: u32, task: &mut Task) -> Result<()> {
         let waker = self.waker(step);
+        // The output of a reduce_scatterv may be a block of its input.
+        let may_be_read = task.sources.len() > 1 && self.binding.input.meets(&self.binding.output);
         task.stage = Stage::Receiving;
         for (index, source) in task.sources.iter_mut().enumerate() {
             if let Source::Peer(envelope, id) = source {
-                let destination = task.destination.filter(|(delivered, _)| *delivered == index);
+                let destination =
+                    task.destination.filter(|(delivered, _)| *delivered == index && !may_be_read);
                 let destination = destination.map(|(_, position)| self.span(position, task.bytes));
                 envelope.label.key.sequence = self.binding.sequence as u32;
-                *id = self.tools.transport.receive(envelope, destination, task.stride, waker)?;
+                *id = self.tools.transport.receive(
+                    envelope,
+                    destination,
+                    destination.and(task.stride),
+                    waker,
+                )?;
                 task.waits += 1;
             }
         }

@@ -82,8 +82,8 @@ impl Task {
     }
 }
 
-/// Which of a reduction's sources can arrive in its target, and be combined there. That spares a landing block and
-/// fetching the target. Those on the node are read where they lie.
+/// Which of a reduction's sources can arrive in its target, and be combined there. That spares a landing block.
+/// Those on the node are read where they lie.
 fn operand_for(target: Position, sources: &[Source]) -> Option<usize> {
     let is_read = sources.iter().any(|source| matches!(source, Source::Contiguous(read) if *read == target));
     let is_remote = |source: &Source| matches!(source, Source::Peer(from, _) if from.peer.on_node.is_none());

@@ -79,6 +79,7 @@ impl Contacts {
         Self { contacts: vec![None; ranks], withheld, spare: max_arrivals / 2 }
     }
 
+    #[inline]
     pub fn ranks(&self) -> usize {
         self.contacts.len()
     }
