@@ -89,15 +89,16 @@ impl Race {
         Self { ring_bytes, ..Self::default() }
     }
 
-    /// The best kind of slot. The rival must win clearly, since it takes cache or memory bandwidth that all the node's
-    /// ranks share.
+    /// The best kind of slot. Streaming must win clearly, since it slows the reader and uses memory bandwidth that
+    /// all the node's ranks share.
     #[inline]
     pub fn leading_slot(&self, heat: Heat) -> SlotKind {
         let pace = |kind: SlotKind| self.standing(heat).writes[kind as usize];
-        let wins = |rival: &SlotKind| {
-            pace(*rival).zip(pace(SlotKind::Cached)).is_some_and(|(rival, cached)| 3 * rival < 2 * cached)
-        };
-        self.rival(heat).filter(wins).unwrap_or(SlotKind::Cached)
+        match (pace(SlotKind::Cached), pace(SlotKind::Ring), pace(SlotKind::Streamed)) {
+            (Some(cached), Some(ring), _) if ring < cached => SlotKind::Ring,
+            (Some(cached), _, Some(streamed)) if 3 * streamed < 2 * cached => SlotKind::Streamed,
+            _ => SlotKind::Cached,
+        }
     }
 
     /// Counts a plain copy, and says which way it takes.
@@ -261,7 +262,7 @@ mod tests {
     fn near_peers_get_the_ring_if_it_is_quicker_once_it_has_gone_round() {
         const ROUND: u32 = 64;
         let near = Heat { is_near: true, ..FAR };
-        for (warm, expected) in [(3, SlotKind::Ring), (12, SlotKind::Cached)] {
+        for (warm, expected) in [(8, SlotKind::Ring), (12, SlotKind::Cached)] {
             let mut race = Race::new(ROUND as usize * near.bytes);
             let (mut turns, mut used, mut unused) = ([0; 3], 0, 0);
             for _ in 0..32 * LAP {
