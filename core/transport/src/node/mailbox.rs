@@ -214,3 +214,18 @@ impl Mailbox {
         }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ticket_comes_back_once_and_as_it_was_signed() {
+        // SAFETY: all zeros is the empty state.
+        let mailbox: Mailbox = unsafe { std::mem::zeroed() };
+        for how in [Ack::Read, Ack::ReadSlowly, Ack::Refused] {
+            Reader::default().consume(&mailbox, Some(7), how);
+            assert_eq!([8, 7, 7].map(|ticket| mailbox.collect_ack(ticket)), [None, Some(how), None]);
+        }
+    }
+}
