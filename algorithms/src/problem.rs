@@ -22,13 +22,6 @@ pub struct Problem<'a> {
 }
 
 impl Problem<'_> {
-    /// Rounds a size up to three significant bits, so that calls of about the same size share a choice.
-    #[inline]
-    pub fn size_class(bytes: usize) -> usize {
-        let below = (1 << (bytes | 4).ilog2().saturating_sub(2)) - 1;
-        (bytes + below) & !below
-    }
-
     pub(crate) fn ranks(&self) -> usize {
         self.layout.ranks()
     }
@@ -58,14 +51,5 @@ impl Problem<'_> {
 
     pub(crate) fn is_ordered(&self) -> bool {
         self.collective.reduces() && self.operator == OperatorClass::Ordered
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn size_classes_round_up_by_at_most_a_quarter() {
-        let classes = [0, 1, 7, 8, 9, 1000, 1024, 1025].map(super::Problem::size_class);
-        assert_eq!(classes, [0, 1, 7, 8, 10, 1024, 1024, 1280]);
     }
 }

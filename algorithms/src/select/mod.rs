@@ -56,6 +56,15 @@ pub enum SelectError {
 }
 
 impl Selector {
+    /// Rounds a size up to three significant bits, so that calls of about the same size share a choice. What fits in
+    /// a packet still does.
+    #[inline]
+    pub fn size_class(&self, bytes: usize) -> usize {
+        let below = (1 << (bytes | 4).ilog2().saturating_sub(2)) - 1;
+        let (class, packet) = ((bytes + below) & !below, self.model.protocol_limits().eager_bytes());
+        if bytes <= packet { class.min(packet) } else { class }
+    }
+
     /// The forced algorithm if there is one, or else the first of the [`candidates`](Self::candidates).
     pub fn select(&self, problem: &Problem) -> Result<Choice, SelectError> {
         if problem.root >= problem.ranks() {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fabcoll_algorithms::Collective::{self, *};
 use fabcoll_algorithms::job::{PlannedJob, Sizes};
-use fabcoll_algorithms::{Choice, HEADER_BYTES, Model, OperatorClass, lower_bound};
+use fabcoll_algorithms::{Choice, HEADER_BYTES, Model, OperatorClass, Selector, lower_bound};
 
 use crate::call::{Call, peers};
 
@@ -70,6 +70,22 @@ fn data_that_four_packets_miss_only_by_their_headers_stays_eager() {
     let mut call = Call::new(Bcast, "2x1", 16 << 10);
     call.selector.model = Model { eager_limit: 4 << 10, zero_copy_overhead: 1e-3, ..Model::infiniband() };
     assert_eq!(call.choice().segment, (4 << 10) - HEADER_BYTES);
+}
+
+#[test]
+fn size_classes_round_up_by_at_most_a_quarter_and_not_past_the_end_of_a_packet() {
+    let selector =
+        Selector { model: Model { eager_limit: 4096, ..Model::infiniband() }, ..Selector::default() };
+    let classes = [0, 1, 7, 8, 9, 1000, 1024, 1025, 3585, 4064, 4065].map(|bytes| selector.size_class(bytes));
+    assert_eq!(classes, [0, 1, 7, 8, 10, 1024, 1024, 1280, 4064, 4064, 4096]);
+}
+
+/// On `alloc` buffers it is twice as quick as an exchange, and on others no slower.
+#[test]
+fn two_ranks_of_a_node_share_out_a_reduction_of_48_kib() {
+    let names =
+        [16 << 10, 48 << 10].map(|bytes| Call::new(Allreduce, "2", bytes).choice().algorithm.to_string());
+    assert_eq!(names, ["exchange(2)", "direct"]);
 }
 
 #[test]

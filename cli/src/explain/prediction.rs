@@ -42,9 +42,9 @@ impl<'a> Question<'a> {
     }
 
     /// As the engine hands it to selection.
-    fn as_selected(&self) -> Problem<'a> {
+    fn as_selected(&self, selector: &Selector) -> Problem<'a> {
         let known =
-            |bytes| if self.problem.collective.has_private_counts() { 0 } else { Problem::size_class(bytes) };
+            |bytes| if self.problem.collective.has_private_counts() { 0 } else { selector.size_class(bytes) };
         Problem {
             bytes: known(self.problem.bytes),
             largest_block: known(self.problem.largest_block),
@@ -66,7 +66,7 @@ pub struct Prediction {
 
 impl Prediction {
     pub fn new(question: &Question, selector: &Selector) -> Result<Self, Box<dyn Error>> {
-        let (selected, problem) = (question.as_selected(), &question.problem);
+        let (selected, problem) = (question.as_selected(selector), &question.problem);
         let at_true_size = |choice: Choice| Choice { seconds: selector.seconds(&choice, problem), ..choice };
         let chosen = at_true_size(selector.select(&selected)?);
         let mut candidates: Vec<_> = selector.candidates(&selected).into_iter().map(at_true_size).collect();

@@ -4,7 +4,7 @@ use std::hash::Hasher;
 use std::ops::Range;
 
 use fabcoll_algorithms::plan::{Geometry, Shape};
-use fabcoll_algorithms::{Neighbors, OperatorClass, Problem};
+use fabcoll_algorithms::{Neighbors, OperatorClass, Selector};
 use fabcoll_transport::{Signature, StridedBuffer};
 
 use super::binding::{Binding, CallBuffer};
@@ -81,6 +81,7 @@ pub(super) struct Checker<'a> {
     pub rank: usize,
     pub size: usize,
     pub neighbors: Option<&'a Neighbors>,
+    pub selector: &'a Selector,
     /// Lists of blocks from earlier calls, so that a repeated call allocates nothing.
     pub spare: &'a mut Vec<Vec<Range<usize>>>,
 }
@@ -162,8 +163,8 @@ impl<'a> Checker<'a> {
             root,
             // Ranks may describe data that only moves with different types, and must cut it alike.
             element: if collective.reduces() { call.element.max(1) } else { 1 },
-            bytes: Problem::size_class(bytes),
-            largest_block: Problem::size_class(largest_block),
+            bytes: self.selector.size_class(bytes),
+            largest_block: self.selector.size_class(largest_block),
         })
     }
 

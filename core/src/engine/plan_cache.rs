@@ -36,7 +36,7 @@ pub(super) struct PlanKey {
     pub in_place: bool,
     pub root: usize,
     pub element: usize,
-    /// These two are rounded by [`Problem::size_class`].
+    /// These two are rounded by [`Selector::size_class`].
     pub bytes: usize,
     pub largest_block: usize,
 }

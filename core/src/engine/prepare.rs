@@ -73,6 +73,7 @@ impl Engine {
             rank: call.binding.rank,
             size: call.binding.members.len(),
             neighbors: plans.neighbors.as_deref(),
+            selector: &self.selector,
             spare: &mut self.spare_blocks,
         };
         let key = checker.bind(arguments, &mut call.binding)?;

@@ -34,8 +34,8 @@ impl Cost {
     }
 }
 
-/// Each counter's median. Now and then a call also returns credits, meets a full queue or makes a pool grow.
-fn usual_cost(world: &Communicator, rounds: usize, mut call: impl FnMut() -> Result<()>) -> Result<Cost> {
+/// The cost of each call after the warm-up.
+fn costs_of(world: &Communicator, rounds: usize, mut call: impl FnMut() -> Result<()>) -> Result<Vec<Cost>> {
     let mut costs = Vec::new();
     for _ in 0..WARM_UP + rounds {
         world.barrier()?;
@@ -43,18 +43,27 @@ fn usual_cost(world: &Communicator, rounds: usize, mut call: impl FnMut() -> Res
         call()?;
         costs.push(Cost::between(before, world.counters()));
     }
+    Ok(costs.split_off(WARM_UP))
+}
+
+/// Each counter's median. Now and then a call also returns credits, meets a full queue or makes a pool grow.
+fn usual(costs: &[Cost]) -> Cost {
     let median = |counter: fn(&Cost) -> u64| {
-        let mut values = Vec::from_iter(costs[WARM_UP..].iter().map(counter));
+        let mut values = Vec::from_iter(costs.iter().map(counter));
         values.sort_unstable();
-        values[rounds / 2]
+        values[costs.len() / 2]
     };
-    Ok(Cost {
+    Cost {
         messages: median(|cost| cost.messages),
         writes: median(|cost| cost.writes),
         completions_awaited: median(|cost| cost.completions_awaited),
         registrations: median(|cost| cost.registrations),
         staged_bytes: median(|cost| cost.staged_bytes),
-    })
+    }
+}
+
+fn usual_cost(world: &Communicator, rounds: usize, call: impl FnMut() -> Result<()>) -> Result<Cost> {
+    costs_of(world, rounds, call).map(|costs| usual(&costs))
 }
 
 /// Two nodes under each of these profiles of the strict layer, or on the provider that `FABRIC_TEST_PROVIDER` names.
@@ -85,9 +94,28 @@ fn remove_profile(config: &Config) {
 #[test]
 fn a_short_allreduce_posts_one_send_and_awaits_no_completion() {
     for ranks in pairs(&[VERBS, "cxi", "efa", "psm3", "opx"], Config::default()) {
-        let costs = ranks.run(|world| usual_cost(world, 41, || world.allreduce(&[1.0], &mut [0.0], Op::Sum)));
-        assert_eq!(costs, [Cost { messages: 1, staged_bytes: 16, ..Cost::default() }; 2]);
+        for costs in ranks.run(|world| costs_of(world, 41, || world.allreduce(&[1.0], &mut [0.0], Op::Sum))) {
+            assert!(costs.iter().all(|cost| (cost.messages, cost.writes) == (1, 0)), "{costs:?}");
+            assert_eq!(usual(&costs), Cost { messages: 1, staged_bytes: 16, ..Cost::default() });
+        }
     }
+}
+
+/// Its size class would end at 4 KiB, which leaves no room for the header.
+#[test]
+fn data_that_just_fits_a_packet_takes_one() {
+    let model = Model { eager_limit: 4 * KIB, zero_copy_overhead: 1e-3, ..Model::infiniband() };
+    let config = with_profile("one-packet", model);
+    for ranks in pairs(&[VERBS], config.clone()) {
+        let costs = ranks.run(|world| {
+            let mut data = [1_u8; 4000];
+            let allreduce = usual_cost(world, 15, || world.allreduce_in_place(&mut data, Op::Max))?;
+            let bcast = usual_cost(world, 15, || world.bcast(&mut data, 0))?;
+            Ok([allreduce, bcast].map(|cost| (cost.messages, cost.writes)))
+        });
+        assert_eq!(costs, [[(1, 0), (1, 0)], [(1, 0), (0, 0)]]);
+    }
+    remove_profile(&config);
 }
 
 #[test]
@@ -125,13 +153,15 @@ fn a_persistent_broadcast_posts_a_write_and_a_notice_a_segment_and_registers_not
         let outcomes = ranks.run(|world| {
             let mut bcast = world.persistent(call::bcast(vec![1 - world.rank() as u8; BYTES], 0))?;
             let segments = BYTES.div_ceil(raw::last_choice(world).unwrap().segment) as u64;
-            let cost = usual_cost(world, 3, || bcast.run())?;
+            let costs = costs_of(world, 3, || bcast.run())?;
             assert!(bcast.output().iter().all(|byte| *byte == 1));
-            Ok((cost, segments))
+            let is_lean = |cost: &Cost| cost.writes <= segments && cost.messages <= segments + 1;
+            assert!(costs.iter().all(is_lean), "{segments} segments: {costs:?}");
+            Ok((usual(&costs), segments))
         });
         let [(root, segments), (receiver, _)] = outcomes[..] else { unreachable!() };
         println!("{segments} segments: {root:?} at the root, {receiver:?} at the receiver");
-        assert!((1..=segments).contains(&root.writes) && root.messages <= segments + 1);
+        assert!(root.writes > 0);
         assert!(receiver.messages <= 2, "one CTS should clear all segments of each of two trees at most");
         assert_eq!([root, receiver].map(|cost| (cost.registrations, cost.staged_bytes)), [(0, 0); 2]);
     }
