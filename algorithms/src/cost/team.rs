@@ -10,15 +10,14 @@ pub(crate) struct Round {
     bytes: f64,
     published: bool,
     reducing: bool,
-    /// Whether a reduction has written what is sent straight to where it leaves from.
-    is_written: bool,
+    relayed: bool,
     packed: bool,
 }
 
 impl Round {
     pub fn new(sent: usize, received: usize, bytes: f64) -> Self {
         let (sent, received) = (sent as f64, received as f64);
-        Self { sent, received, bytes, published: false, reducing: false, is_written: false, packed: false }
+        Self { sent, received, bytes, published: false, reducing: false, relayed: false, packed: false }
     }
 
     /// As many messages each way.
@@ -36,14 +35,9 @@ impl Round {
         Self { reducing: true, ..self }
     }
 
-    /// What is sent is the result of that combination.
+    /// What is sent is the result of that combination, which is written straight to where it leaves from.
     pub fn relayed(self) -> Self {
-        Self { is_written: self.received > 0.0, ..self.reducing() }
-    }
-
-    /// What is sent is the result of an earlier round's combination.
-    pub fn of_results(self) -> Self {
-        Self { is_written: true, ..self }
+        Self { relayed: self.received > 0.0, ..self.reducing() }
     }
 
     /// The messages are not contiguous.
@@ -150,7 +144,7 @@ impl Team<'_> {
         let read_bandwidth = if round.reducing { model.reduce_bandwidth } else { model.copy_bandwidth };
         // Each flag's line moves between cores, but several such moves overlap.
         let flag = model.hand_off * distance / 4.0;
-        let copied = if round.is_written { 0.0 } else { bytes };
+        let copied = if round.relayed { 0.0 } else { bytes };
         let start = model.step + model.slot_start(bytes);
         let writing = written * (start + copied / model.copy_bandwidth) + sent * flag;
         let reading = received * (start + flag + bytes * distance / read_bandwidth);

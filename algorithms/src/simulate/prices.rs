@@ -99,9 +99,9 @@ impl Prices<'_> {
         let sent = node.outgoing.clone().filter(|&link| self.route(link) == Route::Network).count();
         // One staging buffer serves all peers, but each has a packet of its own.
         let copies_in = if messages > 1.0 { sent.min(1) } else { sent };
-        // A reduction stores its result in two places at once, and a transfer that is not staged delivers it to one.
-        let delivered = if reductions > 0 { 2 } else { usize::from(!is_staged && received > 0) };
-        let copies = writes.saturating_sub(delivered)
+        // A reduction, or a transfer that is not staged, delivers the first copy of the result.
+        let delivered = reductions > 0 || !is_staged && received > 0;
+        let copies = writes.saturating_sub(usize::from(delivered))
             + if is_staged { copies_in } else { 0 }
             + self.packed_operands(node, segment);
         let writing = reductions as f64 / model.reduce_bandwidth + copies as f64 / model.copy_bandwidth;

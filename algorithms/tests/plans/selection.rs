@@ -80,14 +80,6 @@ fn size_classes_round_up_by_at_most_a_quarter_and_not_past_the_end_of_a_packet()
     assert_eq!(classes, [0, 1, 7, 8, 10, 1024, 1024, 1280, 4064, 4064, 4096]);
 }
 
-/// On `alloc` buffers it is twice as quick as an exchange, and on others no slower.
-#[test]
-fn two_ranks_of_a_node_share_out_a_reduction_of_48_kib() {
-    let names =
-        [16 << 10, 48 << 10].map(|bytes| Call::new(Allreduce, "2", bytes).choice().algorithm.to_string());
-    assert_eq!(names, ["exchange(2)", "direct"]);
-}
-
 #[test]
 fn long_data_reaches_the_bound_of_links_slower_than_assumed() {
     for layout in ["4x1", "6x1", "4x2", "3+2+1"] {

@@ -21,5 +21,5 @@ fn build(plan: &mut Builder, _: usize) {
 fn cost(segment: &Segment, _: usize) -> Cost {
     let team = segment.all_pairs();
     let round = Round::exchange(team.size - 1, segment.piece);
-    team.round(round.reducing()) + team.round(round.published().of_results())
+    team.round(round.reducing()) + team.round(round.published())
 }
