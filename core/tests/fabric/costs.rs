@@ -182,10 +182,12 @@ fn a_persistent_allreduce_receives_its_operands_in_its_output_under_one_cts_a_ro
             println!("{cost:?}");
             assert!(allreduce.output().iter().zip(0..).all(|(sum, at)| *sum == 3 * at));
             assert_eq!((cost.writes, cost.registrations, cost.staged_bytes), (32, 0, 0));
-            assert!(cost.messages <= 2 + cost.writes, "each write may have a notice");
+            assert!([2, 2 + cost.writes].contains(&cost.messages), "only notices may come with the CTSs");
 
-            let mut in_place = world.persistent(call::allreduce_in_place(vec![1_u32; COUNT], Op::Max))?;
+            let own = Vec::from_iter((0..COUNT).map(|at| u32::from(at % 2 == world.rank())));
+            let mut in_place = world.persistent(call::allreduce_in_place(own, Op::Max))?;
             assert_eq!(usual_cost(world, 3, || in_place.run())?.staged_bytes, 4 * MIB as u64);
+            assert!(in_place.output().iter().all(|most| *most == 1));
             Ok(())
         });
     }

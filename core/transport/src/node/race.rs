@@ -8,6 +8,7 @@
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
+use super::ring::STRIPES;
 use super::slots::{SHORT_BYTES, SlotKind};
 use crate::envelope::Envelope;
 
@@ -119,7 +120,7 @@ impl Race {
     #[inline]
     fn rival(&self, heat: Heat) -> Option<SlotKind> {
         match heat.is_near {
-            true => (WORTH_RING..self.ring_bytes).contains(&heat.bytes).then_some(SlotKind::Ring),
+            true => (WORTH_RING..=self.ring_bytes / STRIPES).contains(&heat.bytes).then_some(SlotKind::Ring),
             false => Some(SlotKind::Streamed),
         }
     }
@@ -279,6 +280,15 @@ mod tests {
             }
             assert!(turns[expected as usize] > 30 * LAP, "{turns:?}");
         }
+    }
+
+    #[test]
+    fn the_ring_is_tried_only_on_what_fits_a_stripe() {
+        let is_tried = |bytes| {
+            let (mut race, heat) = (Race::new(STRIPES * LONG_BYTES), Heat { bytes, is_near: true });
+            (0..32 * LAP).any(|_| race.pick(heat, false) == Way::Slot(SlotKind::Ring))
+        };
+        assert_eq!([LONG_BYTES, 2 * LONG_BYTES].map(is_tried), [true, false]);
     }
 
     #[test]

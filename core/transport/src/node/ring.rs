@@ -5,7 +5,8 @@ use fabcoll_base::Result;
 use crate::memory::{Memory, Origin, Pool};
 use crate::span::{PAGE, Span};
 
-const STRIPES: usize = 8;
+/// No slot is longer than one of them.
+pub(super) const STRIPES: usize = 8;
 
 /// Slots are laid one after the other into a stripe, which is entered only when it holds none.
 pub(super) struct Ring {
