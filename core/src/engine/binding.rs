@@ -176,6 +176,10 @@ impl Position {
     pub fn is_output(self) -> bool {
         self.buffer == BufferKind::Output
     }
+
+    pub fn is_scratch(self) -> bool {
+        self.buffer == BufferKind::Scratch
+    }
 }
 
 /// One segment's view of a call's buffers.

@@ -8,7 +8,7 @@ use fabcoll_transport::{Span, Transport};
 
 use super::Tools;
 use super::binding::Binding;
-use super::calls::{CallId, StepId};
+use super::calls::CallId;
 use super::fingerprint::Fingerprint;
 use super::frame::Frame;
 use super::group::{GroupId, QueueId};
@@ -187,8 +187,7 @@ impl OpenCall {
     pub fn fit_express(&mut self, id: CallId, transport: &Transport) {
         let (Some(program), binding) = (self.program.as_deref(), &self.binding) else { return };
         let segments = binding.segments;
-        // A script knows of one block of scratch.
-        let fits = || segments == 1 || binding.scratch_bytes == 0 && segments <= program.longest_train();
+        let fits = || segments == 1 || segments <= program.longest_train();
         let Some(order) = program.serial_order.as_ref().filter(|_| segments > 0 && fits()) else { return };
         let missing = segments.saturating_sub(self.frames.len());
         self.frames.reserve_exact(missing);
@@ -196,12 +195,7 @@ impl OpenCall {
         for (segment, frame) in self.frames[..segments].iter_mut().enumerate() {
             frame.resolve(program, binding, (0, segment), &mut self.series);
         }
-        self.script.clear(order.len() * segments);
-        self.is_short = order.iter().map(|step| u32::from(*step)).all(|step| {
-            (0..segments).all(|frame| {
-                self.script.push(self.frames[frame].task(step), StepId { call: id, frame, step }, transport)
-            })
-        });
+        self.is_short = self.script.write(id, order, &mut self.frames[..segments], transport);
         self.is_plain = segments == 1 && binding.scratch_bytes == 0 && !binding.divides();
         self.is_worth_lending = binding.input.bytes.max(binding.output.bytes) > WORTH_LENDING;
     }

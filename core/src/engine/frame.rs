@@ -48,14 +48,20 @@ impl Frame {
         series: &mut Series,
     ) {
         self.resolved = Some((phase, segment));
-        self.tasks.resize_with(program.plan.phases[phase].steps.len(), Task::default);
+        let steps = &program.plan.phases[phase].steps;
+        self.tasks.resize_with(steps.len(), Task::default);
         self.first.clear();
         let view = View { binding, scratch: &program.plan.scratch, segment };
         series.measure(program, phase, view);
-        for (index, step) in program.plan.phases[phase].steps.iter().enumerate() {
+        for (index, step) in steps.iter().enumerate() {
             self.tasks[index].resolve(step, view, program, series.of(index));
             if step.waits_for == 0 {
                 self.first.push(index as u32);
+            }
+        }
+        for (index, step) in steps.iter().enumerate() {
+            if let [only] = step.unblocks[..] {
+                Task::find_shortcut(&mut self.tasks, index, only);
             }
         }
         self.posts_early = self.tasks.iter().any(|task| task.bytes() >= POSTS_EARLY);
@@ -153,11 +159,11 @@ impl Frame {
         let (mut turn, segment) = (0, self.resolved.unwrap_or_default().1);
         while let Some(&index) = self.ready.get(turn) {
             turn += 1;
-            let (step, task) = (&runner.steps[index as usize], &mut self.tasks[index as usize]);
-            if !runner.advance(index, segment, task)? {
+            if !runner.advance(index, segment, &mut self.tasks)? {
                 continue;
             }
-            task.blockers = step.waits_for;
+            let step = &runner.steps[index as usize];
+            self.tasks[index as usize].blockers = step.waits_for;
             self.incomplete -= 1;
             for &next in &step.unblocks {
                 self.tasks[next as usize].blockers -= 1;
@@ -184,6 +190,10 @@ impl Frame {
             step.unblocks.iter().for_each(|next| self.tasks[*next as usize].blockers -= 1);
         }
         done.iter().for_each(|index| self.tasks[*index as usize].blockers = steps[*index as usize].waits_for);
+        if let ([.., last], [next, ..]) = (done, left) {
+            self.tasks[*next as usize].is_bypassed =
+                self.tasks[*last as usize].shortcut_past(*next).is_some();
+        }
         let is_ready = |task: &Task| task.blockers == 0 && !task.is_sending();
         self.ready.extend(
             left.iter()

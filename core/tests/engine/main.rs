@@ -6,6 +6,7 @@
 mod allocation;
 mod disagreement;
 mod footprint;
+mod in_place;
 mod large_node;
 mod layouts;
 mod long_runs;

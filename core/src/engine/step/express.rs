@@ -7,7 +7,7 @@ use fabcoll_transport::{Envelope, Peek, Span, Transport, Waker};
 use super::{Source, Stage, Task};
 use crate::engine::Tools;
 use crate::engine::binding::Position;
-use crate::engine::calls::StepId;
+use crate::engine::calls::{CallId, StepId};
 use crate::engine::frame::Frame;
 
 /// How far an express call has got.
@@ -42,8 +42,8 @@ enum Instruction {
     Send(Position, Envelope),
     Copy(Source, Position),
     Combine([Source; 2], Position),
-    /// A whole step, with any number of sources and destinations.
-    Pass,
+    /// A whole step, with any number of sources and destinations, and the target of its shortcut.
+    Pass(Option<Position>),
 }
 
 /// What the steps of an express call work with.
@@ -64,6 +64,11 @@ impl Task {
     #[cold]
     fn await_sends(&mut self, count: u32) {
         (self.waits, self.stage) = (self.waits + count, Stage::Sending);
+    }
+
+    fn uses_scratch(&self, shortcut: Option<Position>) -> bool {
+        self.sources.iter().any(|source| matches!(source, Source::Contiguous(read) if read.is_scratch()))
+            || self.targets_or(&shortcut).iter().any(|target| target.is_scratch())
     }
 
     /// All its transfers.
@@ -88,21 +93,35 @@ macro_rules! data {
 }
 
 impl Script {
-    /// Starts anew, with room for so many steps.
-    pub fn clear(&mut self, steps: usize) {
+    /// Sets out each step of `order` for all the resolved `frames`, and says whether all can be part of an express call.
+    pub fn write(&mut self, call: CallId, order: &[u8], frames: &mut [Frame], transport: &Transport) -> bool {
         self.lines.clear();
-        self.lines.reserve_exact(steps);
+        self.lines.reserve_exact(order.len() * frames.len());
+        order.iter().enumerate().all(|(turn, &step)| {
+            frames.iter_mut().enumerate().all(|(index, frame)| {
+                let id = StepId { call, frame: index, step: step.into() };
+                if turn > 0 && frame.task(order[turn - 1].into()).shortcut_past(step).is_some() {
+                    return true;
+                }
+                let task = frame.task(id.step);
+                self.push(task, order.get(turn + 1).and_then(|next| task.shortcut_past(*next)), id, transport)
+            })
+        })
     }
 
-    /// Appends a step, unless it cannot be part of an express call.
-    pub fn push(&mut self, task: &Task, id: StepId, transport: &Transport) -> bool {
-        if task.has_scattered_operand || !task.envelopes().all(|envelope| transport.is_short(envelope)) {
+    fn push(&mut self, task: &Task, shortcut: Option<Position>, id: StepId, transport: &Transport) -> bool {
+        // A script knows only the first segment's scratch.
+        let lacks_scratch = id.frame > 0 && task.uses_scratch(shortcut);
+        if lacks_scratch
+            || task.has_scattered_operand
+            || !task.envelopes().all(|envelope| transport.is_short(envelope))
+        {
             return false;
         }
         let (first, bytes, waker) = (self.lines.len(), task.bytes, id.into());
         let mut push = |instruction| self.lines.push(Line { instruction, bytes, waker, ends_step: false });
         let result = task.lasting.filter(|_| transport.is_copied(&task.peers));
-        let sent = match (&task.sources[..], &task.targets[..]) {
+        let sent = match (&task.sources[..], task.targets_or(&shortcut)) {
             _ if task.is_void => None,
             ([Source::Contiguous(_)], []) if result.is_some() => result,
             (&[source], &[target]) if result.is_some() => {
@@ -114,7 +133,7 @@ impl Script {
                 result
             }
             _ => {
-                push(Instruction::Pass);
+                push(Instruction::Pass(shortcut));
                 None
             }
         };
@@ -163,10 +182,12 @@ impl Script {
                     consume(left, transport)?;
                     consume(right, transport)?;
                 }
-                Instruction::Pass => match stepper.pass(task_of(frames, *waker), tools, *waker)? {
-                    Attempt::Complete => {}
-                    other => return Ok(other),
-                },
+                Instruction::Pass(shortcut) => {
+                    match stepper.pass(task_of(frames, *waker), *shortcut, tools, *waker)? {
+                        Attempt::Complete => {}
+                        other => return Ok(other),
+                    }
+                }
             }
             self.done += 1;
         }
@@ -176,13 +197,19 @@ impl Script {
 
 impl Stepper<'_> {
     #[inline(never)]
-    fn pass(&self, task: &mut Task, tools: &mut Tools, waker: Waker) -> Result<Attempt> {
+    fn pass(
+        &self,
+        task: &mut Task,
+        shortcut: Option<Position>,
+        tools: &mut Tools,
+        waker: Waker,
+    ) -> Result<Attempt> {
         let (bytes, Tools { transport, pass, .. }) = (task.bytes, tools);
         pass.begin(bytes);
         for source in &mut task.sources {
             pass.read(data!(self.peek(source, bytes, transport)));
         }
-        task.targets.iter().for_each(|target| pass.write(self.span(*target, bytes)));
+        task.targets_or(&shortcut).iter().for_each(|target| pass.write(self.span(*target, bytes)));
         task.peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.sequence);
         // A send that lends its buffer would have to wait for the reader.
         let lasting = task.lasting.map(|position| self.span(position, bytes).unshared());

@@ -5,6 +5,7 @@ mod express;
 mod pack;
 mod resolve;
 mod series;
+mod shortcut;
 
 use fabcoll_algorithms::plan::{Step, Widths};
 use fabcoll_base::Result;
@@ -12,6 +13,7 @@ use fabcoll_transport::{Block, Envelope, ReceiveId, Span, Waker};
 
 pub(super) use self::express::{Attempt, Script, Stepper};
 pub(super) use self::series::Series;
+use self::shortcut::Shortcut;
 use super::Tools;
 use super::binding::{Binding, Position};
 use super::calls::{CallId, StepId};
@@ -48,6 +50,9 @@ pub(super) struct Task {
     is_final: bool,
     /// Holds a result that is to be unpacked, where it has no other place.
     held: Option<Block>,
+    shortcut: Option<Shortcut>,
+    /// Whether the step before has taken its shortcut past this one, in the present run.
+    pub is_bypassed: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -92,6 +97,12 @@ impl Task {
         size_of::<Self>()
             + self.sources.capacity() * size_of::<Source>()
             + self.peers.capacity() * size_of::<Envelope>()
+    }
+
+    /// Its contiguous targets, or the one that a shortcut leads to.
+    #[inline(always)]
+    fn targets_or<'a>(&'a self, shortcut: &'a Option<Position>) -> &'a [Position] {
+        shortcut.as_ref().map_or(&self.targets, std::slice::from_ref)
     }
 
     /// Says whether that was the last thing that it waited for.
@@ -140,13 +151,15 @@ impl<'a> Runner<'a> {
 
     /// Takes a step that is ready as far as it can go, and says whether it is complete.
     #[inline(always)]
-    pub fn advance(&mut self, step: u32, segment: usize, task: &mut Task) -> Result<bool> {
+    pub fn advance(&mut self, step: u32, segment: usize, tasks: &mut [Task]) -> Result<bool> {
+        let shortcut = Task::take_shortcut(tasks, step);
+        let task = &mut tasks[step as usize];
         if task.stage == Stage::Idle && task.receives {
             return self.receive(step, task).map(|()| false);
         }
-        if task.stage != Stage::Sending && !task.is_void {
+        if task.stage != Stage::Sending && !task.is_void && !std::mem::take(&mut task.is_bypassed) {
             task.waits = match task.has_scattered_operand {
-                false => self.fire::<false>(step, segment, task)?,
+                false => self.fire::<false>(step, segment, task, shortcut)?,
                 true => self.fire_scattered(step, segment, task)?,
             };
             if task.waits > 0 {
@@ -187,12 +200,18 @@ impl<'a> Runner<'a> {
 
     #[inline(never)]
     fn fire_scattered(&mut self, step: u32, segment: usize, task: &mut Task) -> Result<u32> {
-        self.fire::<true>(step, segment, task)
+        self.fire::<true>(step, segment, task, None)
     }
 
     /// Computes and sends the result of a step whose sources have all arrived. Returns how often it will be woken.
     #[inline(always)]
-    fn fire<const IS_SCATTERED: bool>(&mut self, step: u32, segment: usize, task: &mut Task) -> Result<u32> {
+    fn fire<const IS_SCATTERED: bool>(
+        &mut self,
+        step: u32,
+        segment: usize,
+        task: &mut Task,
+        shortcut: Option<Position>,
+    ) -> Result<u32> {
         let (bytes, waker) = (task.bytes, self.waker(step));
         if IS_SCATTERED {
             self.pack(step, segment, task)?;
@@ -223,7 +242,7 @@ impl<'a> Runner<'a> {
         if streams && self.tools.transport.prefers_output(&task.peers) {
             lasting = task.targets.first().copied();
         }
-        for &position in &task.targets {
+        for &position in task.targets_or(&shortcut) {
             let target = self.span(position, bytes);
             if std::mem::take(&mut streams) {
                 self.tools.pass.stream(target)

@@ -75,6 +75,8 @@ impl Task {
                 && !view.binding.divides(),
             has_scattered_target,
             held: None,
+            shortcut: None,
+            is_bypassed: false,
             sources,
             targets,
             peers,
