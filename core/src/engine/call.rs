@@ -187,8 +187,8 @@ impl OpenCall {
     pub fn fit_express(&mut self, id: CallId, transport: &Transport) {
         let (Some(program), binding) = (self.program.as_deref(), &self.binding) else { return };
         let segments = binding.segments;
-        let fits = || segments == 1 || segments <= program.longest_train();
-        let Some(order) = program.serial_order.as_ref().filter(|_| segments > 0 && fits()) else { return };
+        let fits = (1..=program.longest_train()).contains(&segments);
+        let Some(order) = program.serial_order.as_ref().filter(|_| fits) else { return };
         let missing = segments.saturating_sub(self.frames.len());
         self.frames.reserve_exact(missing);
         self.frames.extend((0..missing).map(|_| Frame::default()));

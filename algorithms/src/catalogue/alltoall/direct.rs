@@ -1,5 +1,5 @@
 //! Each rank sends every block straight to its destination, all at once. One round, `n(p-1)/p` bytes.
-//! In place, each block arrives in scratch.
+//! In place, each block has scratch to wait in until the one that it replaces has left.
 
 use crate::catalogue::Entry;
 use crate::cost::{Cost, Round, Segment};

@@ -211,11 +211,11 @@ impl Stepper<'_> {
         }
         task.targets_or(&shortcut).iter().for_each(|target| pass.write(self.span(*target, bytes)));
         task.peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.sequence);
-        // A send that lends its buffer would have to wait for the reader.
-        let lasting = task.lasting.map(|position| self.span(position, bytes).unshared());
         let payload = if task.peers.is_empty() {
             None
         } else {
+            // A send that lends its buffer would have to wait for the reader.
+            let lasting = task.lasting.map(|position| self.span(position, bytes).unshared());
             Some(transport.reserve(pass, &mut task.peers, lasting)?)
         };
         pass.run(self.reduction)?;
