@@ -58,11 +58,6 @@ impl ProtocolLimits {
         bytes == 0 || bytes + HEADER_BYTES <= self.eager_limit
     }
 
-    /// The most data that a packet holds.
-    pub(crate) fn eager_bytes(&self) -> usize {
-        self.eager_limit.saturating_sub(HEADER_BYTES)
-    }
-
     /// Whether so much data is [direct](WireProtocol::Direct), and relies on the provider's own rendezvous.
     #[inline]
     pub fn is_offloaded(&self, bytes: usize) -> bool {
@@ -85,6 +80,11 @@ impl ProtocolLimits {
 }
 
 impl Model {
+    /// The most data that a packet holds.
+    pub(crate) fn eager_bytes(&self) -> usize {
+        self.eager_limit.saturating_sub(HEADER_BYTES)
+    }
+
     /// The limits between its protocols.
     pub fn protocol_limits(&self) -> ProtocolLimits {
         let saved_on_a_byte = 1.0 / self.copy_bandwidth - self.pinning_of_a_byte();

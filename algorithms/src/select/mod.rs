@@ -57,11 +57,11 @@ pub enum SelectError {
 
 impl Selector {
     /// Rounds a size up to three significant bits, so that calls of about the same size share a choice. What fits in
-    /// a packet still does.
+    /// a packet still does. It runs in the caller's floating-point environment, so it uses only integers.
     #[inline]
     pub fn size_class(&self, bytes: usize) -> usize {
         let below = (1 << (bytes | 4).ilog2().saturating_sub(2)) - 1;
-        let (class, packet) = ((bytes + below) & !below, self.model.protocol_limits().eager_bytes());
+        let (class, packet) = ((bytes + below) & !below, self.model.eager_bytes());
         if bytes <= packet { class.min(packet) } else { class }
     }
 

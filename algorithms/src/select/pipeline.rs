@@ -108,7 +108,7 @@ impl<'a> Pipeline<'a> {
 
     /// The longest segment that is eager, if a few such hold the data. With its header it is no power of two.
     fn eager_segment(&self) -> Option<usize> {
-        let segment = self.selector.model.protocol_limits().eager_bytes();
+        let segment = self.selector.model.eager_bytes();
         let is_candidate = self.problem.layout.nodes() > 1
             && (segment + 1..=LONGEST_TRAIN * segment).contains(&self.longest);
         is_candidate.then_some(segment)
