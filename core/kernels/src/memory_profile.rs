@@ -54,13 +54,12 @@ impl MemoryProfile {
         let vectors = if 8 * claimed < 7 * cached { Store::Claimed } else { Store::Cached };
         // The string instruction is at its worst with a cold source, nearly a whole number of pages from the target.
         let awkward = source.wrapping_add(target.addr().wrapping_sub(source.addr() + 16) % PAGE);
-        let string_pays = 8 * string < 7 * cached.min(claimed) && {
-            let [string, vectors] = quickest([Store::String, vectors], |store| {
+        let string_pays = string_pays([string, cached.min(claimed)], || {
+            quickest([Store::String, vectors], |store| {
                 copy(target, awkward, Store::Streamed);
                 ticks_of(|| copy(awkward, target, store))
-            });
-            string <= vectors
-        };
+            })
+        });
         copy(source, target, Store::Streamed);
         let miss = |line: &Line| ticks_of(|| _ = black_box(black_box(line).0[0]));
         // One line of each page, in an order that no prefetcher guesses: triangular numbers.
@@ -72,6 +71,15 @@ impl MemoryProfile {
             cached_store: if string_pays { Store::String } else { vectors },
             miss_ticks: misses[misses.len() / 2],
         }
+    }
+}
+
+/// Judges by pairs of times: the string instruction's, then that of vectors. A near tie goes to the instruction, since
+/// a disturbed measurement shrinks its lead, and it is twice as quick at overwriting lines that a peer has read.
+fn string_pays([string, vectors]: [u64; 2], at_worst: impl FnOnce() -> [u64; 2]) -> bool {
+    string <= vectors && {
+        let [string, vectors] = at_worst();
+        8 * string <= 9 * vectors
     }
 }
 
@@ -103,4 +111,17 @@ fn ticks() -> u64 {
     }
     #[cfg(not(target_arch = "x86_64"))]
     0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_string_instruction_survives_a_disturbed_measurement_but_not_a_crawl() {
+        assert!(string_pays([7_020, 13_156], || [12_012, 16_042]));
+        assert!(string_pays([15_002, 16_016], || [23_348, 22_542]));
+        assert!(!string_pays([7_020, 13_156], || [160_000, 16_042]));
+        assert!(!string_pays([14_000, 13_156], || unreachable!("the worst case is slow to time")));
+    }
 }
