@@ -1,12 +1,13 @@
 //! Two binary trees carry half the vector each, and an inner rank of one is a leaf of the other (Sanders,
 //! Speck and Träff, 2009). `log_2 p` rounds to fill the pipeline, `n` bytes.
 
-use crate::catalogue::Entry;
+use crate::catalogue::entry::{Entry, Kind};
 use crate::group::Group;
 use crate::plan::Builder;
 use crate::tree::{Flow, TreeShape};
 
 pub const ENTRY: Entry = Entry {
+    kind: Kind::BeyondPairs,
     blocks: |_, _| 2,
     ..Entry::new("double_binary_tree", build, |segment, _| {
         segment.world().double_tree(Flow::Down, segment.piece)
