@@ -94,6 +94,10 @@ const STREAM: Row = Row { is_stream: true, chosen: Chosen::ByDefault, sent: Sent
 
 const TCP: Row = Row {
     alias: Some(KERNEL_ALIAS),
+    // Each further message is a system call at both ends. Direct data would bring a header, its acknowledgement and
+    // the return of its room, which take longer than copying this much.
+    eager_limit: 144 << 10,
+    zero_copy_overhead: 1e-6,
     variables: &[variables::TCP],
     staging: Some(Staging { bytes: variables::tcp_staging_bytes, is_under_a_layer: false }),
     ..STREAM
