@@ -22,13 +22,14 @@ pub(super) enum Store {
 #[inline(never)]
 pub(super) unsafe fn copy_by_lines(from: *const u8, to: *mut u8, bytes: usize, store: Store) {
     let head = bytes.min(to.addr().wrapping_neg() % LINE);
-    let end = bytes - (bytes - head) % LINE;
-    // SAFETY: the three ranges partition `bytes`, and the middle one is whole lines of the destination.
+    // The string instruction stops anywhere, and starts late behind other stores that have missed the cache.
+    let end = if store == Store::String { bytes } else { bytes - (bytes - head) % LINE };
+    // SAFETY: the three ranges partition `bytes`, and the middle one is what `copy_lines` asks for.
     unsafe {
+        platform::copy_lines(from.add(head), to.add(head), end - head, store);
         if head > 0 {
             copy_nonoverlapping(from, to, head);
         }
-        platform::copy_lines(from.add(head), to.add(head), end - head, store);
         if end < bytes {
             copy_nonoverlapping(from.add(end), to.add(end), bytes - end);
         }
@@ -58,7 +59,7 @@ mod platform {
     const WORTH_CLAIMING: usize = 32 << 10;
     const WRITE_AHEAD: usize = 16 * LINE;
 
-    /// `bytes` is whole lines of the destination.
+    /// The destination starts a line, and ends one too unless `store` is the string instruction.
     pub(super) unsafe fn copy_lines(from: *const u8, to: *mut u8, bytes: usize, store: Store) {
         let copy = match (InstructionSet::best().level(), store) {
             (_, Store::String) => move_string,
