@@ -7,10 +7,13 @@ use bytemuck::Pod;
 use super::instruction_set::{InstructionSet, compiled_for};
 use super::line::{LINE, Line};
 use super::line_copy::stream_line;
-use crate::prefetch_for_writing;
+use crate::prefetch::{prefetch_for_reading, prefetch_for_writing};
 
 /// How far ahead a destination's lines are claimed. Stores to two destinations otherwise wait for each other.
 const WRITE_AHEAD: usize = 8 * LINE;
+/// How far ahead the sources are loaded. The processor's own window holds too few turns of the loop to hide a miss to
+/// another chiplet.
+const READ_AHEAD: usize = 32 * LINE;
 
 /// Writes `left ∘ right` to `first` and `second`, which may be the same. So many of the two are `streamed`.
 ///
@@ -55,6 +58,7 @@ unsafe fn run<C: Combine>(
     // SAFETY: every access lies below `bytes`, and only those that are streamed need alignment.
     unsafe {
         while cfg!(target_arch = "x86_64") && bytes - at >= LINE && streamed > 0 {
+            read_ahead([left, right], at, bytes);
             let line = line::<C>(left.add(at), right.add(at));
             stream_line(first.add(at), line);
             if streamed > 1 {
@@ -67,6 +71,7 @@ unsafe fn run<C: Combine>(
             keep_loop_as_written();
         }
         while bytes - at >= LINE {
+            read_ahead([left, right], at, bytes);
             prefetch_for_writing(first.wrapping_add(at + WRITE_AHEAD));
             prefetch_for_writing(second.wrapping_add(at + WRITE_AHEAD));
             let line = line::<C>(left.add(at), right.add(at));
@@ -84,6 +89,14 @@ unsafe fn run<C: Combine>(
             at += size;
             keep_loop_as_written();
         }
+    }
+}
+
+/// It stops at the end, since what lies beyond may be a slot that a peer is about to write.
+#[inline(always)]
+fn read_ahead(sources: [*const u8; 2], at: usize, bytes: usize) {
+    if bytes - at > READ_AHEAD {
+        sources.into_iter().for_each(|source| prefetch_for_reading(source.wrapping_add(at + READ_AHEAD)));
     }
 }
 

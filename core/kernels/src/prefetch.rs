@@ -10,3 +10,14 @@ pub fn prefetch_for_writing<T>(line: *const T) {
     }
     let _ = line;
 }
+
+/// Starts to load a line.
+#[inline(always)]
+pub(crate) fn prefetch_for_reading(line: *const u8) {
+    // SAFETY: as above.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    let _ = line;
+}
