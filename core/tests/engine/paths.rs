@@ -166,8 +166,10 @@ fn staging_of_ordinary_buffers_is_counted() {
 
 #[test]
 fn a_shared_buffer_is_lent_only_if_it_is_longer_than_32_kib() {
+    // In two halves, either length could be an express call.
+    let ranks = ranks_with("2", |config| config.algorithm = "bcast=double_binary_tree".parse().unwrap());
     for (bytes, expected) in [(32 << 10, 32 << 10), (33 << 10, 0)] {
-        let staged = Ranks::new(2).run(|world| Ok(broadcast(world, &mut world.alloc(bytes)?)?.staged_bytes));
+        let staged = ranks.run(|world| Ok(broadcast(world, &mut world.alloc(bytes)?)?.staged_bytes));
         assert_eq!(staged, [expected, 0]);
     }
 }
