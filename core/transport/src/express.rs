@@ -59,10 +59,7 @@ impl Transport {
     #[inline(always)]
     pub fn consume(&mut self, envelope: &Envelope) -> Result<()> {
         match envelope.peer.on_node {
-            Some(peer) => {
-                self.node.consume(&mut self.context, peer);
-                Ok(())
-            }
+            Some(peer) => self.node.consume(&mut self.context, peer),
             None => {
                 let (network, context) = self.network();
                 network.consume(context, envelope)

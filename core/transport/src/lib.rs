@@ -32,4 +32,4 @@ pub use span::{PAGE, Pass, Span, Stretch, StridedBuffer};
 pub use transport::{Payload, ReceiveId, Transport};
 
 /// Covers all that travels between ranks, the sweeps of closing included. Ranks compare it at start-up.
-pub const PROTOCOL_VERSION: u32 = 8;
+pub const PROTOCOL_VERSION: u32 = 9;

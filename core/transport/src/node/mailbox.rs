@@ -175,9 +175,7 @@ impl Reader {
     pub fn consume(&mut self, mailbox: &Mailbox, ticket: Option<u16>, how: Ack) {
         self.consumed += 1;
         mailbox.progress.consumed.store(self.consumed, Relaxed);
-        if let Some(ack) = ticket.and_then(|ticket| mailbox.acks.get(ticket as usize)) {
-            ack.store(how as u8, Release);
-        }
+        ticket.into_iter().for_each(|ticket| mailbox.sign(ticket, how));
     }
 }
 
@@ -188,6 +186,14 @@ impl Mailbox {
     /// How many packets the reader has consumed. It orders no memory: only an acknowledgement does.
     pub fn consumed(&self) -> u64 {
         self.progress.consumed.load(Relaxed)
+    }
+
+    /// For a reader that is done with the memory that `ticket` stands for.
+    #[inline]
+    pub fn sign(&self, ticket: u16, how: Ack) {
+        if let Some(ack) = self.acks.get(ticket as usize) {
+            ack.store(how as u8, Release);
+        }
     }
 
     /// How the reader has signed `ticket`, if it has. Then the ticket and the memory it stood for are free.

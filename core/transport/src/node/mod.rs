@@ -1,8 +1,7 @@
 //! Transfers between the ranks of one node.
 //!
-//! Each is announced by a packet in the pair's mailbox. The data is inside the packet, in a slot of the
-//! sender's, in a buffer that the sender lends, or already in a shared buffer that the receiver offered.
-//! Sending never waits.
+//! Each is announced by a packet in the pair's mailbox. The data is inside the packet, in a slot, in a
+//! buffer that the sender lends, or already in a shared buffer that the receiver offered. Sending never waits.
 
 mod distance;
 mod mailbox;
@@ -18,6 +17,7 @@ mod send;
 mod share;
 mod single_copy;
 mod slots;
+mod trade;
 
 use std::collections::VecDeque;
 use std::io;
@@ -41,6 +41,7 @@ pub(crate) use self::share::Sharing;
 pub(crate) use self::slots::SHORT_BYTES;
 pub use self::slots::SlotKind;
 use self::slots::Slots;
+use self::trade::Trades;
 use crate::context::{Awaited, Context, Traffic};
 use crate::envelope::Label;
 use crate::matching::Matcher;
@@ -64,6 +65,7 @@ pub struct Node {
     matcher: Matcher<Packet>,
     slots: Slots,
     buffered: Vec<Buffered>,
+    trades: Trades,
     credits: u32,
     policy: Policy,
     race: Race,
@@ -80,6 +82,8 @@ struct Neighbour {
     outbox: Outbox,
     arena: PeerArena,
     offers: Offers,
+    /// How many slots it has lately sent to this rank alone, and had none back for.
+    unanswered: u8,
     /// Whether it has failed to read this process's memory.
     has_refused: bool,
     /// Its process id, once that is known to mean the same here.
@@ -113,6 +117,7 @@ impl Node {
                 outbox: Outbox::default(),
                 arena,
                 offers: Offers::default(),
+                unanswered: 0,
                 has_refused: false,
                 process: None,
             })
@@ -129,6 +134,7 @@ impl Node {
             matcher: Matcher::default(),
             slots: Slots::new(policy.ring_bytes),
             buffered: Vec::new(),
+            trades: Trades::default(),
             credits: credits as u32,
             race: Race::new(policy.ring_bytes),
             policy,
@@ -228,7 +234,7 @@ impl Neighbour {
     /// What a packet of its points to in its arena.
     #[inline]
     fn locate(&mut self, packet: &Packet) -> Result<crate::Span> {
-        let located = self.arena.locate(packet.position(), packet.header.length as usize);
+        let located = self.arena.locate(packet.pointer().position, packet.header.length as usize);
         located.map_err(|cause| unmappable(self.job_rank, cause))
     }
 }

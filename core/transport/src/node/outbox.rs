@@ -96,9 +96,15 @@ impl Outbox {
         }
     }
 
+    /// For one that will never be signed.
+    #[inline]
+    pub fn free_ticket(&mut self, ticket: u16) {
+        self.free_tickets.push(ticket);
+    }
+
     /// Frees `ticket` if it has been signed.
     #[inline]
     pub fn collect_ack(&mut self, mailbox: &Mailbox, ticket: u16) -> Option<Ack> {
-        mailbox.collect_ack(ticket).inspect(|_| self.free_tickets.push(ticket))
+        mailbox.collect_ack(ticket).inspect(|_| self.free_ticket(ticket))
     }
 }

@@ -12,10 +12,6 @@ use crate::span::CACHE_LINE;
 /// The most data that travels inside a packet, and how much of it shares the flag's cache line.
 pub(crate) const INLINE_BYTES: usize = WORDS * 8 - size_of::<Header>();
 pub(super) const FIRST_LINE_BYTES: usize = CACHE_LINE - size_of::<Header>();
-const POSITION_BYTES: usize = size_of::<u64>();
-
-/// The body of a packet whose data is elsewhere: its position, and the kind of its slot if it has one.
-type Pointer = [u64; 2];
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -60,6 +56,15 @@ impl Kind {
     pub const PLACED: Self = Self(5);
     /// From the receiver: the sender may, if it likes, write straight into this shared buffer.
     pub const OFFER: Self = Self(6);
+    /// The data is in a slot of the sender's, which the receiver may [keep](super::trade).
+    pub const LOANED: Self = Self(7);
+    /// The data is in a slot that the sender had kept.
+    pub const RETURNED: Self = Self(8);
+
+    #[inline]
+    pub fn has_slot(self) -> bool {
+        matches!(self, Self::STAGED | Self::LOANED | Self::RETURNED)
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -70,9 +75,43 @@ pub(super) struct Packet {
     pub body: [u8; INLINE_BYTES],
 }
 
-#[inline(always)]
-pub(super) fn pointer_to(slot: Slot) -> Pointer {
-    [slot.offset, slot.kind as u64]
+/// The body of a packet whose data is elsewhere.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Pointer {
+    /// An offset in the sender's arena or in a returned slot, or an address in the sender's process.
+    pub position: u64,
+    /// The length of a loaned slot, from the start of the data's page.
+    pub room: u32,
+    /// The owner's ticket for a loaned or returned slot.
+    pub loan: u16,
+    pub slot_kind: u8,
+    /// Up to 255, for a staged packet.
+    pub readers: u8,
+}
+
+impl Pointer {
+    #[inline(always)]
+    pub fn to(position: u64) -> Self {
+        Self { position, ..Self::zeroed() }
+    }
+
+    #[inline(always)]
+    pub fn to_slot(slot: Slot) -> Self {
+        Self { slot_kind: slot.kind as u8, readers: slot.readers, ..Self::to(slot.offset) }
+    }
+
+    #[inline(always)]
+    pub fn in_cell(cell: &[AtomicU64; WORDS]) -> Self {
+        bytemuck::cast([0, 1].map(|word| cell[HEADER_WORDS + word].load(Relaxed)))
+    }
+
+    /// How its slot was written.
+    #[inline]
+    pub fn slot_kind(self) -> SlotKind {
+        let is_written = |kind: &SlotKind| *kind as u8 == self.slot_kind;
+        [SlotKind::Ring, SlotKind::Streamed].into_iter().find(is_written).unwrap_or(SlotKind::Cached)
+    }
 }
 
 impl Packet {
@@ -85,20 +124,12 @@ impl Packet {
 
     #[inline]
     pub fn pointing(envelope: &Envelope, kind: Kind, position: u64) -> Self {
-        Self::new(Header::new(envelope, kind, 0), &position.to_ne_bytes())
+        Self::new(Header::new(envelope, kind, 0), bytemuck::bytes_of(&Pointer::to(position)))
     }
 
-    /// How the slot of a staged packet was written.
     #[inline]
-    pub fn slot_kind(&self) -> SlotKind {
-        let is_written = |kind: &SlotKind| *kind as u8 == self.body[POSITION_BYTES];
-        [SlotKind::Ring, SlotKind::Streamed].into_iter().find(is_written).unwrap_or(SlotKind::Cached)
-    }
-
-    /// An offset in the sender's arena, or an address in its process.
-    #[inline]
-    pub fn position(&self) -> u64 {
-        bytemuck::pod_read_unaligned(&self.body[..POSITION_BYTES])
+    pub fn pointer(&self) -> Pointer {
+        bytemuck::pod_read_unaligned(&self.body[..size_of::<Pointer>()])
     }
 
     /// As much of the body as has to travel.

@@ -102,6 +102,14 @@ impl Race {
         }
     }
 
+    /// Whether cached slots are written so quickly that their lines cannot be coming from a far peer.
+    pub fn writes_stay_local(&self, heat: Heat) -> bool {
+        let pace = |kind: SlotKind| self.standing(heat).writes[kind as usize];
+        pace(SlotKind::Cached)
+            .zip(pace(SlotKind::Streamed))
+            .is_some_and(|(cached, streamed)| 3 * cached < 2 * streamed)
+    }
+
     /// Counts a plain copy, and says which way it takes.
     pub fn pick(&mut self, heat: Heat, may_be_single: bool) -> Way {
         let slot = self.leading_slot(heat);

@@ -1,12 +1,10 @@
 //! The receiver's side of a transfer inside a node.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use bytemuck::Zeroable;
 use fabcoll_base::Result;
 
 use super::mailbox::{Ack, HEADER_WORDS};
-use super::packet::{FIRST_LINE_BYTES, Header, INLINE_BYTES, Kind, Packet};
+use super::packet::{FIRST_LINE_BYTES, Header, INLINE_BYTES, Kind, Packet, Pointer};
 use super::race::Leg;
 use super::{Neighbour, Node, WORTH_SHARING, single_copy, unmappable};
 use crate::context::{Context, Peek};
@@ -141,7 +139,7 @@ impl Node {
         neighbour.process = neighbour.process.or_else(|| single_copy::identify(neighbour.postbox.owner()));
         let is_read = neighbour
             .process
-            .is_some_and(|process| single_copy::read(process, receive.packet.position(), into));
+            .is_some_and(|process| single_copy::read(process, receive.packet.pointer().position, into));
         self.race.stop();
         neighbour.check_lender()?;
         let how = match is_read {
@@ -162,9 +160,11 @@ impl Node {
 
     #[inline(always)]
     pub(crate) fn data(&mut self, id: u32) -> Result<Span> {
-        if self.receives[id as usize].packet.header.kind == Kind::STAGED {
-            let Receive { peer, envelope, packet, .. } = &self.receives[id as usize];
-            self.time_receive(*peer, *envelope, Leg::SlotRead(packet.slot_kind()));
+        if self.receives[id as usize].packet.header.kind.has_slot() {
+            let Receive { peer, envelope, ref packet, .. } = self.receives[id as usize];
+            let (kind, pointer) = (packet.header.kind, packet.pointer());
+            self.time_receive(peer, envelope, Leg::SlotRead(pointer.slot_kind()));
+            return self.locate_slot(peer, kind, pointer, envelope.bytes());
         }
         let Receive { envelope, peer, destination, copy, packet, .. } = &mut self.receives[id as usize];
         match packet.header.kind {
@@ -173,9 +173,18 @@ impl Node {
                 // SAFETY: the receive stays where it is until another is begun or released.
                 Ok(unsafe { Span::new(body.as_mut_ptr(), body.len(), AreaId::NONE) })
             }
-            Kind::STAGED | Kind::LENT => self.neighbours[*peer as usize].locate(packet),
+            Kind::LENT => self.neighbours[*peer as usize].locate(packet),
             _ => Ok(copy.map(|block| block.front(envelope.bytes())).or(*destination).unwrap_or_default()),
         }
+    }
+
+    #[inline(always)]
+    fn locate_slot(&mut self, peer: u16, kind: Kind, pointer: Pointer, bytes: usize) -> Result<Span> {
+        if kind == Kind::RETURNED {
+            return self.returned(peer, pointer, bytes);
+        }
+        let Neighbour { job_rank, arena, .. } = &mut self.neighbours[peer as usize];
+        arena.locate(pointer.position, bytes).map_err(|cause| unmappable(*job_rank, cause))
     }
 
     #[inline(always)]
@@ -192,8 +201,9 @@ impl Node {
                 neighbour.acknowledge(self.index, packet, Ack::Read);
             }
         }
+        let (peer, header, pointer) = (*peer, packet.header, packet.pointer());
         self.receives.remove(id as usize);
-        Ok(())
+        self.settle_trade(peer, header, pointer, &mut context.memory)
     }
 }
 
@@ -207,7 +217,7 @@ impl Node {
         if self.matcher.unexpected.get(Match::of(envelope)).is_some() {
             return Ok(Peek::Unusual);
         }
-        let Neighbour { job_rank, reader, postbox, arena, .. } = &mut self.neighbours[peer as usize];
+        let Neighbour { reader, postbox, .. } = &mut self.neighbours[peer as usize];
         let mailbox = postbox.mailbox(self.index);
         let is_long = (FIRST_LINE_BYTES + 1..=INLINE_BYTES).contains(&envelope.bytes());
         let Some(cell) = reader.watch(mailbox, tries * LOOKS_IN_TRY, is_long) else {
@@ -230,22 +240,24 @@ impl Node {
                 let whole = unsafe { Span::new(body.as_ptr().cast_mut().cast(), INLINE_BYTES, AreaId::NONE) };
                 Peek::Here(whole.part(0, envelope.bytes()))
             }
-            Kind::STAGED => {
-                let slot = arena.locate(body[0].load(Relaxed), envelope.bytes());
-                Peek::Here(slot.map_err(|cause| unmappable(*job_rank, cause))?)
+            kind if kind.has_slot() => {
+                let pointer = Pointer::in_cell(cell);
+                Peek::Here(self.locate_slot(peer, kind, pointer, envelope.bytes())?)
             }
             _ => Peek::Unusual,
         })
     }
 
     #[inline(always)]
-    pub(crate) fn consume(&mut self, context: &mut Context, peer: u16) {
+    pub(crate) fn consume(&mut self, context: &mut Context, peer: u16) -> Result<()> {
         let Neighbour { reader, postbox, .. } = &mut self.neighbours[peer as usize];
         let mailbox = postbox.mailbox(self.index);
-        let ticket = reader.peek(mailbox).map(|cell| Header::in_cell(cell).ticket);
+        let cell = reader.peek(mailbox).expect("what is consumed has been peeked at");
+        let (header, pointer) = (Header::in_cell(cell), Pointer::in_cell(cell));
         reader.pop(mailbox);
-        reader.consume(mailbox, ticket.filter(|ticket| *ticket != 0), Ack::Read);
+        reader.consume(mailbox, Some(header.ticket).filter(|ticket| *ticket != 0), Ack::Read);
         context.counters.shared_memory_receives += 1;
+        self.settle_trade(peer, header, pointer, &mut context.memory)
     }
 }
 

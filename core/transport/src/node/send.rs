@@ -4,10 +4,11 @@ use fabcoll_base::Result;
 
 use super::Node;
 use super::mailbox::Ack;
-use super::packet::{Header, INLINE_BYTES, Kind, Packet, pointer_to};
+use super::packet::{Header, INLINE_BYTES, Kind, Packet, Pointer};
 use super::race::Heat;
 use super::share::{BUFFERED_BYTES, Sharing};
 use super::slots::Slot;
+use super::trade::Trade;
 use crate::context::Context;
 use crate::envelope::{Envelope, Waker};
 use crate::memory::Memory;
@@ -96,22 +97,23 @@ impl Node {
         waker: Waker,
     ) -> Result<bool> {
         let sharing = if std::mem::take(&mut envelope.is_placed) { Sharing::Nothing } else { sharing };
-        let (kind, position) = match sharing {
+        let (kind, pointer) = match sharing {
             Sharing::Staged(slot) => return self.send_staged(peer, envelope, slot, waker),
-            Sharing::Lent(offset) => (Kind::LENT, offset),
-            Sharing::Exposed => (Kind::EXPOSED, result.start().addr() as u64),
-            Sharing::Nothing => (Kind::PLACED, 0),
+            Sharing::Lent(offset) => (Kind::LENT, Pointer::to(offset)),
+            Sharing::Exposed => (Kind::EXPOSED, Pointer::to(result.start().addr() as u64)),
+            Sharing::Traded(Trade { kind, pointer, .. }) => (kind, pointer),
+            Sharing::Nothing => (Kind::PLACED, Pointer::to(0)),
         };
         let (outbox, mailbox) =
             (&mut self.neighbours[peer as usize].outbox, self.postbox.mailbox(peer as usize));
-        let (packet, has_credit) =
-            (Packet::pointing(envelope, kind, position), outbox.spend_credit(mailbox, self.credits));
-        if kind == Kind::PLACED && has_credit && outbox.post(mailbox, packet.header, packet.body()) {
+        let (header, body) = (Header::new(envelope, kind, 0), bytemuck::bytes_of(&pointer));
+        let needs_buffer = matches!(kind, Kind::LENT | Kind::EXPOSED);
+        if outbox.spend_credit(mailbox, self.credits) && !needs_buffer && outbox.post(mailbox, header, body) {
             outbox.gauge_distance(mailbox, &self.policy);
             return Ok(false);
         }
         let exposed = (kind == Kind::EXPOSED).then_some((*envelope, result));
-        self.post_open(peer, packet, OpenSend { waker, ticket: 0, slot: None, exposed })
+        self.post_open(peer, Packet::new(header, body), OpenSend { waker, ticket: 0, slot: None, exposed })
     }
 
     #[inline(always)]
@@ -121,7 +123,7 @@ impl Node {
         let is_over =
             outbox.spend_credit(mailbox, self.credits) && self.slots.bytes_in_use() <= BUFFERED_BYTES;
         let ticket = outbox.take_ticket()?;
-        let (header, pointer) = (Header::new(envelope, Kind::STAGED, ticket), pointer_to(slot));
+        let (header, pointer) = (Header::new(envelope, Kind::STAGED, ticket), Pointer::to_slot(slot));
         if is_over && outbox.post(mailbox, header, bytemuck::bytes_of(&pointer)) {
             outbox.gauge_distance(mailbox, &self.policy);
             self.buffered.push(Buffered { peer, ticket, slot });

@@ -4,6 +4,7 @@ use fabcoll_base::Result;
 
 use super::race::{self, Heat, Leg, Way};
 use super::slots::{SHORT_BYTES, SHORT_SLOTS, Slot, SlotKind, SlotRequest};
+use super::trade::Trade;
 use super::{Node, WORTH_SHARING};
 use crate::context::Context;
 use crate::envelope::{Envelope, Member};
@@ -21,6 +22,7 @@ pub(crate) enum Sharing {
     /// None has to fetch it.
     Nothing,
     Staged(Slot),
+    Traded(Trade),
     /// At this offset of this rank's arena.
     Lent(u64),
     /// Where it lies in this process.
@@ -68,11 +70,19 @@ impl Node {
         };
         let Way::Slot(kind) = way else { return Ok(Sharing::Exposed) };
         let skew = if bytes < SHORT_BYTES { 0 } else { pass.skew() };
-        let slot = self.take_slot(SlotRequest { bytes, readers, skew, kind }, &mut context.memory)?;
+        let request = SlotRequest { bytes, readers, skew, kind };
+        context.counters.staged_bytes += bytes as u64;
+        if let Some(trade) = self.try_trade(peers, request, heat, pass, &mut context.memory)? {
+            if is_timed {
+                self.race.start_write(heat, SlotKind::Cached);
+            }
+            pass.write(trade.span);
+            return Ok(Sharing::Traded(trade));
+        }
+        let slot = self.take_slot(request, &mut context.memory)?;
         if is_timed && !slot.is_taken_over {
             self.race.start_write(heat, kind);
         }
-        context.counters.staged_bytes += bytes as u64;
         if kind == SlotKind::Streamed {
             pass.stream(slot.span)
         } else {
@@ -81,11 +91,30 @@ impl Node {
         Ok(Sharing::Staged(slot))
     }
 
+    /// A traded slot is a cached one, and makes the ring needless. It gives way only to streaming that was timed.
+    fn try_trade(
+        &mut self,
+        peers: &[Envelope],
+        request: SlotRequest,
+        heat: Heat,
+        pass: &Pass,
+        memory: &mut Memory,
+    ) -> Result<Option<Trade>> {
+        let SlotRequest { bytes, skew, kind, .. } = request;
+        let is_allowed = self.policy.slots.is_none_or(|forced| forced == SlotKind::Cached);
+        let Some(peer) = self.answer(peers).filter(|_| is_allowed) else { return Ok(None) };
+        if let Some(kept) = self.take_kept(peer, skew, bytes) {
+            return Ok(Some(kept));
+        }
+        let streams = kind == SlotKind::Streamed && !(pass.combines() && self.race.writes_stay_local(heat));
+        if streams { Ok(None) } else { self.loan(peer, skew, bytes, memory) }
+    }
+
     /// Follows the sends of a result, while this rank would otherwise only wait.
     #[inline]
     pub(crate) fn end_sharing(&mut self, context: &Context, sharing: Sharing) {
+        self.race.stop();
         if let Sharing::Staged(slot) = sharing {
-            self.race.stop();
             self.slots.warm_next(slot.span.bytes(), &context.memory);
         }
     }

@@ -50,6 +50,8 @@ pub(crate) struct Slot {
     /// In the arena.
     pub(super) offset: u64,
     pub(super) kind: SlotKind,
+    /// Up to 255.
+    pub(super) readers: u8,
     /// Whether another kind of slot wrote its lines last, which makes this write slower than usual.
     pub(super) is_taken_over: bool,
     key: u32,
@@ -154,6 +156,7 @@ impl Slots {
             span,
             offset,
             kind,
+            readers: readers.try_into().unwrap_or(u8::MAX),
             is_taken_over: false,
             key: self.in_use.insert(Use { home, readers }) as u32,
         }

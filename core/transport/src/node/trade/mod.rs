@@ -1,0 +1,202 @@
+//! Two ranks that answer each other send their data back in the slots that they have just read.
+//!
+//! A read can move a slot's lines into the reader's cache. Its owner would have to fetch them back before it could
+//! write again, while the reader can write at once. So the owner *loans* the slot, and the reader keeps it until it
+//! *returns* it with data of its own, or gives it up by signing the loan's ticket. Nothing ever waits for a loan.
+
+use fabcoll_base::{Error, ErrorKind, Result};
+
+use super::mailbox::Ack;
+use super::packet::{Header, Kind, Pointer};
+use super::slots::SHORT_BYTES;
+use super::{Node, unmappable};
+use crate::envelope::{Envelope, Member};
+use crate::memory::{Block, Memory, Pool};
+use crate::span::{PAGE, Span};
+
+/// What a rank keeps of all its peers' slots. More would have left its own cache.
+const KEPT_BYTES: usize = 512 << 10;
+/// Slots that lie with silent peers must leave room for new loans.
+const LOANED_BYTES: usize = 2 * KEPT_BYTES;
+/// How far a peer's sends may run ahead of the answers that they lead to.
+const MOST_UNANSWERED: u8 = 8;
+
+#[derive(Default)]
+pub(super) struct Trades {
+    loans: Vec<Loan>,
+    loaned_bytes: usize,
+    /// Oldest first.
+    kept: Vec<Kept>,
+    kept_bytes: usize,
+}
+
+struct Loan {
+    peer: u16,
+    ticket: u16,
+    block: Block,
+    bytes: usize,
+}
+
+struct Kept {
+    peer: u16,
+    ticket: u16,
+    room: Span,
+    bytes: usize,
+}
+
+/// A slot to fill, and what tells its reader of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Trade {
+    pub(super) span: Span,
+    pub(super) kind: Kind,
+    pub(super) pointer: Pointer,
+}
+
+/// The sender's side.
+impl Node {
+    /// The only reader, if it has sent this rank slots that are yet to be answered. This counts as an answer.
+    #[inline]
+    pub(super) fn answer(&mut self, peers: &[Envelope]) -> Option<u16> {
+        let &[ref envelope @ Envelope { peer: Member { on_node: Some(peer), .. }, .. }] = peers else {
+            return None;
+        };
+        let unanswered = &mut self.neighbours[peer as usize].unanswered;
+        if !is_tradable(envelope.bytes()) {
+            return None;
+        }
+        *unanswered = unanswered.checked_sub(1)?;
+        Some(peer)
+    }
+
+    /// The latest of the peer's slots that has room for `bytes` from `skew` on.
+    pub(super) fn take_kept(&mut self, peer: u16, skew: usize, bytes: usize) -> Option<Trade> {
+        let Trades { kept, kept_bytes, .. } = &mut self.trades;
+        let latest = kept.iter().rposition(|kept| kept.peer == peer && skew + bytes <= kept.room.bytes())?;
+        let Kept { ticket, room, bytes: held, .. } = kept.remove(latest);
+        *kept_bytes -= held;
+        let pointer = Pointer { loan: ticket, ..Pointer::to(skew as u64) };
+        Some(Trade { span: room.part(skew, bytes), kind: Kind::RETURNED, pointer })
+    }
+
+    /// A slot of this rank's that the peer may keep, unless too many are out.
+    pub(super) fn loan(
+        &mut self,
+        peer: u16,
+        skew: usize,
+        bytes: usize,
+        memory: &mut Memory,
+    ) -> Result<Option<Trade>> {
+        if self.trades.loaned_bytes + bytes > LOANED_BYTES || memory.next_free(Pool::Slots, bytes).is_none() {
+            self.reclaim(memory);
+            self.reclaim_loans(memory);
+        }
+        if self.trades.loaned_bytes + bytes > LOANED_BYTES {
+            return Ok(None);
+        }
+        let ticket = self.neighbours[peer as usize].outbox.take_ticket()?;
+        let block = memory.take(Pool::Slots, bytes)?;
+        let span = block.span().part(skew, bytes);
+        debug_assert_eq!(span.start().addr() % PAGE, skew);
+        self.trades.loans.push(Loan { peer, ticket, block, bytes });
+        self.trades.loaned_bytes += bytes;
+        let position = memory.offset(span).expect("slots are in the arena");
+        let pointer = Pointer { loan: ticket, room: block.span().bytes() as u32, ..Pointer::to(position) };
+        Ok(Some(Trade { span, kind: Kind::LOANED, pointer }))
+    }
+
+    /// Frees the slots that peers have given up.
+    fn reclaim_loans(&mut self, memory: &mut Memory) {
+        let Trades { loans, loaned_bytes, .. } = &mut self.trades;
+        loans.retain(|&Loan { peer, ticket, block, bytes }| {
+            let outbox = &mut self.neighbours[peer as usize].outbox;
+            let is_given_up = outbox.collect_ack(self.postbox.mailbox(peer as usize), ticket).is_some();
+            if is_given_up {
+                *loaned_bytes -= bytes;
+                memory.give_back(block);
+            }
+            !is_given_up
+        });
+    }
+}
+
+/// The reader's side.
+impl Node {
+    /// The data in a slot that has been returned.
+    #[inline(never)]
+    pub(super) fn returned(&self, peer: u16, pointer: Pointer, bytes: usize) -> Result<Span> {
+        let loan = &self.trades.loans[self.find_loan(peer, pointer)?];
+        Ok(loan.block.span().part(pointer.position as usize, bytes))
+    }
+
+    /// Follows the read of any packet's data.
+    #[inline(always)]
+    pub(super) fn settle_trade(
+        &mut self,
+        peer: u16,
+        header: Header,
+        pointer: Pointer,
+        memory: &mut Memory,
+    ) -> Result<()> {
+        let bytes = header.length as usize;
+        if is_tradable(bytes) { self.settle(peer, header.kind, pointer, bytes, memory) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn settle(
+        &mut self,
+        peer: u16,
+        kind: Kind,
+        pointer: Pointer,
+        bytes: usize,
+        memory: &mut Memory,
+    ) -> Result<()> {
+        match kind {
+            Kind::LOANED => self.keep(peer, pointer, bytes)?,
+            Kind::RETURNED => {
+                let Loan { ticket, block, bytes, .. } =
+                    self.trades.loans.remove(self.find_loan(peer, pointer)?);
+                self.neighbours[peer as usize].outbox.free_ticket(ticket);
+                self.trades.loaned_bytes -= bytes;
+                memory.give_back(block);
+            }
+            Kind::STAGED if pointer.readers == 1 => {}
+            _ => return Ok(()),
+        }
+        let unanswered = &mut self.neighbours[peer as usize].unanswered;
+        *unanswered = MOST_UNANSWERED.min(*unanswered + 1);
+        Ok(())
+    }
+
+    fn keep(&mut self, peer: u16, pointer: Pointer, bytes: usize) -> Result<()> {
+        let neighbour = &mut self.neighbours[peer as usize];
+        let room =
+            neighbour.arena.locate(pointer.position / PAGE as u64 * PAGE as u64, pointer.room as usize);
+        let room = room.map_err(|cause| unmappable(neighbour.job_rank, cause))?;
+        let Trades { kept, kept_bytes, .. } = &mut self.trades;
+        kept.push(Kept { peer, ticket: pointer.loan, room, bytes });
+        *kept_bytes += bytes;
+        while *kept_bytes > KEPT_BYTES {
+            let oldest = kept.remove(0);
+            *kept_bytes -= oldest.bytes;
+            self.neighbours[oldest.peer as usize].postbox.mailbox(self.index).sign(oldest.ticket, Ack::Read);
+        }
+        Ok(())
+    }
+
+    fn find_loan(&self, peer: u16, pointer: Pointer) -> Result<usize> {
+        let found =
+            self.trades.loans.iter().rposition(|loan| (loan.peer, loan.ticket) == (peer, pointer.loan));
+        found.ok_or_else(|| {
+            Error::new(ErrorKind::System, "a rank of this node returned a slot that it did not have")
+        })
+    }
+}
+
+/// A short slot is fetched back ahead of its use.
+#[inline]
+fn is_tradable(bytes: usize) -> bool {
+    (SHORT_BYTES..=KEPT_BYTES / 2).contains(&bytes)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,156 @@
+//! One thread plays all the ranks of a node.
+
+use std::collections::VecDeque;
+
+use bytemuck::Zeroable;
+
+use super::*;
+use crate::context::Peek;
+use crate::envelope::{Key, Label, Waker};
+use crate::node::{Policy, SlotKind};
+use crate::span::{AreaId, Pass};
+use crate::transport::Transport;
+
+struct Ranks {
+    all: Vec<Transport>,
+    sent: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Message {
+    from: usize,
+    to: usize,
+    number: u32,
+    bytes: usize,
+}
+
+impl Message {
+    fn envelope(self, peer: usize) -> Envelope {
+        let member = Member { job_rank: peer as u32, group: 0, on_node: Some(peer as u16) };
+        let label = Label { key: Key { sequence: self.number, ..Key::zeroed() }, ..Label::zeroed() };
+        Envelope::new(member, label, self.bytes as u32, 0)
+    }
+
+    fn data(self) -> Vec<u8> {
+        self.number.to_le_bytes().repeat(self.bytes / 4)
+    }
+}
+
+impl Ranks {
+    fn new(ranks: usize, credits: usize) -> Self {
+        let arenas = Vec::from_iter((0..ranks).map(|_| Node::new_arena(ranks).unwrap()));
+        let names = Vec::from_iter(arenas.iter().map(|arena| arena.name().unwrap()).enumerate());
+        let policy = Policy::forced(SlotKind::Cached, false);
+        let open = |rank: usize| Node::open(&arenas[rank], rank, &names, credits, policy).unwrap();
+        let nodes = Vec::from_iter((0..ranks).map(open));
+        let all = arenas.into_iter().zip(nodes).enumerate();
+        Self {
+            all: all.map(|(rank, (arena, node))| Transport::new(rank, arena, node, None)).collect(),
+            sent: 0,
+        }
+    }
+
+    fn send(&mut self, from: usize, to: usize, bytes: usize) -> Message {
+        self.sent += 1;
+        let message = Message { from, to, number: self.sent, bytes };
+        let (mut data, mut pass, peers) = (message.data(), Pass::default(), &mut [message.envelope(to)]);
+        pass.begin(bytes);
+        // SAFETY: the vector outlives the pass, and is not lent.
+        pass.read(unsafe { Span::new(data.as_mut_ptr(), bytes, AreaId::NONE) });
+        let payload = self.all[from].reserve(&mut pass, peers, None).unwrap();
+        pass.run(None).unwrap();
+        self.all[from].send(peers, payload, Waker(0)).unwrap();
+        message
+    }
+
+    /// Checks the data, and says whose arena it lay in.
+    fn receive(&mut self, message: Message, prefers_express: bool) -> usize {
+        self.all[message.from].sweep().unwrap();
+        let (rank, envelope) = (&mut self.all[message.to], message.envelope(message.from));
+        let check = |data: Span| {
+            assert!(data.read() == message.data(), "message {}", message.number);
+            if data.area == AreaId::NONE { message.from } else { message.to }
+        };
+        if prefers_express && let Peek::Here(data) = rank.peek(&envelope, 1).unwrap() {
+            let owner = check(data);
+            rank.consume(&envelope).unwrap();
+            return owner;
+        }
+        let id = rank.receive(&envelope, None, None, Waker(1)).unwrap();
+        rank.poll().unwrap();
+        assert!(rank.woken().drain(..).any(|waker| waker == Waker(1)));
+        let owner = check(rank.data(id).unwrap());
+        rank.release(id, Waker(1)).unwrap();
+        owner
+    }
+
+    fn exchange(&mut self, pair: [usize; 2], bytes: usize, prefers_express: bool) -> [usize; 2] {
+        [self.send(pair[0], pair[1], bytes), self.send(pair[1], pair[0], bytes)]
+            .map(|message| self.receive(message, prefers_express))
+    }
+}
+
+#[test]
+fn two_ranks_that_exchange_take_turns_in_the_same_slots() {
+    for (bytes, prefers_express) in [(SHORT_BYTES, true), (SHORT_BYTES, false), (KEPT_BYTES / 2, false)] {
+        let mut ranks = Ranks::new(2, 32);
+        let owners = [(); 5].map(|()| ranks.exchange([0, 1], bytes, prefers_express));
+        assert_eq!(owners, [[0, 1], [0, 1], [1, 0], [0, 1], [1, 0]]);
+        assert!(ranks.all.iter().all(|rank| rank.node.trades.loans.is_empty()));
+    }
+}
+
+#[test]
+fn a_one_way_flow_loans_nothing() {
+    let mut ranks = Ranks::new(2, 32);
+    for _ in 0..20 {
+        let message = ranks.send(0, 1, 64 << 10);
+        ranks.receive(message, false);
+        assert!(ranks.all[0].node.trades.loans.is_empty());
+    }
+}
+
+#[test]
+fn slots_that_are_given_up_go_back_to_their_owners() {
+    const PEERS: usize = 12;
+    let mut ranks = Ranks::new(1 + PEERS, 32);
+    for peer in 1..=PEERS {
+        (0..2).for_each(|_| _ = ranks.exchange([0, peer], KEPT_BYTES / 2, false));
+    }
+    let mut is_loaning = |peer: usize| {
+        let Transport { node, context, .. } = &mut ranks.all[peer];
+        node.reclaim_loans(&mut context.memory);
+        !node.trades.loans.is_empty()
+    };
+    assert_eq!(Vec::from_iter((1..=PEERS).filter(|peer| is_loaning(*peer))), [PEERS - 1, PEERS]);
+}
+
+#[test]
+fn no_order_of_sends_and_reads_spoils_data_or_exceeds_the_limits() {
+    let mut returned = 0;
+    for seed in 0..12 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut ranks, mut unread) = (Ranks::new(3, [1, 32][seed as usize % 2]), VecDeque::new());
+        for _ in 0..600 {
+            if unread.len() < rng.usize(1..20) {
+                let (from, longest) = (rng.usize(..3), 1 << rng.usize(10..18));
+                unread.push_back(ranks.send(
+                    from,
+                    (from + rng.usize(1..3)) % 3,
+                    4 * rng.usize(longest / 2..=longest),
+                ));
+            } else {
+                let message = unread.remove(rng.usize(..unread.len()).saturating_sub(8)).unwrap();
+                returned += usize::from(ranks.receive(message, rng.bool()) == message.to);
+            }
+            for Trades { loans, loaned_bytes, kept, kept_bytes } in
+                ranks.all.iter().map(|rank| &rank.node.trades)
+            {
+                assert!(*loaned_bytes <= LOANED_BYTES && *kept_bytes <= KEPT_BYTES);
+                assert_eq!(*loaned_bytes, loans.iter().map(|loan| loan.bytes).sum());
+                assert_eq!(*kept_bytes, kept.iter().map(|kept| kept.bytes).sum());
+            }
+        }
+    }
+    assert!(returned > 100, "{returned}");
+}
