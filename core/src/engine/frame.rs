@@ -63,6 +63,9 @@ impl Frame {
             if let [only] = step.unblocks[..] {
                 Task::find_shortcut(&mut self.tasks, index, only);
             }
+            if let [task, next, ..] = &mut self.tasks[index..] {
+                task.find_contention(next);
+            }
         }
         self.posts_early = self.tasks.iter().any(|task| task.bytes() >= POSTS_EARLY);
     }

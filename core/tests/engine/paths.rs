@@ -175,6 +175,24 @@ fn a_shared_buffer_is_lent_only_if_it_is_longer_than_32_kib() {
 }
 
 #[test]
+fn a_shared_buffer_is_not_lent_while_its_owner_combines_it() {
+    const BYTES: usize = 64 << 10;
+    for (algorithm, expected) in [("allreduce=exchange", BYTES), ("reduce=binomial", 0)] {
+        let staged = ranks_with("2", |config| config.algorithm = algorithm.parse().unwrap()).run(|world| {
+            let (mut input, mut output) = (world.alloc::<u8>(BYTES)?, vec![0; BYTES]);
+            input.fill(1);
+            match expected {
+                0 => world.reduce(&input, &mut output, Op::Sum, 0)?,
+                _ => world.allreduce(&input, &mut output, Op::Sum)?,
+            }
+            assert!(world.rank() > 0 || output == [2; BYTES]);
+            Ok(world.counters().staged_bytes as usize)
+        });
+        assert_eq!(staged, [expected; 2], "{algorithm}");
+    }
+}
+
+#[test]
 fn a_single_copy_stages_nothing() {
     for (way, expected) in [(NodeCopy::Cached, 64 << 10), (NodeCopy::Single, 0)] {
         let staged = ranks_with("2", |config| config.node_copy = way).run(|world| {

@@ -38,6 +38,8 @@ pub(super) struct Task {
     peers: Vec<Envelope>,
     /// An operand that keeps the result until the step is complete.
     lasting: Option<Position>,
+    /// Whether a peer and this rank would read that operand at once, and take its lines from each other.
+    is_contended: bool,
     /// A source that can be delivered straight to a target, and how far apart those are in the segments that are alike.
     destination: Option<(usize, Position)>,
     stride: Option<u32>,
@@ -253,6 +255,7 @@ impl<'a> Runner<'a> {
         let held = task.held.filter(|_| IS_SCATTERED).map(|block| block.front(bytes));
         held.inspect(|held| self.tools.pass.write(*held));
         let lasting = held.or(lasting.map(|position| self.span(position, bytes)));
+        let lasting = if task.is_contended { lasting.map(Span::unshared) } else { lasting };
 
         let Tools { transport, pass, .. } = &mut *self.tools;
         task.peers.iter_mut().for_each(|envelope| envelope.label.key.sequence = self.binding.sequence as u32);

@@ -64,6 +64,7 @@ impl Task {
             bytes,
             widths,
             lasting: kept.or(stored),
+            is_contended: false,
             destination,
             stride: alike.stride,
             is_void,
@@ -81,6 +82,15 @@ impl Task {
             targets,
             peers,
         };
+    }
+
+    /// Notes whether the `next` step combines what this one sends to one rank of the node.
+    pub fn find_contention(&mut self, next: &Self) {
+        let is_sent =
+            |source: &Source| matches!(source, Source::Contiguous(read) if Some(*read) == self.lasting);
+        self.is_contended = matches!(self.peers[..], [only] if only.peer.on_node.is_some())
+            && next.sources.len() > 1
+            && next.sources.iter().any(is_sent);
     }
 }
 
