@@ -17,6 +17,8 @@ pub struct MemoryProfile {
     pub streaming_pays: bool,
     /// The quickest way to copy through the cache.
     pub(crate) cached_store: Store,
+    /// Whether a copy overwrites lines without reading them, which a reduction's stores cannot do.
+    pub copies_skip_reading: bool,
     /// What [`ticks_of`] gives for a load from memory.
     pub miss_ticks: u64,
 }
@@ -29,14 +31,14 @@ impl MemoryProfile {
         *MEASURED
     }
 
-    /// Whether a copy overwrites lines without reading them, which a reduction's stores cannot do.
-    pub fn copies_skip_reading(&self) -> bool {
-        self.cached_store == Store::String
-    }
-
     fn measure() -> Self {
         if !cfg!(target_arch = "x86_64") {
-            return Self { streaming_pays: false, cached_store: Store::Cached, miss_ticks: 0 };
+            return Self {
+                streaming_pays: false,
+                cached_store: Store::Cached,
+                copies_skip_reading: false,
+                miss_ticks: 0,
+            };
         }
         let [mut from, mut to] = [1, 2].map(|byte| vec![Line([byte; LINE]); (BYTES + PAGE) / LINE]);
         let (source, target) = (from.as_mut_ptr().cast::<u8>(), to.as_mut_ptr().cast::<u8>());
@@ -69,6 +71,7 @@ impl MemoryProfile {
         Self {
             streaming_pays: 4 * streamed < 5 * cached.min(claimed),
             cached_store: if string_pays { Store::String } else { vectors },
+            copies_skip_reading: string_pays && 8 * string < 7 * cached.min(claimed),
             miss_ticks: misses[misses.len() / 2],
         }
     }

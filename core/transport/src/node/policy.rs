@@ -33,12 +33,12 @@ impl Policy {
         let [private, shared] = [libc::_SC_LEVEL2_CACHE_SIZE, libc::_SC_LEVEL3_CACHE_SIZE]
             .map(|name| unsafe { libc::sysconf(name) }.max(0) as usize);
         let (share, ring_bytes) = (shared / ranks_on_node, 4 * private);
-        let profile @ MemoryProfile { streaming_pays, miss_ticks, .. } = MemoryProfile::get();
+        let MemoryProfile { streaming_pays, copies_skip_reading, miss_ticks, .. } = MemoryProfile::get();
         let oversized_output = ((private + share) / 2).clamp(OVERSIZED_OUTPUTS.0, OVERSIZED_OUTPUTS.1);
         Self {
             oversized_output: if streaming_pays { oversized_output } else { usize::MAX },
             slots: None,
-            streams_results_from: if profile.copies_skip_reading() { LONG_RESULT } else { usize::MAX },
+            streams_results_from: if copies_skip_reading { LONG_RESULT } else { usize::MAX },
             memory_ticks: miss_ticks,
             ring_bytes: if ring_bytes <= share { ring_bytes } else { 0 },
             single_copy: None,
