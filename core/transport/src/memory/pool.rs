@@ -19,7 +19,7 @@ pub(crate) enum Pool {
     Work,
     /// Where other nodes put data that cannot go straight to its destination.
     Landing,
-    /// What the node's other ranks read.
+    /// What the node's other ranks read, and write if it is traded.
     Slots,
     /// The same, written past the cache. A slot that is still in a reader's cache would be slow to stream to.
     StreamedSlots,

@@ -231,11 +231,10 @@ impl Neighbour {
         if has_aborted { Err(Error::peer_failed(self.job_rank as usize)) } else { Ok(()) }
     }
 
-    /// What a packet of its points to in its arena.
+    /// So many bytes of its arena.
     #[inline]
-    fn locate(&mut self, packet: &Packet) -> Result<crate::Span> {
-        let located = self.arena.locate(packet.pointer().position, packet.header.length as usize);
-        located.map_err(|cause| unmappable(self.job_rank, cause))
+    fn locate(&mut self, offset: u64, bytes: usize) -> Result<crate::Span> {
+        self.arena.locate(offset, bytes).map_err(|cause| unmappable(self.job_rank, cause))
     }
 }
 

@@ -26,11 +26,13 @@ const LAP: u32 = 1024;
 const TIMED_WRITES: u32 = 8;
 
 /// Transfers that are timed together.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Heat {
     pub bytes: usize,
     /// Near and far peers differ more than the ways do.
     pub is_near: bool,
+    /// Whether cached slots are [traded](super::trade), which makes them quicker.
+    pub is_answer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +52,10 @@ pub(super) enum Leg {
 #[derive(Default)]
 pub(super) struct Race {
     ring_bytes: usize,
-    /// By nearness and length.
-    standings: [[HeatStanding; LENGTHS]; 2],
-    /// Whether the latest plain copy went to near peers.
-    sends_near: bool,
+    /// By [`Heat::class`] and length.
+    standings: [[HeatStanding; LENGTHS]; 4],
+    /// That of the latest plain copy.
+    latest: Heat,
     /// What the running step is doing and since when, if that is being timed.
     clock: Option<(Heat, Leg, Instant)>,
 }
@@ -102,18 +104,19 @@ impl Race {
         }
     }
 
-    /// Whether cached slots are written so quickly that their lines cannot be coming from a far peer.
+    /// Whether traded slots are written so quickly that their lines cannot be coming from a far peer.
     pub fn writes_stay_local(&self, heat: Heat) -> bool {
         let pace = |kind: SlotKind| self.standing(heat).writes[kind as usize];
-        pace(SlotKind::Cached)
-            .zip(pace(SlotKind::Streamed))
-            .is_some_and(|(cached, streamed)| 3 * cached < 2 * streamed)
+        heat.is_answer
+            && pace(SlotKind::Cached)
+                .zip(pace(SlotKind::Streamed))
+                .is_some_and(|(cached, streamed)| 3 * cached < 2 * streamed)
     }
 
     /// Counts a plain copy, and says which way it takes.
     pub fn pick(&mut self, heat: Heat, may_be_single: bool) -> Way {
         let slot = self.leading_slot(heat);
-        self.sends_near = heat.is_near;
+        self.latest = heat;
         let standing = self.standing_mut(heat);
         standing.turn = standing.turn.wrapping_add(1);
         let is_single_quicker = !standing.has_objection && standing.single_copy_leads(slot) == Some(true);
@@ -128,6 +131,7 @@ impl Race {
     #[inline]
     fn rival(&self, heat: Heat) -> Option<SlotKind> {
         match heat.is_near {
+            true if heat.is_answer => None,
             true => (WORTH_RING..=self.ring_bytes / STRIPES).contains(&heat.bytes).then_some(SlotKind::Ring),
             false => Some(SlotKind::Streamed),
         }
@@ -159,7 +163,7 @@ impl Race {
     /// Only sending tells a peer's distance. One that only sends, as in a ring, stands in for those that only receive.
     #[inline]
     pub fn heat_of_read(&self, bytes: usize, is_near: Option<bool>) -> Heat {
-        Heat { bytes, is_near: is_near.unwrap_or(self.sends_near) }
+        Heat { bytes, is_near: is_near.unwrap_or(self.latest.is_near), ..self.latest }
     }
 
     /// Whether this rank, as a reader, would rather have slots.
@@ -199,15 +203,20 @@ impl Race {
 
     #[inline]
     fn standing(&self, heat: Heat) -> &HeatStanding {
-        &self.standings[usize::from(heat.is_near)][heat.length()]
+        &self.standings[heat.class()][heat.length()]
     }
 
     fn standing_mut(&mut self, heat: Heat) -> &mut HeatStanding {
-        &mut self.standings[usize::from(heat.is_near)][heat.length()]
+        &mut self.standings[heat.class()][heat.length()]
     }
 }
 
 impl Heat {
+    #[inline]
+    fn class(self) -> usize {
+        2 * usize::from(self.is_answer) + usize::from(self.is_near)
+    }
+
     #[inline]
     fn length(self) -> usize {
         ((self.bytes / SHORT_BYTES).max(1).ilog2() as usize).min(LENGTHS - 1)
@@ -218,7 +227,7 @@ impl Heat {
 mod tests {
     use super::*;
 
-    const FAR: Heat = Heat { bytes: LONG_BYTES, is_near: false };
+    const FAR: Heat = Heat { bytes: LONG_BYTES, is_near: false, is_answer: false };
     const WAYS: [Way; 3] = [Way::Slot(SlotKind::Cached), Way::Slot(SlotKind::Streamed), Way::SingleCopy];
 
     /// How many turns of a lap each of the `WAYS` gets, if it takes so many microseconds. A slot's read takes 10,
@@ -293,17 +302,19 @@ mod tests {
     #[test]
     fn the_ring_is_tried_only_on_what_fits_a_stripe() {
         let is_tried = |bytes| {
-            let (mut race, heat) = (Race::new(STRIPES * LONG_BYTES), Heat { bytes, is_near: true });
+            let (mut race, heat) = (Race::new(STRIPES * LONG_BYTES), Heat { bytes, is_near: true, ..FAR });
             (0..32 * LAP).any(|_| race.pick(heat, false) == Way::Slot(SlotKind::Ring))
         };
         assert_eq!([LONG_BYTES, 2 * LONG_BYTES].map(is_tried), [true, false]);
     }
 
     #[test]
-    fn near_peers_do_not_decide_for_far_ones() {
-        let mut race = Race::default();
-        lap(&mut race, FAR, [30, 10, 40]);
-        lap(&mut race, Heat { is_near: true, ..FAR }, [5, 5, 8]);
-        assert_eq!(lap(&mut race, FAR, [30, 10, 40]), [TRIAL, LAP - 2 * TRIAL, TRIAL]);
+    fn neither_near_peers_nor_traded_slots_decide_for_the_others() {
+        for other in [Heat { is_near: true, ..FAR }, Heat { is_answer: true, ..FAR }] {
+            let mut race = Race::default();
+            lap(&mut race, FAR, [30, 10, 40]);
+            lap(&mut race, other, [5, 5, 8]);
+            assert_eq!(lap(&mut race, FAR, [30, 10, 40]), [TRIAL, LAP - 2 * TRIAL, TRIAL]);
+        }
     }
 }

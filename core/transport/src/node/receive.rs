@@ -6,7 +6,7 @@ use fabcoll_base::Result;
 use super::mailbox::{Ack, HEADER_WORDS};
 use super::packet::{FIRST_LINE_BYTES, Header, INLINE_BYTES, Kind, Packet, Pointer};
 use super::race::Leg;
-use super::{Neighbour, Node, WORTH_SHARING, single_copy, unmappable};
+use super::{Neighbour, Node, WORTH_SHARING, single_copy};
 use crate::context::{Context, Peek};
 use crate::envelope::{Envelope, Waker};
 use crate::matching::Match;
@@ -173,18 +173,17 @@ impl Node {
                 // SAFETY: the receive stays where it is until another is begun or released.
                 Ok(unsafe { Span::new(body.as_mut_ptr(), body.len(), AreaId::NONE) })
             }
-            Kind::LENT => self.neighbours[*peer as usize].locate(packet),
+            Kind::LENT => self.neighbours[*peer as usize].locate(packet.pointer().position, envelope.bytes()),
             _ => Ok(copy.map(|block| block.front(envelope.bytes())).or(*destination).unwrap_or_default()),
         }
     }
 
     #[inline(always)]
     fn locate_slot(&mut self, peer: u16, kind: Kind, pointer: Pointer, bytes: usize) -> Result<Span> {
-        if kind == Kind::RETURNED {
-            return self.returned(peer, pointer, bytes);
+        match kind {
+            Kind::RETURNED => self.returned(peer, pointer, bytes),
+            _ => self.neighbours[peer as usize].locate(pointer.position, bytes),
         }
-        let Neighbour { job_rank, arena, .. } = &mut self.neighbours[peer as usize];
-        arena.locate(pointer.position, bytes).map_err(|cause| unmappable(*job_rank, cause))
     }
 
     #[inline(always)]
@@ -252,7 +251,7 @@ impl Node {
     pub(crate) fn consume(&mut self, context: &mut Context, peer: u16) -> Result<()> {
         let Neighbour { reader, postbox, .. } = &mut self.neighbours[peer as usize];
         let mailbox = postbox.mailbox(self.index);
-        let cell = reader.peek(mailbox).expect("what is consumed has been peeked at");
+        let cell = reader.peek(mailbox).expect("nothing takes a packet between its peek and its consumption");
         let (header, pointer) = (Header::in_cell(cell), Pointer::in_cell(cell));
         reader.pop(mailbox);
         reader.consume(mailbox, Some(header.ticket).filter(|ticket| *ticket != 0), Ack::Read);

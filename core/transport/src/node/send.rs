@@ -5,7 +5,6 @@ use fabcoll_base::Result;
 use super::Node;
 use super::mailbox::Ack;
 use super::packet::{Header, INLINE_BYTES, Kind, Packet, Pointer};
-use super::race::Heat;
 use super::share::{BUFFERED_BYTES, Sharing};
 use super::slots::Slot;
 use super::trade::Trade;
@@ -173,7 +172,7 @@ impl Node {
                     }
                 }
                 Some((_, data)) => {
-                    let heat = Heat { bytes: data.bytes(), is_near: self.is_near(peer) };
+                    let heat = self.race.heat_of_read(data.bytes(), Some(self.is_near(peer)));
                     self.race.hear(heat, ack == Ack::ReadSlowly);
                 }
                 None => {}

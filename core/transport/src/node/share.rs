@@ -50,15 +50,17 @@ impl Node {
             return Ok(Sharing::Nothing);
         }
         let mut neighbours = peers.iter().filter_map(|envelope| envelope.peer.on_node);
-        let heat = Heat { bytes, is_near: neighbours.all(|peer| self.is_near(peer)) };
-        let kind = self.slot_kind(heat, pass);
+        let heat = Heat { bytes, is_near: neighbours.all(|peer| self.is_near(peer)), is_answer: false };
         // The next call would have to overwrite a result that a far peer has read.
-        if let Some(span) = shared.filter(|_| !(pass.combines() && kind == SlotKind::Streamed))
+        if let Some(span) =
+            shared.filter(|_| !(pass.combines() && self.slot_kind(heat, pass) == SlotKind::Streamed))
             && let Some(offset) = context.memory.offset(span)
         {
             pass.keep_in_cache(span);
             return Ok(Sharing::Lent(offset));
         }
+        let partner = self.count_answer(peers);
+        let heat = Heat { is_answer: partner.is_some(), ..heat };
         let may_expose = lasting.is_some() && !pass.is_streaming() && self.may_expose(peers);
         // Only a plain copy shows what a way costs.
         let is_timed =
@@ -66,13 +68,15 @@ impl Node {
         let way = match self.policy.single_copy {
             Some(true) if may_expose && bytes >= WORTH_SHARING => Way::SingleCopy,
             _ if is_timed => self.race.pick(heat, may_expose && self.is_raced(&peers[0])),
-            _ => Way::Slot(kind),
+            _ => Way::Slot(self.slot_kind(heat, pass)),
         };
         let Way::Slot(kind) = way else { return Ok(Sharing::Exposed) };
         let skew = if bytes < SHORT_BYTES { 0 } else { pass.skew() };
-        let request = SlotRequest { bytes, readers, skew, kind };
         context.counters.staged_bytes += bytes as u64;
-        if let Some(trade) = self.try_trade(peers, request, heat, pass, &mut context.memory)? {
+        let request = SlotRequest { bytes, readers, skew, kind };
+        if let Some(peer) = partner
+            && let Some(trade) = self.trade(peer, request, &mut context.memory)?
+        {
             if is_timed {
                 self.race.start_write(heat, SlotKind::Cached);
             }
@@ -89,25 +93,6 @@ impl Node {
             pass.write(slot.span)
         }
         Ok(Sharing::Staged(slot))
-    }
-
-    /// A traded slot is a cached one, and makes the ring needless. It gives way only to streaming that was timed.
-    fn try_trade(
-        &mut self,
-        peers: &[Envelope],
-        request: SlotRequest,
-        heat: Heat,
-        pass: &Pass,
-        memory: &mut Memory,
-    ) -> Result<Option<Trade>> {
-        let SlotRequest { bytes, skew, kind, .. } = request;
-        let is_allowed = self.policy.slots.is_none_or(|forced| forced == SlotKind::Cached);
-        let Some(peer) = self.answer(peers).filter(|_| is_allowed) else { return Ok(None) };
-        if let Some(kept) = self.take_kept(peer, skew, bytes) {
-            return Ok(Some(kept));
-        }
-        let streams = kind == SlotKind::Streamed && !(pass.combines() && self.race.writes_stay_local(heat));
-        if streams { Ok(None) } else { self.loan(peer, skew, bytes, memory) }
     }
 
     /// Follows the sends of a result, while this rank would otherwise only wait.
@@ -133,10 +118,12 @@ impl Node {
             let neighbour = &mut self.neighbours[peer as usize];
             let Some(offer) = neighbour.offers.take(&envelope.label.key) else { continue };
             envelope.check(context.rank, &offer.header.label.signature, offer.header.length)?;
-            let target = neighbour.locate(&offer)?;
+            let target = neighbour.locate(offer.pointer().position, envelope.bytes())?;
             if pass.is_streaming()
-                || self.slot_kind(Heat { bytes: target.bytes(), is_near: self.is_near(peer) }, pass)
-                    == SlotKind::Streamed
+                || self.slot_kind(
+                    Heat { bytes: target.bytes(), is_near: self.is_near(peer), is_answer: false },
+                    pass,
+                ) == SlotKind::Streamed
             {
                 pass.stream(target)
             } else {
@@ -158,7 +145,11 @@ impl Node {
         match self.policy.slots {
             _ if heat.bytes < SHORT_BYTES => SlotKind::Cached,
             Some(forced) => forced,
-            None if !heat.is_near && pass.combines() && heat.bytes >= self.policy.streams_results_from => {
+            None if !heat.is_near
+                && pass.combines()
+                && heat.bytes >= self.policy.streams_results_from
+                && !self.race.writes_stay_local(heat) =>
+            {
                 SlotKind::Streamed
             }
             None => self.race.leading_slot(heat),

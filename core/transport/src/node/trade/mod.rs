@@ -6,18 +6,20 @@
 
 use fabcoll_base::{Error, ErrorKind, Result};
 
+use super::Node;
 use super::mailbox::Ack;
 use super::packet::{Header, Kind, Pointer};
-use super::slots::SHORT_BYTES;
-use super::{Node, unmappable};
+use super::slots::{SHORT_BYTES, SlotKind, SlotRequest};
 use crate::envelope::{Envelope, Member};
 use crate::memory::{Block, Memory, Pool};
 use crate::span::{PAGE, Span};
 
 /// What a rank keeps of all its peers' slots. More would have left its own cache.
 const KEPT_BYTES: usize = 512 << 10;
-/// Slots that lie with silent peers must leave room for new loans.
+/// Peers that have fallen silent may hold all of it. This rank then trades only in the slots of others.
 const LOANED_BYTES: usize = 2 * KEPT_BYTES;
+/// After a refusal, so many loans are not tried, since looking for slots that were given up costs cache misses.
+const RESPITE: u8 = 16;
 /// How far a peer's sends may run ahead of the answers that they lead to.
 const MOST_UNANSWERED: u8 = 8;
 
@@ -28,6 +30,7 @@ pub(super) struct Trades {
     /// Oldest first.
     kept: Vec<Kept>,
     kept_bytes: usize,
+    respite: u8,
 }
 
 struct Loan {
@@ -54,22 +57,35 @@ pub(crate) struct Trade {
 
 /// The sender's side.
 impl Node {
-    /// The only reader, if it has sent this rank slots that are yet to be answered. This counts as an answer.
+    /// Counts a send as an answer if its only reader has lately sent this rank a slot, and returns that reader.
     #[inline]
-    pub(super) fn answer(&mut self, peers: &[Envelope]) -> Option<u16> {
-        let &[ref envelope @ Envelope { peer: Member { on_node: Some(peer), .. }, .. }] = peers else {
-            return None;
-        };
-        let unanswered = &mut self.neighbours[peer as usize].unanswered;
-        if !is_tradable(envelope.bytes()) {
+    pub(super) fn count_answer(&mut self, peers: &[Envelope]) -> Option<u16> {
+        let &[Envelope { peer: Member { on_node: Some(peer), .. }, length, .. }] = peers else { return None };
+        if !is_tradable(length as usize) || self.policy.slots.is_some_and(|forced| forced != SlotKind::Cached)
+        {
             return None;
         }
+        let unanswered = &mut self.neighbours[peer as usize].unanswered;
         *unanswered = unanswered.checked_sub(1)?;
         Some(peer)
     }
 
+    /// A slot for an answer: one of the peer's, or else a loan unless streaming is wanted.
+    pub(super) fn trade(
+        &mut self,
+        peer: u16,
+        request: SlotRequest,
+        memory: &mut Memory,
+    ) -> Result<Option<Trade>> {
+        let SlotRequest { bytes, skew, kind, .. } = request;
+        match self.take_kept(peer, skew, bytes) {
+            None if kind != SlotKind::Streamed => self.loan(peer, skew, bytes, memory),
+            kept => Ok(kept),
+        }
+    }
+
     /// The latest of the peer's slots that has room for `bytes` from `skew` on.
-    pub(super) fn take_kept(&mut self, peer: u16, skew: usize, bytes: usize) -> Option<Trade> {
+    fn take_kept(&mut self, peer: u16, skew: usize, bytes: usize) -> Option<Trade> {
         let Trades { kept, kept_bytes, .. } = &mut self.trades;
         let latest = kept.iter().rposition(|kept| kept.peer == peer && skew + bytes <= kept.room.bytes())?;
         let Kept { ticket, room, bytes: held, .. } = kept.remove(latest);
@@ -79,18 +95,17 @@ impl Node {
     }
 
     /// A slot of this rank's that the peer may keep, unless too many are out.
-    pub(super) fn loan(
-        &mut self,
-        peer: u16,
-        skew: usize,
-        bytes: usize,
-        memory: &mut Memory,
-    ) -> Result<Option<Trade>> {
+    fn loan(&mut self, peer: u16, skew: usize, bytes: usize, memory: &mut Memory) -> Result<Option<Trade>> {
+        if self.trades.respite > 0 {
+            self.trades.respite -= 1;
+            return Ok(None);
+        }
         if self.trades.loaned_bytes + bytes > LOANED_BYTES || memory.next_free(Pool::Slots, bytes).is_none() {
             self.reclaim(memory);
             self.reclaim_loans(memory);
         }
         if self.trades.loaned_bytes + bytes > LOANED_BYTES {
+            self.trades.respite = RESPITE;
             return Ok(None);
         }
         let ticket = self.neighbours[peer as usize].outbox.take_ticket()?;
@@ -168,10 +183,8 @@ impl Node {
     }
 
     fn keep(&mut self, peer: u16, pointer: Pointer, bytes: usize) -> Result<()> {
-        let neighbour = &mut self.neighbours[peer as usize];
-        let room =
-            neighbour.arena.locate(pointer.position / PAGE as u64 * PAGE as u64, pointer.room as usize);
-        let room = room.map_err(|cause| unmappable(neighbour.job_rank, cause))?;
+        let start = pointer.position / PAGE as u64 * PAGE as u64;
+        let room = self.neighbours[peer as usize].locate(start, pointer.room as usize)?;
         let Trades { kept, kept_bytes, .. } = &mut self.trades;
         kept.push(Kept { peer, ticket: pointer.loan, room, bytes });
         *kept_bytes += bytes;

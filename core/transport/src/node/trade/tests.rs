@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use super::*;
 use crate::context::Peek;
 use crate::envelope::{Key, Label, Waker};
-use crate::node::{Policy, SlotKind};
+use crate::node::Policy;
 use crate::span::{AreaId, Pass};
 use crate::transport::Transport;
 
@@ -143,7 +143,7 @@ fn no_order_of_sends_and_reads_spoils_data_or_exceeds_the_limits() {
                 let message = unread.remove(rng.usize(..unread.len()).saturating_sub(8)).unwrap();
                 returned += usize::from(ranks.receive(message, rng.bool()) == message.to);
             }
-            for Trades { loans, loaned_bytes, kept, kept_bytes } in
+            for Trades { loans, loaned_bytes, kept, kept_bytes, .. } in
                 ranks.all.iter().map(|rank| &rank.node.trades)
             {
                 assert!(*loaned_bytes <= LOANED_BYTES && *kept_bytes <= KEPT_BYTES);
