@@ -14,7 +14,7 @@ pub(crate) use self::arena::GRAIN;
 use self::heap::Heap;
 pub use self::pool::Block;
 use self::pool::FreeLists;
-pub(crate) use self::pool::Pool;
+pub(crate) use self::pool::{Pool, USUAL_BLOCKS};
 use crate::span::{AreaId, Span};
 
 pub(crate) struct Memory {
@@ -58,7 +58,7 @@ impl Memory {
     pub fn new(arena: Arena) -> Self {
         Self {
             arena,
-            areas: Slab::new(),
+            areas: Slab::with_capacity(2 * USUAL_BLOCKS),
             free: FreeLists::default(),
             heap: Heap::default(),
             staged: Slab::new(),

@@ -45,7 +45,7 @@ use self::trade::Trades;
 use crate::context::{Awaited, Context, Traffic};
 use crate::envelope::Label;
 use crate::matching::Matcher;
-use crate::memory::{Arena, Memory};
+use crate::memory::{Arena, Memory, USUAL_BLOCKS};
 
 /// Below this a copy through a slot is quicker than waiting for a peer to reach into a shared buffer.
 pub(crate) const WORTH_SHARING: usize = 2 << 10;
@@ -133,8 +133,8 @@ impl Node {
             receives: Slab::new(),
             matcher: Matcher::default(),
             slots: Slots::new(policy.ring_bytes),
-            buffered: Vec::new(),
-            trades: Trades::default(),
+            buffered: Vec::with_capacity(USUAL_BLOCKS),
+            trades: Trades::new(),
             credits: credits as u32,
             race: Race::new(policy.ring_bytes),
             policy,

@@ -5,7 +5,7 @@ use fabcoll_kernels::prefetch_for_writing;
 use slab::Slab;
 
 use super::ring::Ring;
-use crate::memory::{Block, Memory, Pool};
+use crate::memory::{Block, Memory, Pool, USUAL_BLOCKS};
 use crate::span::{CACHE_LINE, Span};
 
 /// A slot below this length is short: all its lines can be fetched at once.
@@ -86,7 +86,7 @@ impl SlotRequest {
 
 impl Slots {
     pub fn new(ring_bytes: usize) -> Self {
-        Self { ring: Ring::new(ring_bytes), in_use: Slab::new(), bytes_in_use: 0 }
+        Self { ring: Ring::new(ring_bytes), in_use: Slab::with_capacity(USUAL_BLOCKS), bytes_in_use: 0 }
     }
 
     pub fn warm_up(&mut self, memory: &mut Memory) -> Result<()> {

@@ -11,7 +11,7 @@ use super::mailbox::Ack;
 use super::packet::{Header, Kind, Pointer};
 use super::slots::{SHORT_BYTES, SlotKind, SlotRequest};
 use crate::envelope::{Envelope, Member};
-use crate::memory::{Block, Memory, Pool};
+use crate::memory::{Block, Memory, Pool, USUAL_BLOCKS};
 use crate::span::{PAGE, Span};
 
 /// What a rank keeps of all its peers' slots. More would have left its own cache.
@@ -23,7 +23,6 @@ const RESPITE: u8 = 16;
 /// How far a peer's sends may run ahead of the answers that they lead to.
 const MOST_UNANSWERED: u8 = 8;
 
-#[derive(Default)]
 pub(super) struct Trades {
     loans: Vec<Loan>,
     loaned_bytes: usize,
@@ -53,6 +52,13 @@ pub(crate) struct Trade {
     pub(super) span: Span,
     pub(super) kind: Kind,
     pub(super) pointer: Pointer,
+}
+
+impl Trades {
+    pub fn new() -> Self {
+        let (loans, kept) = (Vec::with_capacity(USUAL_BLOCKS), Vec::with_capacity(USUAL_BLOCKS));
+        Self { loans, loaned_bytes: 0, kept, kept_bytes: 0, respite: 0 }
+    }
 }
 
 /// The sender's side.
