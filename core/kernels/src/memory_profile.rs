@@ -54,9 +54,10 @@ impl MemoryProfile {
             ticks_of(|| copy(source, target, store))
         });
         let vectors = if 8 * claimed < 7 * cached { Store::Claimed } else { Store::Cached };
+        let by_vectors = cached.min(claimed);
         // The string instruction is at its worst with a cold source, nearly a whole number of pages from the target.
         let awkward = source.wrapping_add(target.addr().wrapping_sub(source.addr() + 16) % PAGE);
-        let string_pays = string_pays([string, cached.min(claimed)], || {
+        let uses_string = string_pays([string, by_vectors], || {
             quickest([Store::String, vectors], |store| {
                 copy(target, awkward, Store::Streamed);
                 ticks_of(|| copy(awkward, target, store))
@@ -69,9 +70,9 @@ impl MemoryProfile {
         let mut misses = Vec::from_iter((0..PAGES).map(|turn| miss(&to[scattered(turn)])));
         misses.sort_unstable();
         Self {
-            streaming_pays: 4 * streamed < 5 * cached.min(claimed),
-            cached_store: if string_pays { Store::String } else { vectors },
-            copies_skip_reading: string_pays && 8 * string < 7 * cached.min(claimed),
+            streaming_pays: 4 * streamed < 5 * by_vectors,
+            cached_store: if uses_string { Store::String } else { vectors },
+            copies_skip_reading: uses_string && 8 * string < 7 * by_vectors,
             miss_ticks: misses[misses.len() / 2],
         }
     }

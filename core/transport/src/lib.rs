@@ -33,3 +33,6 @@ pub use transport::{Payload, ReceiveId, Transport};
 
 /// Covers all that travels between ranks, the sweeps of closing included. Ranks compare it at start-up.
 pub const PROTOCOL_VERSION: u32 = 9;
+
+/// Lists start with room for so many, so that a repeated call stops allocating before its slots have all been tried.
+const USUAL_ENTRIES: usize = 32;

@@ -14,7 +14,8 @@ pub(crate) use self::arena::GRAIN;
 use self::heap::Heap;
 pub use self::pool::Block;
 use self::pool::FreeLists;
-pub(crate) use self::pool::{Pool, USUAL_BLOCKS};
+pub(crate) use self::pool::Pool;
+use crate::USUAL_ENTRIES;
 use crate::span::{AreaId, Span};
 
 pub(crate) struct Memory {
@@ -58,7 +59,7 @@ impl Memory {
     pub fn new(arena: Arena) -> Self {
         Self {
             arena,
-            areas: Slab::with_capacity(2 * USUAL_BLOCKS),
+            areas: Slab::with_capacity(2 * USUAL_ENTRIES),
             free: FreeLists::default(),
             heap: Heap::default(),
             staged: Slab::new(),

@@ -5,13 +5,12 @@ use std::ptr::NonNull;
 use fabcoll_base::Result;
 
 use super::{Memory, Origin};
+use crate::USUAL_ENTRIES;
 use crate::span::{AreaId, CACHE_LINE, PAGE, Span};
 
 const SMALLEST: usize = 128;
 /// Small blocks are made this many bytes at a time; a larger block has an area to itself.
 const CHUNK: usize = 128 << 10;
-/// Lists start with room for so many, so that a repeated call stops allocating before its slots have all been tried.
-pub(crate) const USUAL_BLOCKS: usize = 32;
 const CLASSES: u8 = usize::BITS as u8;
 
 /// What blocks are for, which decides who can reach them.
@@ -135,7 +134,7 @@ impl Memory {
                 NonNull::new(chunk.part(index * bytes, bytes).start()).expect("nothing is mapped at null");
             Block { start, home: u64::from(chunk.area.0) << u8::BITS | u64::from(list) }
         };
-        self.free.lists[list as usize].reserve(USUAL_BLOCKS.max(count));
+        self.free.lists[list as usize].reserve(USUAL_ENTRIES.max(count));
         self.free.lists[list as usize].extend((1..count).rev().map(block));
         self.free.bytes += count * bytes;
         Ok(block(0))

@@ -42,10 +42,11 @@ pub(crate) use self::slots::SHORT_BYTES;
 pub use self::slots::SlotKind;
 use self::slots::Slots;
 use self::trade::Trades;
+use crate::USUAL_ENTRIES;
 use crate::context::{Awaited, Context, Traffic};
 use crate::envelope::Label;
 use crate::matching::Matcher;
-use crate::memory::{Arena, Memory, USUAL_BLOCKS};
+use crate::memory::{Arena, Memory};
 
 /// Below this a copy through a slot is quicker than waiting for a peer to reach into a shared buffer.
 pub(crate) const WORTH_SHARING: usize = 2 << 10;
@@ -133,7 +134,7 @@ impl Node {
             receives: Slab::new(),
             matcher: Matcher::default(),
             slots: Slots::new(policy.ring_bytes),
-            buffered: Vec::with_capacity(USUAL_BLOCKS),
+            buffered: Vec::with_capacity(USUAL_ENTRIES),
             trades: Trades::new(),
             credits: credits as u32,
             race: Race::new(policy.ring_bytes),

@@ -9,8 +9,8 @@ use super::Policy;
 use super::distance::Distance;
 use super::mailbox::{Ack, Mailbox, TICKETS, Writer};
 use super::packet::{Header, Packet};
+use crate::USUAL_ENTRIES;
 use crate::credits::Credits;
-use crate::memory::USUAL_BLOCKS;
 
 /// Sends between two timings of the distance.
 const GAUGE_INTERVAL: u64 = 16;
@@ -73,7 +73,7 @@ impl Outbox {
             return Err(Error::new(ErrorKind::System, message));
         }
         self.last_ticket += 1;
-        self.free_tickets.reserve(USUAL_BLOCKS.max(self.last_ticket.into()));
+        self.free_tickets.reserve(USUAL_ENTRIES.max(self.last_ticket.into()));
         Ok(self.last_ticket)
     }
 

@@ -86,8 +86,8 @@ pub(super) struct Pointer {
     /// The owner's ticket for a loaned or returned slot.
     pub loan: u16,
     pub slot_kind: u8,
-    /// Up to 255, for a staged packet.
-    pub readers: u8,
+    /// 1 if a staged packet is for this rank alone.
+    pub has_one_reader: u8,
 }
 
 impl Pointer {
@@ -98,7 +98,11 @@ impl Pointer {
 
     #[inline(always)]
     pub fn to_slot(slot: Slot) -> Self {
-        Self { slot_kind: slot.kind as u8, readers: slot.readers, ..Self::to(slot.offset) }
+        Self {
+            slot_kind: slot.kind as u8,
+            has_one_reader: slot.has_one_reader.into(),
+            ..Self::to(slot.offset)
+        }
     }
 
     #[inline(always)]
@@ -120,11 +124,6 @@ impl Packet {
         let mut packet = Self { header, body: [0; INLINE_BYTES] };
         packet.body[..body.len()].copy_from_slice(body);
         packet
-    }
-
-    #[inline]
-    pub fn pointing(envelope: &Envelope, kind: Kind, position: u64) -> Self {
-        Self::new(Header::new(envelope, kind, 0), bytemuck::bytes_of(&Pointer::to(position)))
     }
 
     #[inline]

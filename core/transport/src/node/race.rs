@@ -62,6 +62,7 @@ pub(super) struct Race {
 
 #[derive(Default)]
 struct HeatStanding {
+    /// By [`SlotKind`].
     writes: [Pace; 3],
     reads: [Pace; 3],
     single_copy: Pace,
@@ -80,6 +81,11 @@ pub(super) fn is_open_to(envelope: &Envelope) -> bool {
         && envelope.label.signature.collective().is_some_and(|call| !call.reduces() && !call.has_root())
 }
 
+#[inline]
+fn wins_clearly(pace: u64, rival: u64) -> bool {
+    3 * pace < 2 * rival
+}
+
 impl HeatStanding {
     /// `None` until all three have been timed.
     fn single_copy_leads(&self, slot: SlotKind) -> Option<bool> {
@@ -96,21 +102,17 @@ impl Race {
     /// all the node's ranks share.
     #[inline]
     pub fn leading_slot(&self, heat: Heat) -> SlotKind {
-        let pace = |kind: SlotKind| self.standing(heat).writes[kind as usize];
-        match (pace(SlotKind::Cached), pace(SlotKind::Ring), pace(SlotKind::Streamed)) {
-            (Some(cached), Some(ring), _) if ring < cached => SlotKind::Ring,
-            (Some(cached), _, Some(streamed)) if 3 * streamed < 2 * cached => SlotKind::Streamed,
+        match self.standing(heat).writes {
+            [Some(cached), Some(ring), _] if ring < cached => SlotKind::Ring,
+            [Some(cached), _, Some(streamed)] if wins_clearly(streamed, cached) => SlotKind::Streamed,
             _ => SlotKind::Cached,
         }
     }
 
     /// Whether traded slots are written so quickly that their lines cannot be coming from a far peer.
     pub fn writes_stay_local(&self, heat: Heat) -> bool {
-        let pace = |kind: SlotKind| self.standing(heat).writes[kind as usize];
-        heat.is_answer
-            && pace(SlotKind::Cached)
-                .zip(pace(SlotKind::Streamed))
-                .is_some_and(|(cached, streamed)| 3 * cached < 2 * streamed)
+        let [Some(cached), _, Some(streamed)] = self.standing(heat).writes else { return false };
+        heat.is_answer && wins_clearly(cached, streamed)
     }
 
     /// Counts a plain copy, and says which way it takes.

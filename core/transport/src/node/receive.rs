@@ -75,9 +75,9 @@ impl Node {
             && context.memory.origin(destination) == Some(Origin::Heap)
             && let Some(offset) = context.memory.offset(destination)
         {
-            let offer = Packet::pointing(envelope, Kind::OFFER, offset);
+            let (header, pointer) = (Header::new(envelope, Kind::OFFER, 0), Pointer::to(offset));
             let mailbox = self.postbox.mailbox(peer as usize);
-            self.neighbours[peer as usize].outbox.post(mailbox, offer.header, offer.body());
+            self.neighbours[peer as usize].outbox.post(mailbox, header, bytemuck::bytes_of(&pointer));
         }
     }
 
@@ -147,7 +147,7 @@ impl Node {
             true => Ack::Read,
             false => Ack::Refused,
         };
-        neighbour.acknowledge(self.index, &receive.packet, how);
+        neighbour.acknowledge(self.index, receive.packet.header, how);
         if !is_read {
             // What the system has refused once would only look quick.
             self.policy.single_copy = self.policy.single_copy.or(Some(false));
@@ -197,7 +197,7 @@ impl Node {
                 if kind == Kind::LENT {
                     neighbour.check_lender()?;
                 }
-                neighbour.acknowledge(self.index, packet, Ack::Read);
+                neighbour.acknowledge(self.index, packet.header, Ack::Read);
             }
         }
         let (peer, header, pointer) = (*peer, packet.header, packet.pointer());
@@ -249,12 +249,12 @@ impl Node {
 
     #[inline(always)]
     pub(crate) fn consume(&mut self, context: &mut Context, peer: u16) -> Result<()> {
-        let Neighbour { reader, postbox, .. } = &mut self.neighbours[peer as usize];
-        let mailbox = postbox.mailbox(self.index);
+        let neighbour = &mut self.neighbours[peer as usize];
+        let (reader, mailbox) = (&mut neighbour.reader, neighbour.postbox.mailbox(self.index));
         let cell = reader.peek(mailbox).expect("nothing takes a packet between its peek and its consumption");
         let (header, pointer) = (Header::in_cell(cell), Pointer::in_cell(cell));
         reader.pop(mailbox);
-        reader.consume(mailbox, Some(header.ticket).filter(|ticket| *ticket != 0), Ack::Read);
+        neighbour.acknowledge(self.index, header, Ack::Read);
         context.counters.shared_memory_receives += 1;
         self.settle_trade(peer, header, pointer, &mut context.memory)
     }
@@ -262,8 +262,8 @@ impl Node {
 
 impl Neighbour {
     #[inline(always)]
-    fn acknowledge(&mut self, reader: usize, packet: &Packet, how: Ack) {
-        let ticket = Some(packet.header.ticket).filter(|ticket| *ticket != 0);
+    fn acknowledge(&mut self, reader: usize, header: Header, how: Ack) {
+        let ticket = Some(header.ticket).filter(|ticket| *ticket != 0);
         self.reader.consume(self.postbox.mailbox(reader), ticket, how);
     }
 }

@@ -7,7 +7,7 @@ use super::slots::{SHORT_BYTES, SHORT_SLOTS, Slot, SlotKind, SlotRequest};
 use super::trade::Trade;
 use super::{Node, WORTH_SHARING};
 use crate::context::Context;
-use crate::envelope::{Envelope, Member};
+use crate::envelope::Envelope;
 use crate::memory::{Memory, Origin};
 use crate::span::{Pass, Span};
 
@@ -59,9 +59,12 @@ impl Node {
             pass.keep_in_cache(span);
             return Ok(Sharing::Lent(offset));
         }
-        let partner = self.count_answer(peers);
+        let only_reader = if let [only] = peers { only.peer.on_node } else { None };
+        let partner = only_reader.filter(|peer| self.count_answer(*peer, bytes));
         let heat = Heat { is_answer: partner.is_some(), ..heat };
-        let may_expose = lasting.is_some() && !pass.is_streaming() && self.may_expose(peers);
+        let may_expose = lasting.is_some()
+            && !pass.is_streaming()
+            && only_reader.is_some_and(|peer| !self.neighbours[peer as usize].has_refused);
         // Only a plain copy shows what a way costs.
         let is_timed =
             self.policy.slots.is_none() && bytes >= SHORT_BYTES && !pass.has_targets() && !pass.combines();
@@ -163,12 +166,6 @@ impl Node {
         race::is_open_to(envelope)
             && self.policy.single_copy.is_none()
             && !self.streams(envelope.label.signature.bytes())
-    }
-
-    /// Whether there is one reader, which has never failed to read this process's memory.
-    fn may_expose(&self, peers: &[Envelope]) -> bool {
-        let [Envelope { peer: Member { on_node: Some(peer), .. }, .. }] = peers else { return false };
-        !self.neighbours[*peer as usize].has_refused
     }
 
     /// Times a receive that [is raced](Self::is_raced).

@@ -5,7 +5,8 @@ use fabcoll_kernels::prefetch_for_writing;
 use slab::Slab;
 
 use super::ring::Ring;
-use crate::memory::{Block, Memory, Pool, USUAL_BLOCKS};
+use crate::USUAL_ENTRIES;
+use crate::memory::{Block, Memory, Pool};
 use crate::span::{CACHE_LINE, Span};
 
 /// A slot below this length is short: all its lines can be fetched at once.
@@ -50,8 +51,7 @@ pub(crate) struct Slot {
     /// In the arena.
     pub(super) offset: u64,
     pub(super) kind: SlotKind,
-    /// Up to 255.
-    pub(super) readers: u8,
+    pub(super) has_one_reader: bool,
     /// Whether another kind of slot wrote its lines last, which makes this write slower than usual.
     pub(super) is_taken_over: bool,
     key: u32,
@@ -86,7 +86,7 @@ impl SlotRequest {
 
 impl Slots {
     pub fn new(ring_bytes: usize) -> Self {
-        Self { ring: Ring::new(ring_bytes), in_use: Slab::with_capacity(USUAL_BLOCKS), bytes_in_use: 0 }
+        Self { ring: Ring::new(ring_bytes), in_use: Slab::with_capacity(USUAL_ENTRIES), bytes_in_use: 0 }
     }
 
     pub fn warm_up(&mut self, memory: &mut Memory) -> Result<()> {
@@ -156,7 +156,7 @@ impl Slots {
             span,
             offset,
             kind,
-            readers: readers.try_into().unwrap_or(u8::MAX),
+            has_one_reader: readers == 1,
             is_taken_over: false,
             key: self.in_use.insert(Use { home, readers }) as u32,
         }

@@ -10,8 +10,8 @@ use super::Node;
 use super::mailbox::Ack;
 use super::packet::{Header, Kind, Pointer};
 use super::slots::{SHORT_BYTES, SlotKind, SlotRequest};
-use crate::envelope::{Envelope, Member};
-use crate::memory::{Block, Memory, Pool, USUAL_BLOCKS};
+use crate::USUAL_ENTRIES;
+use crate::memory::{Block, Memory, Pool};
 use crate::span::{PAGE, Span};
 
 /// What a rank keeps of all its peers' slots. More would have left its own cache.
@@ -56,24 +56,22 @@ pub(crate) struct Trade {
 
 impl Trades {
     pub fn new() -> Self {
-        let (loans, kept) = (Vec::with_capacity(USUAL_BLOCKS), Vec::with_capacity(USUAL_BLOCKS));
+        let (loans, kept) = (Vec::with_capacity(USUAL_ENTRIES), Vec::with_capacity(USUAL_ENTRIES));
         Self { loans, loaned_bytes: 0, kept, kept_bytes: 0, respite: 0 }
     }
 }
 
 /// The sender's side.
 impl Node {
-    /// Counts a send as an answer if its only reader has lately sent this rank a slot, and returns that reader.
+    /// Counts a send to one peer as an answer if that has lately sent this rank a slot, and says whether it did.
     #[inline]
-    pub(super) fn count_answer(&mut self, peers: &[Envelope]) -> Option<u16> {
-        let &[Envelope { peer: Member { on_node: Some(peer), .. }, length, .. }] = peers else { return None };
-        if !is_tradable(length as usize) || self.policy.slots.is_some_and(|forced| forced != SlotKind::Cached)
-        {
-            return None;
-        }
+    pub(super) fn count_answer(&mut self, peer: u16, bytes: usize) -> bool {
         let unanswered = &mut self.neighbours[peer as usize].unanswered;
-        *unanswered = unanswered.checked_sub(1)?;
-        Some(peer)
+        let is_answer = *unanswered > 0
+            && is_tradable(bytes)
+            && self.policy.slots.is_none_or(|forced| forced == SlotKind::Cached);
+        *unanswered -= u8::from(is_answer);
+        is_answer
     }
 
     /// A slot for an answer: one of the peer's, or else a loan unless streaming is wanted.
@@ -180,7 +178,7 @@ impl Node {
                 self.trades.loaned_bytes -= bytes;
                 memory.give_back(block);
             }
-            Kind::STAGED if pointer.readers == 1 => {}
+            Kind::STAGED if pointer.has_one_reader == 1 => {}
             _ => return Ok(()),
         }
         let unanswered = &mut self.neighbours[peer as usize].unanswered;

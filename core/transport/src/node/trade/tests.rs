@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 
 use super::*;
 use crate::context::Peek;
-use crate::envelope::{Key, Label, Waker};
+use crate::envelope::{Envelope, Key, Label, Member, Waker};
 use crate::node::Policy;
 use crate::span::{AreaId, Pass};
 use crate::transport::Transport;
