@@ -1,11 +1,14 @@
 //! The ranks of a run, and the untimed exchanges that keep them in step.
 
 use std::cell::OnceCell;
+use std::fs;
 
 use anyhow::{Context, Result};
 use fabcoll::{Collective, Communicator, Config, Op, raw};
 use fabcoll_algorithms::Grid;
+use fabcoll_base::system::memory_file::{self, FileName};
 use fabcoll_host_mpi::{Axis, Comm};
+use memmap2::MmapRaw;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -122,6 +125,22 @@ impl BenchJob {
             meanwhile()?;
         }
         Ok(())
+    }
+
+    /// Zeroed memory that all ranks have mapped. `None` unless every rank can open rank 0's.
+    pub fn share_memory(&self, bytes: usize) -> Result<Option<MmapRaw>> {
+        let own = memory_file::create().and_then(|file| file.set_len(bytes as u64).map(|()| file));
+        let own = own.context("cannot make shared memory")?;
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+        let processes = fs::read_link("/proc/self/ns/pid").ok();
+        let offers = self.allgather(&(boot.zip(processes), FileName::of(&own).ok()))?;
+        let (machine @ Some(_), Some(name)) = &offers[0] else { return Ok(None) };
+        if offers.iter().any(|(other, _)| other != machine) {
+            return Ok(None);
+        }
+        let memory = name.open().and_then(|file| MmapRaw::map_raw(&file));
+        let has_failed = self.any(memory.is_err())?;
+        Ok(memory.ok().filter(|_| !has_failed))
     }
 
     /// The largest of the ranks' values, element by element.

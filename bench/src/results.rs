@@ -70,7 +70,8 @@ pub struct Point {
 pub struct Baseline {
     pub kind: Kind,
     pub name: String,
-    /// Which of the MPI's functions made a halo exchange. The name ends in it too.
+    /// Which of the MPI's functions made a halo exchange, in which case the name ends in it too, or how a bare exchange
+    /// moved its data inside a node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub way: Option<String>,
     #[serde(flatten)]

@@ -5,6 +5,8 @@
 pub use crate::engine::{Buffer, Call, Counts};
 pub use fabcoll_algorithms::{Choice, Layout, Selector};
 
+use fabcoll_base::system::memory_file::FileName;
+
 use crate::engine::CallId;
 pub use crate::init::init_through_root;
 use crate::job::Halves;
@@ -204,6 +206,11 @@ pub fn set_idle_hook(any: &Communicator, hook: fn()) {
 /// Sets up now the shared memory whose page faults would otherwise delay early calls.
 pub fn warm_up(any: &Communicator) -> Result<()> {
     any.job().enter()?.transport().warm_up()
+}
+
+/// The file and offset at which the node's other processes find an address in a buffer from `alloc`.
+pub fn shared_place(any: &Communicator, address: *const u8) -> Option<(FileName, u64)> {
+    any.job().lock().transport().shared_place(address)
 }
 
 /// What this rank's latest call ran as, if it moved any data.

@@ -6,10 +6,11 @@ use super::session::{self, Trial};
 use crate::cli::Options;
 use crate::job::BenchJob;
 use crate::results::Kind;
-use crate::sides::{bare, in_mpi};
+use crate::sides::bare::Bare;
+use crate::sides::in_mpi;
 
 pub fn run(job: &BenchJob, command: &str, options: &Options) -> Result<()> {
-    let link = bare::Link::open(job)?;
+    let bare = Bare::open(job)?;
     session::run(job, command, options, |trial: &mut Trial| {
         let shape = trial.shape;
         let (mut baselines, mut layer) = (Vec::new(), None);
@@ -24,9 +25,9 @@ pub fn run(job: &BenchJob, command: &str, options: &Options) -> Result<()> {
         if options.op != plain.op && shape.case.collective.reduces() {
             baselines.push((Kind::Reference, plain.contender("plain sum")));
         }
-        if let Some(link) = &link {
-            // SAFETY: the trial calls contenders on its own buffers, and drops them before it returns.
-            let ways = unsafe { bare::contenders(link, shape, &plain, &trial.buffers) }?;
+        if let Some(bare) = &bare {
+            // SAFETY: the trial calls contenders on its own buffers between barriers, and drops them before it returns.
+            let ways = unsafe { bare.contenders(shape, &plain, &trial.buffers) }?;
             baselines.extend(trial.fastest(ways)?.map(|way| (Kind::Reference, way)));
         }
         trial.run(layer.unwrap_or_else(|| trial.ours.contender("fabcoll")), baselines)

@@ -3,12 +3,10 @@
 //! A loose barrier adds its skew to the sample, and a library's own barrier favours that library.
 //! So ranks on one machine, test hosts included, use flags in shared memory that belong to neither.
 
-use std::fs::{self, File};
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use memmap2::MmapRaw;
 
 use super::sampler::Hook;
@@ -82,21 +80,9 @@ struct Flags {
 }
 
 impl Flags {
-    /// `None` unless every rank can open rank 0's memory.
     fn share(job: &BenchJob) -> Result<Option<Self>> {
-        let own = memory_file(job.size() * FLAG_SPACING).context("cannot make the barrier's memory")?;
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-        let processes = fs::read_link("/proc/self/ns/pid").ok();
-        let path = format!("/proc/{}/fd/{}", std::process::id(), own.as_raw_fd());
-        let offers = job.allgather(&(boot.zip(processes), path))?;
-        let (machine, path) = &offers[0];
-        if machine.is_none() || offers.iter().any(|(other, _)| other != machine) {
-            return Ok(None);
-        }
-        let memory =
-            File::options().read(true).write(true).open(path).and_then(|file| MmapRaw::map_raw(&file));
-        let all_mapped = !job.allgather(&memory.is_ok())?.contains(&false);
-        Ok(memory.ok().filter(|_| all_mapped).map(|memory| Self { memory, rank: job.rank(), entered: 0 }))
+        let memory = job.share_memory(job.size() * FLAG_SPACING)?;
+        Ok(memory.map(|memory| Self { memory, rank: job.rank(), entered: 0 }))
     }
 
     #[inline]
@@ -113,14 +99,4 @@ impl Flags {
         }
         Ok(())
     }
-}
-
-fn memory_file(bytes: usize) -> Result<File> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"fabcoll-bench".as_ptr(), libc::MFD_CLOEXEC) };
-    ensure!(descriptor >= 0, std::io::Error::last_os_error());
-    // SAFETY: the descriptor is open and nothing else owns it.
-    let file = unsafe { File::from_raw_fd(descriptor) };
-    file.set_len(bytes as u64)?;
-    Ok(file)
 }

@@ -18,7 +18,7 @@ const DISTURBED_BEYOND: f64 = 0.05;
 /// One way to make the call.
 pub struct Contender<'a> {
     pub name: String,
-    /// Which of its library's functions it calls, where the library offers a choice.
+    /// How it makes the call, where there is a choice.
     pub way: Option<String>,
     /// The operator that its result is held to. `None` if it is no collective and has no result.
     pub op: Option<Op>,

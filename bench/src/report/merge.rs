@@ -67,7 +67,9 @@ impl Row {
             for baseline in &point.baselines {
                 let (median_us, speedup) = (baseline.timing.median_us, point.speedup(baseline));
                 let run = Run { median_us, speedup, is_disturbed: point.disturbed };
-                runs.entry((baseline.kind, &baseline.name, baseline.way.as_deref())).or_default().push(run);
+                // A bare exchange is one rival, whichever way won in each run.
+                let way = baseline.way.as_deref().filter(|_| baseline.kind == Kind::Mpi);
+                runs.entry((baseline.kind, &baseline.name, way)).or_default().push(run);
             }
             for (name, &value) in &point.figures {
                 figures.entry(name).or_default().push(value);

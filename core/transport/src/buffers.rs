@@ -1,6 +1,7 @@
 //! How the executor gets memory from the transport, and lends it the caller's.
 
 use fabcoll_base::Result;
+use fabcoll_base::system::memory_file::FileName;
 
 use crate::memory::{Block, LoanTerms, Origin, Pool};
 use crate::node::WORTH_SHARING;
@@ -57,6 +58,11 @@ impl Transport {
     /// Frees what `allocate` returned.
     pub fn deallocate(&mut self, start: *mut u8) -> Result<()> {
         self.context.memory.deallocate(start.addr()).map_or(Ok(()), |area| self.discard(area))
+    }
+
+    /// The file and offset at which the node's other processes find an address in what `allocate` returned.
+    pub fn shared_place(&self, address: *const u8) -> Option<(FileName, u64)> {
+        self.context.memory.heap_place(address.addr())
     }
 
     /// Whether an output of this length is better written past the cache.

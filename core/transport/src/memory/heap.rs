@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fabcoll_base::Result;
+use fabcoll_base::system::memory_file::FileName;
 
 use super::{Memory, Origin};
 use crate::span::{AreaId, PAGE, Span};
@@ -60,6 +61,11 @@ impl Memory {
         let mut span = area.whole.part(page * PAGE, PAGE);
         span.write().fill(0);
         Ok(span)
+    }
+
+    pub fn heap_place(&self, address: usize) -> Option<(FileName, u64)> {
+        let whole = self.areas[self.heap.holder_of(address, 0)?.0 as usize].whole;
+        Some((self.arena.name().ok()?, self.offset(whole)? + (address - whole.start().addr()) as u64))
     }
 
     /// Frees the buffer at `start`, and returns its area if no other buffer uses that.

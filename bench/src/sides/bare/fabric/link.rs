@@ -52,11 +52,7 @@ pub struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    /// `None` unless the job is two nodes of one rank.
-    pub fn open(job: &'a BenchJob) -> Result<Option<RefCell<Self>>> {
-        if job.ranks_per_node() != [1, 1] {
-            return Ok(None);
-        }
+    pub fn open(job: &'a BenchJob) -> Result<Self> {
         let mut request = Request::default();
         request.provider = raw::provider(&job.world).map(String::from);
         request.iface.clone_from(&job.config.iface);
@@ -68,7 +64,7 @@ impl<'a> Link<'a> {
         // No rank may send before its peer knows it.
         job.barrier()?;
         let (limits, is_crowded) = (endpoint.provider().limits(), job.is_crowded());
-        Ok(Some(RefCell::new(Self { job, limits, endpoint, peer, is_crowded, in_flight: [0; GROUPS] })))
+        Ok(Self { job, limits, endpoint, peer, is_crowded, in_flight: [0; GROUPS] })
     }
 
     /// # Safety
