@@ -15,6 +15,8 @@ const SMALLEST_SEGMENT: usize = 64;
 const LARGEST_SEGMENT: usize = 1 << 20;
 /// The window if the budget allows: never so small that one late message stalls the pipeline.
 const WINDOWS: (usize, usize) = (4, 64);
+/// Inside a node nothing is late unless ranks share cores, and each further segment pushes another out of the cache.
+const LEAST_WINDOW_IN_NODE: usize = 2;
 /// The most packets into which data is cut only to keep it eager.
 pub const LONGEST_TRAIN: usize = 8;
 /// Where counts are private, segments are sized for long blocks and algorithms ranked on the geometric mean of
@@ -136,8 +138,10 @@ impl<'a> Pipeline<'a> {
         let skew = (piece * self.blocks as f64).min(self.total) / average.total.max(1.0);
         let affordable = (MEMORY_BUDGET / (cost.memory * skew).max(1.0)) as usize;
         let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
+        let is_punctual = self.problem.layout.nodes() == 1 && model.ranks_per_core <= 1.0;
+        let least = if is_punctual { LEAST_WINDOW_IN_NODE } else { WINDOWS.0 };
         // A train is quickest as an express call, which has all its segments in flight.
-        let wanted = covering.clamp(WINDOWS.0, WINDOWS.1).max(train.unwrap_or(0.0) as usize).min(affordable);
+        let wanted = covering.clamp(least, WINDOWS.1).max(train.unwrap_or(0.0) as usize).min(affordable);
         let window = self.selector.window.unwrap_or(wanted).max(1);
         let in_flight = segments.min(window as f64);
         Trial {
