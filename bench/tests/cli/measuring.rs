@@ -162,6 +162,16 @@ fn every_way_of_the_bare_exchange_is_right() {
 }
 
 #[test]
+fn every_way_of_the_bare_exchange_inside_a_node_is_right() {
+    for options in ["--root 1", "--ragged --alloc"] {
+        let line = "allreduce,bcast,allgatherv,alltoall -n 2 --check --sizes 4,260,4036,70004,2200004";
+        let (table, results) = measure(&format!("{line} {options}"));
+        assert_eq!(table.matches("time / bare exchange").count(), 4, "{table}");
+        assert_eq!(results["points"][0]["baselines"][0]["way"], "behind the flag");
+    }
+}
+
+#[test]
 fn overlap_and_memory_report_their_figures() {
     let (_, overlap) = measure("overlap --nodes 1+1 --sizes 64K");
     assert!(overlap["points"][0]["figures"]["hidden %"].is_f64());
