@@ -9,6 +9,7 @@ use fabcoll_base::{Error, ErrorKind, Result};
 use super::Node;
 use super::mailbox::Ack;
 use super::packet::{Header, Kind, Pointer};
+use super::receive::Receive;
 use super::slots::{SHORT_BYTES, SlotKind, SlotRequest};
 use crate::USUAL_ENTRIES;
 use crate::memory::{Block, Memory, Pool};
@@ -30,6 +31,8 @@ pub(super) struct Trades {
     kept: Vec<Kept>,
     kept_bytes: usize,
     respite: u8,
+    /// The receive whose slot the running step reads.
+    pub reading: Option<u32>,
 }
 
 struct Loan {
@@ -57,7 +60,27 @@ pub(crate) struct Trade {
 impl Trades {
     pub fn new() -> Self {
         let (loans, kept) = (Vec::with_capacity(USUAL_ENTRIES), Vec::with_capacity(USUAL_ENTRIES));
-        Self { loans, loaned_bytes: 0, kept, kept_bytes: 0, respite: 0 }
+        Self { loans, loaned_bytes: 0, kept, kept_bytes: 0, respite: 0, reading: None }
+    }
+}
+
+impl Trade {
+    fn returning(span: Span, ticket: u16) -> Self {
+        let pointer = Pointer { loan: ticket, ..Pointer::to((span.start().addr() % PAGE) as u64) };
+        Self { span, kind: Kind::RETURNED, pointer }
+    }
+}
+
+impl Loan {
+    fn offer(&self, skew: usize, bytes: usize, memory: &Memory) -> Trade {
+        let (room, span) = (self.block.span().bytes() as u32, self.block.span().part(skew, bytes));
+        debug_assert_eq!(span.start().addr() % PAGE, skew);
+        let position = memory.offset(span).expect("slots are in the arena");
+        Trade {
+            span,
+            kind: Kind::LOANED,
+            pointer: Pointer { loan: self.ticket, room, ..Pointer::to(position) },
+        }
     }
 }
 
@@ -74,18 +97,42 @@ impl Node {
         is_answer
     }
 
-    /// A slot for an answer: one of the peer's, or else a loan unless streaming is wanted.
+    /// A slot for an answer: the one that it `is_computed` from, another of the peer's, or else a loan unless streaming
+    /// is wanted.
     pub(super) fn trade(
         &mut self,
         peer: u16,
         request: SlotRequest,
+        is_computed: bool,
         memory: &mut Memory,
     ) -> Result<Option<Trade>> {
         let SlotRequest { bytes, skew, kind, .. } = request;
-        match self.take_kept(peer, skew, bytes) {
+        let in_place = if is_computed { self.answer_in_place(peer, bytes, memory)? } else { None };
+        match in_place.or_else(|| self.take_kept(peer, skew, bytes)) {
             None if kind != SlotKind::Streamed => self.loan(peer, skew, bytes, memory),
-            kept => Ok(kept),
+            found => Ok(found),
         }
+    }
+
+    /// The slot that the running step reads, if the peer has traded it. Each line is then written while it is in the
+    /// first-level cache.
+    fn answer_in_place(&mut self, peer: u16, bytes: usize, memory: &Memory) -> Result<Option<Trade>> {
+        let Some(id) = self.trades.reading else { return Ok(None) };
+        let Receive { peer: from, packet, .. } = &self.receives[id as usize];
+        let (kind, read) = (packet.header.kind, packet.pointer());
+        if *from != peer || packet.header.length as usize != bytes {
+            return Ok(None);
+        }
+        let skew = read.position as usize % PAGE;
+        let trade = match kind {
+            Kind::LOANED => {
+                Trade::returning(self.neighbours[peer as usize].locate(read.position, bytes)?, read.loan)
+            }
+            Kind::RETURNED => self.trades.loans[self.find_loan(peer, read)?].offer(skew, bytes, memory),
+            _ => return Ok(None),
+        };
+        self.receives[id as usize].packet.header.kind = Kind::ANSWERED;
+        Ok(Some(trade))
     }
 
     /// The latest of the peer's slots that has room for `bytes` from `skew` on.
@@ -94,8 +141,7 @@ impl Node {
         let latest = kept.iter().rposition(|kept| kept.peer == peer && skew + bytes <= kept.room.bytes())?;
         let Kept { ticket, room, bytes: held, .. } = kept.remove(latest);
         *kept_bytes -= held;
-        let pointer = Pointer { loan: ticket, ..Pointer::to(skew as u64) };
-        Some(Trade { span: room.part(skew, bytes), kind: Kind::RETURNED, pointer })
+        Some(Trade::returning(room.part(skew, bytes), ticket))
     }
 
     /// A slot of this rank's that the peer may keep, unless too many are out.
@@ -113,14 +159,11 @@ impl Node {
             return Ok(None);
         }
         let ticket = self.neighbours[peer as usize].outbox.take_ticket()?;
-        let block = memory.take(Pool::Slots, bytes)?;
-        let span = block.span().part(skew, bytes);
-        debug_assert_eq!(span.start().addr() % PAGE, skew);
-        self.trades.loans.push(Loan { peer, ticket, block, bytes });
+        let loan = Loan { peer, ticket, block: memory.take(Pool::Slots, bytes)?, bytes };
+        let trade = loan.offer(skew, bytes, memory);
+        self.trades.loans.push(loan);
         self.trades.loaned_bytes += bytes;
-        let position = memory.offset(span).expect("slots are in the arena");
-        let pointer = Pointer { loan: ticket, room: block.span().bytes() as u32, ..Pointer::to(position) };
-        Ok(Some(Trade { span, kind: Kind::LOANED, pointer }))
+        Ok(Some(trade))
     }
 
     /// Frees the slots that peers have given up.
@@ -179,6 +222,7 @@ impl Node {
                 memory.give_back(block);
             }
             Kind::STAGED if pointer.has_one_reader == 1 => {}
+            Kind::ANSWERED => {}
             _ => return Ok(()),
         }
         let unanswered = &mut self.neighbours[peer as usize].unanswered;

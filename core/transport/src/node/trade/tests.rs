@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use bytemuck::Zeroable;
+use fabcoll_kernels::{ElementType, Op, Reduction};
 
 use super::*;
 use crate::context::Peek;
@@ -84,6 +85,29 @@ impl Ranks {
         owner
     }
 
+    /// Receives a message in a step that combines it into an answer. Says whether that went into the slot that was read.
+    fn answer(&mut self, message: Message) -> (Message, bool) {
+        self.all[message.from].sweep().unwrap();
+        self.sent += 1;
+        let answer = Message { from: message.to, to: message.from, number: self.sent, ..message };
+        let mut own = Message { number: answer.number - message.number, ..message }.data();
+        let (rank, peers) = (&mut self.all[answer.from], &mut [answer.envelope(answer.to)]);
+        let id = rank.receive(&message.envelope(message.from), None, None, Waker(1)).unwrap();
+        rank.poll().unwrap();
+        rank.woken().clear();
+        let (read, mut pass) = (rank.data(id).unwrap(), Pass::default());
+        pass.begin(message.bytes);
+        pass.read(read);
+        // SAFETY: the vector outlives the pass, and is not lent.
+        pass.read(unsafe { Span::new(own.as_mut_ptr(), own.len(), AreaId::NONE) });
+        let payload = rank.reserve(&mut pass, peers, None).unwrap();
+        pass.run(Some(&Reduction::builtin(ElementType::U32, Op::Sum).unwrap())).unwrap();
+        let is_in_place = read.read() == answer.data();
+        rank.release(id, Waker(1)).unwrap();
+        rank.send(peers, payload, Waker(0)).unwrap();
+        (answer, is_in_place)
+    }
+
     fn exchange(&mut self, pair: [usize; 2], bytes: usize, prefers_express: bool) -> [usize; 2] {
         [self.send(pair[0], pair[1], bytes), self.send(pair[1], pair[0], bytes)]
             .map(|message| self.receive(message, prefers_express))
@@ -98,6 +122,21 @@ fn two_ranks_that_exchange_take_turns_in_the_same_slots() {
         assert_eq!(owners, [[0, 1], [0, 1], [1, 0], [0, 1], [1, 0]]);
         assert!(ranks.all.iter().all(|rank| rank.node.trades.loans.is_empty()));
     }
+}
+
+#[test]
+fn a_result_goes_back_in_the_slot_that_it_was_made_from_whoever_owns_that() {
+    let mut ranks = Ranks::new(2, 32);
+    let mut message = ranks.send(0, 1, 64 << 10);
+    let in_place = [(); 8].map(|()| {
+        let (answer, is_in_place) = ranks.answer(message);
+        message = answer;
+        is_in_place
+    });
+    // Trading starts once each has had a slot from the other.
+    assert_eq!(in_place, [false, false, false, true, true, true, true, true]);
+    ranks.receive(message, false);
+    assert!(ranks.all.iter().map(|rank| rank.node.trades.loans.len()).sum::<usize>() <= 1);
 }
 
 #[test]
@@ -127,11 +166,11 @@ fn slots_that_are_given_up_go_back_to_their_owners() {
 
 #[test]
 fn no_order_of_sends_and_reads_spoils_data_or_exceeds_the_limits() {
-    let mut returned = 0;
+    let (mut returned, mut answered_in_place) = (0, 0);
     for seed in 0..12 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut ranks, mut unread) = (Ranks::new(3, [1, 32][seed as usize % 2]), VecDeque::new());
-        for _ in 0..600 {
+        for _ in 0..900 {
             if unread.len() < rng.usize(1..20) {
                 let (from, longest) = (rng.usize(..3), 1 << rng.usize(10..18));
                 unread.push_back(ranks.send(
@@ -141,7 +180,13 @@ fn no_order_of_sends_and_reads_spoils_data_or_exceeds_the_limits() {
                 ));
             } else {
                 let message = unread.remove(rng.usize(..unread.len()).saturating_sub(8)).unwrap();
-                returned += usize::from(ranks.receive(message, rng.bool()) == message.to);
+                if rng.bool() {
+                    returned += usize::from(ranks.receive(message, rng.bool()) == message.to);
+                } else {
+                    let (answer, is_in_place) = ranks.answer(message);
+                    unread.push_back(answer);
+                    answered_in_place += usize::from(is_in_place);
+                }
             }
             for Trades { loans, loaned_bytes, kept, kept_bytes, .. } in
                 ranks.all.iter().map(|rank| &rank.node.trades)
@@ -152,5 +197,5 @@ fn no_order_of_sends_and_reads_spoils_data_or_exceeds_the_limits() {
             }
         }
     }
-    assert!(returned > 100, "{returned}");
+    assert!(returned > 100 && answered_in_place > 100, "{returned} and {answered_in_place}");
 }
