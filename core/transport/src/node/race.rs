@@ -8,7 +8,6 @@
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
-use super::ring::STRIPES;
 use super::slots::{SHORT_BYTES, SlotKind};
 use crate::envelope::Envelope;
 
@@ -16,6 +15,8 @@ use crate::envelope::Envelope;
 const LONG_BYTES: usize = 32 << 10;
 /// Shorter slots are quicker warm than from the ring.
 const WORTH_RING: usize = 8 << 10;
+/// A ring is four times a core's cache. If it holds no more slots than this, the few cached ones outgrow that cache too.
+const FEWEST_IN_RING: usize = 16;
 /// Lengths are timed apart by their power of two.
 const LENGTHS: usize = 10;
 /// Each way gets a trial of `TRIAL` turns in every `LAP`, and more often at first.
@@ -134,7 +135,9 @@ impl Race {
     fn rival(&self, heat: Heat) -> Option<SlotKind> {
         match heat.is_near {
             true if heat.is_answer => None,
-            true => (WORTH_RING..=self.ring_bytes / STRIPES).contains(&heat.bytes).then_some(SlotKind::Ring),
+            true => {
+                (WORTH_RING..self.ring_bytes / FEWEST_IN_RING).contains(&heat.bytes).then_some(SlotKind::Ring)
+            }
             false => Some(SlotKind::Streamed),
         }
     }
@@ -302,12 +305,12 @@ mod tests {
     }
 
     #[test]
-    fn the_ring_is_tried_only_on_what_fits_a_stripe() {
+    fn the_ring_is_not_tried_on_slots_that_outgrow_the_cache_anyway() {
         let is_tried = |bytes| {
-            let (mut race, heat) = (Race::new(STRIPES * LONG_BYTES), Heat { bytes, is_near: true, ..FAR });
+            let (mut race, heat) = (Race::new(4 << 20), Heat { bytes, is_near: true, ..FAR });
             (0..32 * LAP).any(|_| race.pick(heat, false) == Way::Slot(SlotKind::Ring))
         };
-        assert_eq!([LONG_BYTES, 2 * LONG_BYTES].map(is_tried), [true, false]);
+        assert_eq!([128 << 10, 256 << 10].map(is_tried), [true, false]);
     }
 
     #[test]

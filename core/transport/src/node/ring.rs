@@ -6,7 +6,7 @@ use crate::memory::{Memory, Origin, Pool};
 use crate::span::{PAGE, Span};
 
 /// No slot is longer than one of them.
-pub(super) const STRIPES: usize = 8;
+const STRIPES: usize = 8;
 
 /// Slots are laid one after the other into a stripe, which is entered only when it holds none.
 pub(super) struct Ring {
