@@ -10,14 +10,15 @@ pub(crate) struct Round {
     bytes: f64,
     published: bool,
     reducing: bool,
-    relayed: bool,
+    /// What writing a slot takes, as a share of a copy.
+    copied: f64,
     packed: bool,
 }
 
 impl Round {
     pub fn new(sent: usize, received: usize, bytes: f64) -> Self {
         let (sent, received) = (sent as f64, received as f64);
-        Self { sent, received, bytes, published: false, reducing: false, relayed: false, packed: false }
+        Self { sent, received, bytes, published: false, reducing: false, copied: 1.0, packed: false }
     }
 
     /// As many messages each way.
@@ -37,7 +38,12 @@ impl Round {
 
     /// What is sent is the result of that combination, which is written straight to where it leaves from.
     pub fn relayed(self) -> Self {
-        Self { relayed: self.received > 0.0, ..self.reducing() }
+        Self { copied: if self.received > 0.0 { 0.0 } else { 1.0 }, ..self.reducing() }
+    }
+
+    /// What is sent has been written over the message that it was made from, which takes stores but no loads.
+    pub fn in_place(self) -> Self {
+        Self { copied: 0.5, ..self }
     }
 
     /// The messages are not contiguous.
@@ -144,9 +150,8 @@ impl Team<'_> {
         let read_bandwidth = if round.reducing { model.reduce_bandwidth } else { model.copy_bandwidth };
         // Each flag's line moves between cores, but several such moves overlap.
         let flag = model.hand_off * distance / 4.0;
-        let copied = if round.relayed { 0.0 } else { bytes };
         let start = model.step + model.slot_start(bytes);
-        let writing = written * (start + copied / model.copy_bandwidth) + sent * flag;
+        let writing = written * (start + round.copied * bytes / model.copy_bandwidth) + sent * flag;
         let reading = received * (start + flag + bytes * distance / read_bandwidth);
         let slots = (written + received) * bytes;
         self.work(writing + reading)

@@ -73,6 +73,14 @@ fn data_that_four_packets_miss_only_by_their_headers_stays_eager() {
 }
 
 #[test]
+fn a_pair_on_a_node_halves_an_allreduce_from_64_kib_with_two_segments_in_flight() {
+    let choice = |bytes| Call::new(Allreduce, "2", bytes).choice();
+    let names = [32 << 10, 64 << 10, 64 * MIB].map(|bytes| choice(bytes).algorithm.to_string());
+    assert_eq!(names, ["exchange(2)", "direct", "direct"]);
+    assert_eq!(choice(64 * MIB).window, 2);
+}
+
+#[test]
 fn size_classes_round_up_by_at_most_a_quarter_and_not_past_the_end_of_a_packet() {
     let selector =
         Selector { model: Model { eager_limit: 4096, ..Model::infiniband() }, ..Selector::default() };
