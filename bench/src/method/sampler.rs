@@ -193,8 +193,9 @@ impl<'a> Sampler<'a> {
             let Buffers { input, output } = buffers;
             if !(contender.may_cross && shape.verify_crossed(pattern, input, output).is_ok()) {
                 shape.verify(pattern, input, output).with_context(|| {
+                    let way = contender.way.as_ref().map(|way| format!(" ({way})")).unwrap_or_default();
                     format!(
-                        "wrong result from {name} on rank {rank} in {} of {} values",
+                        "wrong result from {name}{way} on rank {rank} in {} of {} values",
                         case.collective, case.count
                     )
                 })?;

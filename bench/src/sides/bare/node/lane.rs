@@ -84,7 +84,7 @@ impl<'job> Lane<'job> {
             .for_each(|at| prefetch_for_writing(start.wrapping_add(at)));
     }
 
-    /// Waits for the peer's next message, and returns its so many bytes.
+    /// Waits for the peer's next message, and returns its data, which has so many bytes.
     #[inline]
     pub fn receive(&mut self, bytes: usize, pauses: bool) -> Result<*const u8> {
         let cell = cell(self.theirs, self.received);

@@ -20,9 +20,9 @@ use crate::job::BenchJob;
 use crate::method::{Blocks, Buffer, Buffers, Contender, Shape};
 use crate::sides::ours::Ours;
 
-const SEGMENTS: [usize; 4] = [4 << 10, 16 << 10, 64 << 10, LONGEST_SLOT];
-/// More segments than this gain no overlap, so only the two longest kinds may be that many.
-const MOST_SHORT_SEGMENTS: usize = 16;
+const SEGMENTS: [usize; 3] = [16 << 10, 64 << 10, LONGEST_SLOT];
+/// Beyond this length, the shortest segments only add flags.
+const SHORT_SEGMENTS_UP_TO: usize = 256 << 10;
 const WARM_SLOTS: u64 = 4;
 /// Shorter data cannot pay for a system call.
 const SINGLE_COPY_FROM: usize = 16 << 10;
@@ -115,12 +115,13 @@ fn ways(exchange: &Exchange, bytes: usize, reaching: &[Route]) -> Vec<Way> {
     }
     let mut segments = Vec::from(SEGMENTS.map(|segment| segment.min(bytes)));
     segments.dedup();
-    segments.retain(|&segment| segment >= SEGMENTS[2] || bytes / segment <= MOST_SHORT_SEGMENTS);
+    segments.retain(|&segment| segment > SEGMENTS[0] || bytes <= SHORT_SEGMENTS_UP_TO);
 
     let mut ways = Vec::new();
     for segment in segments {
         let ring = Slots::Own((RING_BYTES / slot_stride(segment)) as u64);
-        let mut kinds = vec![(Slots::Own(WARM_SLOTS), false), (Slots::Own(WARM_SLOTS), true), (ring, false)];
+        let mut kinds = vec![(Slots::Own(WARM_SLOTS), false), (Slots::Own(WARM_SLOTS), true)];
+        kinds.extend((segment < LONGEST_SLOT).then_some((ring, false)));
         kinds.extend((!exchange.is_one_way).then_some((Slots::Traded, false)));
         ways.extend(
             kinds
@@ -140,7 +141,11 @@ fn ways(exchange: &Exchange, bytes: usize, reaching: &[Route]) -> Vec<Way> {
         ways.extend(ways.clone().into_iter().filter(can_halve).map(|way| Way { by_halves: true, ..way }));
     }
     if bytes >= STREAMS_FROM {
-        ways.extend(ways.clone().into_iter().map(|way| Way { streams: true, ..way }));
+        let can_stream = |way: &Way| match way.route {
+            Route::SingleCopy { .. } => exchange.own_block.is_some(),
+            _ => way.segment >= LONGEST_SLOT,
+        };
+        ways.extend(ways.clone().into_iter().filter(can_stream).map(|way| Way { streams: true, ..way }));
     }
     ways
 }
