@@ -41,8 +41,9 @@ impl Round {
         Self { copied: if self.received > 0.0 { 0.0 } else { 1.0 }, ..self.reducing() }
     }
 
-    /// What is sent has been written over the message that it was made from, which takes stores but no loads.
-    pub fn in_place(self) -> Self {
+    /// What is sent is a result that the rank also keeps. It is written over the message that it is made from, which
+    /// takes a copy's stores but not its loads.
+    pub fn overwriting(self) -> Self {
         Self { copied: 0.5, ..self }
     }
 

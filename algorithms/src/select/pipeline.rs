@@ -13,7 +13,7 @@ const MEMORY_BUDGET: f64 = (8 << 20) as f64;
 /// Segment sizes are the powers of two in this range. Above it, a message's fixed cost no longer shows.
 const SMALLEST_SEGMENT: usize = 64;
 const LARGEST_SEGMENT: usize = 1 << 20;
-/// The window if the budget allows: never so small that one late message stalls the pipeline.
+/// The window if the budget allows. With less, one late message stalls the pipeline.
 const WINDOWS: (usize, usize) = (4, 64);
 /// Inside a node nothing is late unless ranks share cores, and each further segment pushes another out of the cache.
 const LEAST_WINDOW_IN_NODE: usize = 2;

@@ -254,6 +254,11 @@ impl Pass {
         self.sources.len() > 1
     }
 
+    /// Whether it combines `source` into a result of the same length.
+    pub(crate) fn can_overwrite(&self, source: Span) -> bool {
+        self.combines() && source.bytes == self.bytes && self.sources.contains(&source.start.cast_const())
+    }
+
     /// Where in its page a further target best starts. Passes are quickest on operands that all start alike, and a
     /// program's long buffers usually do.
     pub(crate) fn skew(&self) -> usize {

@@ -98,7 +98,8 @@ impl Transport {
     }
 
     /// Adds to `pass` the targets from which its result will leave for these peers. `lasting` is a source or
-    /// target that holds the result, and stays as it is until the sends are over.
+    /// target that holds the result, and stays as it is until the sends are over. A pass that combines may be made to
+    /// overwrite a source that was received.
     #[inline(always)]
     pub fn reserve(
         &mut self,

@@ -21,6 +21,6 @@ fn build(plan: &mut Builder, _: usize) {
 fn cost(segment: &Segment, _: usize) -> Cost {
     let team = segment.all_pairs();
     let round = Round::exchange(team.size - 1, segment.piece);
-    let result = if team.size == 2 { round.in_place() } else { round.published() };
+    let result = if team.size == 2 { round.overwriting() } else { round.published() };
     team.round(round.reducing()) + team.round(result)
 }

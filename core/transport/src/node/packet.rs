@@ -60,8 +60,6 @@ impl Kind {
     pub const LOANED: Self = Self(7);
     /// The data is in a slot that the sender had kept.
     pub const RETURNED: Self = Self(8);
-    /// Never sent: the reader of a traded slot has filled it again.
-    pub const ANSWERED: Self = Self(9);
 
     #[inline]
     pub fn has_slot(self) -> bool {

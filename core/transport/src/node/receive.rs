@@ -15,13 +15,13 @@ use crate::span::{AreaId, Span};
 
 pub(super) struct Receive {
     envelope: Envelope,
-    pub peer: u16,
+    peer: u16,
     /// Until the data has arrived.
     waker: Option<Waker>,
     destination: Option<Span>,
     /// Holds data that was read from the sender's process, and has no destination.
     copy: Option<Block>,
-    pub packet: Packet,
+    packet: Packet,
 }
 
 impl Receive {
@@ -163,7 +163,6 @@ impl Node {
         if self.receives[id as usize].packet.header.kind.has_slot() {
             let Receive { peer, envelope, ref packet, .. } = self.receives[id as usize];
             let (kind, pointer) = (packet.header.kind, packet.pointer());
-            self.trades.reading = Some(id);
             self.time_receive(peer, envelope, Leg::SlotRead(pointer.slot_kind()));
             return self.locate_slot(peer, kind, pointer, envelope.bytes());
         }
@@ -182,8 +181,8 @@ impl Node {
     #[inline(always)]
     fn locate_slot(&mut self, peer: u16, kind: Kind, pointer: Pointer, bytes: usize) -> Result<Span> {
         match kind {
-            Kind::RETURNED => self.returned(peer, pointer, bytes),
-            _ => self.neighbours[peer as usize].locate(pointer.position, bytes),
+            Kind::STAGED => self.neighbours[peer as usize].locate(pointer.position, bytes),
+            _ => self.locate_traded(peer, kind, pointer, bytes),
         }
     }
 
@@ -191,7 +190,6 @@ impl Node {
     pub(crate) fn release(&mut self, context: &mut Context, id: u32) -> Result<()> {
         let Receive { peer, copy, packet, .. } = &self.receives[id as usize];
         self.race.stop();
-        self.trades.reading = None;
         let neighbour = &mut self.neighbours[*peer as usize];
         match packet.header.kind {
             Kind::EXPOSED => copy.iter().for_each(|block| context.memory.give_back(*block)),

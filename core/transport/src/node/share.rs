@@ -78,7 +78,7 @@ impl Node {
         context.counters.staged_bytes += bytes as u64;
         let request = SlotRequest { bytes, readers, skew, kind };
         if let Some(peer) = partner
-            && let Some(trade) = self.trade(peer, request, pass.combines(), &mut context.memory)?
+            && let Some(trade) = self.trade(peer, request, pass, &mut context.memory)?
         {
             if is_timed {
                 self.race.start_write(heat, SlotKind::Cached);

@@ -9,11 +9,10 @@ use fabcoll_base::{Error, ErrorKind, Result};
 use super::Node;
 use super::mailbox::Ack;
 use super::packet::{Header, Kind, Pointer};
-use super::receive::Receive;
 use super::slots::{SHORT_BYTES, SlotKind, SlotRequest};
 use crate::USUAL_ENTRIES;
 use crate::memory::{Block, Memory, Pool};
-use crate::span::{PAGE, Span};
+use crate::span::{PAGE, Pass, Span};
 
 /// What a rank keeps of all its peers' slots. More would have left its own cache.
 const KEPT_BYTES: usize = 512 << 10;
@@ -31,8 +30,16 @@ pub(super) struct Trades {
     kept: Vec<Kept>,
     kept_bytes: usize,
     respite: u8,
-    /// The receive whose slot the running step reads.
-    pub reading: Option<u32>,
+    reading: Option<Reading>,
+}
+
+/// The traded slot that was located last, until it has been read.
+struct Reading {
+    peer: u16,
+    kind: Kind,
+    ticket: u16,
+    span: Span,
+    is_answered: bool,
 }
 
 struct Loan {
@@ -86,7 +93,7 @@ impl Loan {
 
 /// The sender's side.
 impl Node {
-    /// Counts a send to one peer as an answer if that has lately sent this rank a slot, and says whether it did.
+    /// Counts a send to one peer as an answer if the peer has lately sent this rank a slot, and says whether it did.
     #[inline]
     pub(super) fn count_answer(&mut self, peer: u16, bytes: usize) -> bool {
         let unanswered = &mut self.neighbours[peer as usize].unanswered;
@@ -97,42 +104,35 @@ impl Node {
         is_answer
     }
 
-    /// A slot for an answer: the one that it `is_computed` from, another of the peer's, or else a loan unless streaming
-    /// is wanted.
+    /// A slot for an answer: the one that the pass combines, another of the peer's, or else a loan unless streaming is
+    /// wanted.
     pub(super) fn trade(
         &mut self,
         peer: u16,
         request: SlotRequest,
-        is_computed: bool,
+        pass: &Pass,
         memory: &mut Memory,
     ) -> Result<Option<Trade>> {
         let SlotRequest { bytes, skew, kind, .. } = request;
-        let in_place = if is_computed { self.answer_in_place(peer, bytes, memory)? } else { None };
-        match in_place.or_else(|| self.take_kept(peer, skew, bytes)) {
+        let source = self.answer_over_source(peer, pass, memory)?;
+        match source.or_else(|| self.take_kept(peer, skew, bytes)) {
             None if kind != SlotKind::Streamed => self.loan(peer, skew, bytes, memory),
             found => Ok(found),
         }
     }
 
-    /// The slot that the running step reads, if the peer has traded it. Each line is then written while it is in the
+    /// The peer's traded slot, if the pass combines it into a result. Each line is then written while it is in the
     /// first-level cache.
-    fn answer_in_place(&mut self, peer: u16, bytes: usize, memory: &Memory) -> Result<Option<Trade>> {
-        let Some(id) = self.trades.reading else { return Ok(None) };
-        let Receive { peer: from, packet, .. } = &self.receives[id as usize];
-        let (kind, read) = (packet.header.kind, packet.pointer());
-        if *from != peer || packet.header.length as usize != bytes {
-            return Ok(None);
+    fn answer_over_source(&mut self, peer: u16, pass: &Pass, memory: &Memory) -> Result<Option<Trade>> {
+        let is_source = |read: &&mut Reading| read.peer == peer && pass.can_overwrite(read.span);
+        let Some(read) = self.trades.reading.as_mut().filter(is_source) else { return Ok(None) };
+        read.is_answered = true;
+        let Reading { kind, ticket, span, .. } = *read;
+        if kind == Kind::LOANED {
+            return Ok(Some(Trade::returning(span, ticket)));
         }
-        let skew = read.position as usize % PAGE;
-        let trade = match kind {
-            Kind::LOANED => {
-                Trade::returning(self.neighbours[peer as usize].locate(read.position, bytes)?, read.loan)
-            }
-            Kind::RETURNED => self.trades.loans[self.find_loan(peer, read)?].offer(skew, bytes, memory),
-            _ => return Ok(None),
-        };
-        self.receives[id as usize].packet.header.kind = Kind::ANSWERED;
-        Ok(Some(trade))
+        let loan = &self.trades.loans[self.find_loan(peer, ticket)?];
+        Ok(Some(loan.offer(span.start().addr() % PAGE, span.bytes(), memory)))
     }
 
     /// The latest of the peer's slots that has room for `bytes` from `skew` on.
@@ -183,11 +183,23 @@ impl Node {
 
 /// The reader's side.
 impl Node {
-    /// The data in a slot that has been returned.
+    /// The data in a slot that has been loaned or returned.
     #[inline(never)]
-    pub(super) fn returned(&self, peer: u16, pointer: Pointer, bytes: usize) -> Result<Span> {
-        let loan = &self.trades.loans[self.find_loan(peer, pointer)?];
-        Ok(loan.block.span().part(pointer.position as usize, bytes))
+    pub(super) fn locate_traded(
+        &mut self,
+        peer: u16,
+        kind: Kind,
+        pointer: Pointer,
+        bytes: usize,
+    ) -> Result<Span> {
+        let span = if kind == Kind::LOANED {
+            self.neighbours[peer as usize].locate(pointer.position, bytes)?
+        } else {
+            let loan = &self.trades.loans[self.find_loan(peer, pointer.loan)?];
+            loan.block.span().part(pointer.position as usize, bytes)
+        };
+        self.trades.reading = Some(Reading { peer, kind, ticket: pointer.loan, span, is_answered: false });
+        Ok(span)
     }
 
     /// Follows the read of any packet's data.
@@ -212,17 +224,18 @@ impl Node {
         bytes: usize,
         memory: &mut Memory,
     ) -> Result<()> {
+        let is_this = |read: &mut Reading| (read.peer, read.kind, read.ticket) == (peer, kind, pointer.loan);
         match kind {
+            _ if self.trades.reading.take_if(is_this).is_some_and(|read| read.is_answered) => {}
             Kind::LOANED => self.keep(peer, pointer, bytes)?,
             Kind::RETURNED => {
                 let Loan { ticket, block, bytes, .. } =
-                    self.trades.loans.remove(self.find_loan(peer, pointer)?);
+                    self.trades.loans.remove(self.find_loan(peer, pointer.loan)?);
                 self.neighbours[peer as usize].outbox.free_ticket(ticket);
                 self.trades.loaned_bytes -= bytes;
                 memory.give_back(block);
             }
             Kind::STAGED if pointer.has_one_reader == 1 => {}
-            Kind::ANSWERED => {}
             _ => return Ok(()),
         }
         let unanswered = &mut self.neighbours[peer as usize].unanswered;
@@ -244,9 +257,8 @@ impl Node {
         Ok(())
     }
 
-    fn find_loan(&self, peer: u16, pointer: Pointer) -> Result<usize> {
-        let found =
-            self.trades.loans.iter().rposition(|loan| (loan.peer, loan.ticket) == (peer, pointer.loan));
+    fn find_loan(&self, peer: u16, ticket: u16) -> Result<usize> {
+        let found = self.trades.loans.iter().rposition(|loan| (loan.peer, loan.ticket) == (peer, ticket));
         found.ok_or_else(|| {
             Error::new(ErrorKind::System, "a rank of this node returned a slot that it did not have")
         })

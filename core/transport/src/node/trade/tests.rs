@@ -10,7 +10,7 @@ use crate::context::Peek;
 use crate::envelope::{Envelope, Key, Label, Member, Waker};
 use crate::node::Policy;
 use crate::span::{AreaId, Pass};
-use crate::transport::Transport;
+use crate::transport::{ReceiveId, Transport};
 
 struct Ranks {
     all: Vec<Transport>,
@@ -64,38 +64,43 @@ impl Ranks {
         message
     }
 
+    /// The data, and its receive unless it was found by a peek.
+    fn find(rank: &mut Transport, envelope: &Envelope, prefers_express: bool) -> (Span, Option<ReceiveId>) {
+        if prefers_express && let Peek::Here(data) = rank.peek(envelope, 1).unwrap() {
+            return (data, None);
+        }
+        let id = rank.receive(envelope, None, None, Waker(1)).unwrap();
+        rank.poll().unwrap();
+        assert!(rank.woken().drain(..).any(|waker| waker == Waker(1)));
+        (rank.data(id).unwrap(), Some(id))
+    }
+
+    fn finish(rank: &mut Transport, envelope: &Envelope, id: Option<ReceiveId>) {
+        match id {
+            Some(id) => _ = rank.release(id, Waker(1)).unwrap(),
+            None => rank.consume(envelope).unwrap(),
+        }
+    }
+
     /// Checks the data, and says whose arena it lay in.
     fn receive(&mut self, message: Message, prefers_express: bool) -> usize {
         self.all[message.from].sweep().unwrap();
         let (rank, envelope) = (&mut self.all[message.to], message.envelope(message.from));
-        let check = |data: Span| {
-            assert!(data.read() == message.data(), "message {}", message.number);
-            if data.area == AreaId::NONE { message.from } else { message.to }
-        };
-        if prefers_express && let Peek::Here(data) = rank.peek(&envelope, 1).unwrap() {
-            let owner = check(data);
-            rank.consume(&envelope).unwrap();
-            return owner;
-        }
-        let id = rank.receive(&envelope, None, None, Waker(1)).unwrap();
-        rank.poll().unwrap();
-        assert!(rank.woken().drain(..).any(|waker| waker == Waker(1)));
-        let owner = check(rank.data(id).unwrap());
-        rank.release(id, Waker(1)).unwrap();
-        owner
+        let (data, id) = Self::find(rank, &envelope, prefers_express);
+        assert!(data.read() == message.data(), "message {}", message.number);
+        Self::finish(rank, &envelope, id);
+        if data.area == AreaId::NONE { message.from } else { message.to }
     }
 
     /// Receives a message in a step that combines it into an answer. Says whether that went into the slot that was read.
-    fn answer(&mut self, message: Message) -> (Message, bool) {
+    fn answer(&mut self, message: Message, prefers_express: bool) -> (Message, bool) {
         self.all[message.from].sweep().unwrap();
         self.sent += 1;
         let answer = Message { from: message.to, to: message.from, number: self.sent, ..message };
         let mut own = Message { number: answer.number - message.number, ..message }.data();
         let (rank, peers) = (&mut self.all[answer.from], &mut [answer.envelope(answer.to)]);
-        let id = rank.receive(&message.envelope(message.from), None, None, Waker(1)).unwrap();
-        rank.poll().unwrap();
-        rank.woken().clear();
-        let (read, mut pass) = (rank.data(id).unwrap(), Pass::default());
+        let (envelope, mut pass) = (message.envelope(message.from), Pass::default());
+        let (read, id) = Self::find(rank, &envelope, prefers_express);
         pass.begin(message.bytes);
         pass.read(read);
         // SAFETY: the vector outlives the pass, and is not lent.
@@ -103,7 +108,7 @@ impl Ranks {
         let payload = rank.reserve(&mut pass, peers, None).unwrap();
         pass.run(Some(&Reduction::builtin(ElementType::U32, Op::Sum).unwrap())).unwrap();
         let is_in_place = read.read() == answer.data();
-        rank.release(id, Waker(1)).unwrap();
+        Self::finish(rank, &envelope, id);
         rank.send(peers, payload, Waker(0)).unwrap();
         (answer, is_in_place)
     }
@@ -129,7 +134,7 @@ fn a_result_goes_back_in_the_slot_that_it_was_made_from_whoever_owns_that() {
     let mut ranks = Ranks::new(2, 32);
     let mut message = ranks.send(0, 1, 64 << 10);
     let in_place = [(); 8].map(|()| {
-        let (answer, is_in_place) = ranks.answer(message);
+        let (answer, is_in_place) = ranks.answer(message, ranks.sent.is_multiple_of(3));
         message = answer;
         is_in_place
     });
@@ -137,6 +142,23 @@ fn a_result_goes_back_in_the_slot_that_it_was_made_from_whoever_owns_that() {
     assert_eq!(in_place, [false, false, false, true, true, true, true, true]);
     ranks.receive(message, false);
     assert!(ranks.all.iter().map(|rank| rank.node.trades.loans.len()).sum::<usize>() <= 1);
+}
+
+#[test]
+fn a_slot_that_was_only_looked_at_is_not_overwritten_by_another_result() {
+    let mut ranks = Ranks::new(2, 32);
+    (0..2).for_each(|_| _ = ranks.exchange([0, 1], SHORT_BYTES, true));
+    let unread = ranks.send(0, 1, SHORT_BYTES);
+    let rank = &mut ranks.all[1];
+    let (data, _) = Ranks::find(rank, &unread.envelope(0), true);
+    assert!(rank.node.trades.reading.is_some());
+    let (mut own, mut pass) = (vec![1; SHORT_BYTES], Pass::default());
+    pass.begin(SHORT_BYTES);
+    // SAFETY: the vector outlives the pass, and is not lent.
+    (0..2).for_each(|_| pass.read(unsafe { Span::new(own.as_mut_ptr(), SHORT_BYTES, AreaId::NONE) }));
+    let _payload = rank.reserve(&mut pass, &mut [unread.envelope(0)], None).unwrap();
+    pass.run(Some(&Reduction::builtin(ElementType::U32, Op::Sum).unwrap())).unwrap();
+    assert!(data.read() == unread.data());
 }
 
 #[test]
@@ -183,7 +205,7 @@ fn no_order_of_sends_and_reads_spoils_data_or_exceeds_the_limits() {
                 if rng.bool() {
                     returned += usize::from(ranks.receive(message, rng.bool()) == message.to);
                 } else {
-                    let (answer, is_in_place) = ranks.answer(message);
+                    let (answer, is_in_place) = ranks.answer(message, rng.bool());
                     unread.push_back(answer);
                     answered_in_place += usize::from(is_in_place);
                 }
