@@ -15,7 +15,7 @@ const SMALLEST_SEGMENT: usize = 64;
 const LARGEST_SEGMENT: usize = 1 << 20;
 /// The window if the budget allows. With less, one late message stalls the pipeline.
 const WINDOWS: (usize, usize) = (4, 64);
-/// Inside a node nothing is late unless ranks share cores, and each further segment pushes another out of the cache.
+/// Inside a node, data is seldom late unless ranks share cores, and each further segment pushes another out of the cache.
 const LEAST_WINDOW_IN_NODE: usize = 2;
 /// The most packets into which data is cut only to keep it eager.
 pub const LONGEST_TRAIN: usize = 8;

@@ -191,3 +191,19 @@ fn a_pairwise_alltoall_in_place_holds_one_piece_however_many_ranks_there_are() {
         assert_eq!(part.geometry.place_scratch(&part.plan.scratch, &mut Vec::new()), segment);
     }
 }
+
+#[test]
+fn inside_a_full_node_a_wider_window_would_gain_nothing() {
+    for layout in ["32", "1x4x32"] {
+        for collective in
+            [Allreduce, Bcast, Reduce, Allgather, ReduceScatter, Scan, Alltoall, Gather, Scatter]
+        {
+            let call =
+                Call::new(collective, layout, if collective.has_vector() { 4 * MIB } else { 256 << 10 });
+            let choice = call.choice();
+            let wider = Choice { window: choice.window.max(4), ..choice };
+            let ratio = call.simulated_seconds(choice) / call.simulated_seconds(wider);
+            assert!(ratio < 1.02, "{layout}: {choice:?} takes {ratio} times as long");
+        }
+    }
+}
