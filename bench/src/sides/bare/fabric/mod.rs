@@ -41,7 +41,7 @@ pub unsafe fn contenders<'a>(
     // SAFETY: the caller keeps its buffers, and the contenders keep the staging buffer.
     let registered =
         [&buffers.input, &buffers.output, &staging].map(|buffer| unsafe { Registered::new(link, buffer) });
-    let both_could = !job.allgather(&registered.iter().all(Result::is_ok))?.contains(&false);
+    let both_could = !job.any(registered.iter().any(Result::is_err))?;
     let ([Ok(input), Ok(output), Ok(staged)], true) = (registered, both_could) else { return Ok(Vec::new()) };
     let kept = Rc::new((Memory { input, output, staging: staged }, staging));
 

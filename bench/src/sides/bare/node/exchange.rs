@@ -16,8 +16,8 @@ use super::lane::{Lane, Slots};
 pub enum Route {
     /// Behind its flag.
     Cell { warms_next: bool, pauses: bool },
-    /// Through slots, which are written through the cache or past it.
-    Slots { slots: Slots, are_streamed: bool },
+    /// Through slots that the flag points to.
+    Slots(Slots),
     /// Out of the peer's process, by the kernel.
     SingleCopy { process: Pid, source: usize },
     /// Out of the peer's shared input, and into its shared output.
@@ -40,8 +40,8 @@ impl fmt::Display for Way {
         let segment = self.segment;
         match self.route {
             Route::Cell { .. } => write!(f, "behind the flag"),
-            Route::Slots { slots: Slots::Traded, .. } => write!(f, "traded slots of {segment} B"),
-            Route::Slots { slots: Slots::Own(count), are_streamed } => {
+            Route::Slots(Slots::Traded) => write!(f, "traded slots of {segment} B"),
+            Route::Slots(Slots::Own { count, are_streamed }) => {
                 write!(f, "{count} {} slots of {segment} B", if are_streamed { "streamed" } else { "cached" })
             }
             Route::SingleCopy { .. } => write!(f, "single copy"),
@@ -77,6 +77,16 @@ impl Part {
     fn cut(self, offset: usize, most: usize) -> Self {
         Self { start: self.start.wrapping_add(offset), bytes: self.bytes.saturating_sub(offset).min(most) }
     }
+
+    /// # Safety
+    /// It is valid, and no longer than a `segment`. The next of the `slots` is free.
+    #[inline]
+    unsafe fn send(self, lane: &mut Lane, slots: Slots, segment: usize) {
+        let slot = lane.slot_room(slots, segment, self.start);
+        // SAFETY: the caller's promise.
+        unsafe { copy(self.start, slot, self.bytes, slots.are_streamed()) };
+        lane.post_slot(slot);
+    }
 }
 
 impl Exchange {
@@ -89,12 +99,10 @@ impl Exchange {
         unsafe {
             match way.route {
                 Route::Cell { warms_next, pauses } => self.through_cell(lane, warms_next, pauses),
-                Route::Slots { slots, are_streamed } => {
-                    self.segments(way).try_for_each(|at| match way.by_halves {
-                        true => self.halves_through_slots(lane, way, at, slots, are_streamed),
-                        false => self.through_slot(lane, way, at, slots, are_streamed),
-                    })
-                }
+                Route::Slots(slots) => self.segments(way).try_for_each(|at| match way.by_halves {
+                    true => self.halves_through_slots(lane, way, at, slots),
+                    false => self.through_slot(lane, way, at, slots),
+                }),
                 Route::SingleCopy { process, source } => {
                     lane.meet()?;
                     self.segments(way).try_for_each(|at| self.by_single_copy(way, at, process, source))?;
@@ -134,24 +142,14 @@ impl Exchange {
         Ok(())
     }
 
-    unsafe fn through_slot(
-        &self,
-        lane: &mut Lane,
-        way: Way,
-        at: usize,
-        slots: Slots,
-        are_streamed: bool,
-    ) -> Result<()> {
-        let sent = self.outgoing.cut(at, way.segment);
+    unsafe fn through_slot(&self, lane: &mut Lane, way: Way, at: usize, slots: Slots) -> Result<()> {
         // SAFETY: the promise of `run`, and a slot has room for a segment.
         unsafe {
             if !self.is_one_way || self.outgoing.bytes > 0 {
-                if let (true, Slots::Own(count)) = (self.is_one_way, slots) {
+                if let (true, Slots::Own { count, .. }) = (self.is_one_way, slots) {
                     lane.wait_for_room(count)?;
                 }
-                let slot = lane.slot_room(slots, way.segment, sent.start);
-                copy(sent.start, slot, sent.bytes, are_streamed);
-                lane.post_slot(slot);
+                self.outgoing.cut(at, way.segment).send(lane, slots, way.segment);
                 self.copy_own(at, way.segment, way.streams);
             }
             if !self.is_one_way || self.incoming.bytes > 0 {
@@ -164,25 +162,16 @@ impl Exchange {
         Ok(())
     }
 
-    unsafe fn halves_through_slots(
-        &self,
-        lane: &mut Lane,
-        way: Way,
-        at: usize,
-        slots: Slots,
-        are_streamed: bool,
-    ) -> Result<()> {
+    unsafe fn halves_through_slots(&self, lane: &mut Lane, way: Way, at: usize, slots: Slots) -> Result<()> {
         let [(own_at, own_bytes), (their_at, their_bytes)] = self.halves(way, at);
         let (input, output) = (self.outgoing.start, self.incoming.start);
         // SAFETY: the promise of `run`, and a slot has room for a segment. A traded one is reduced in place.
         unsafe {
-            let slot = lane.slot_room(slots, way.segment, input.add(their_at));
-            copy(input.add(their_at), slot, their_bytes, are_streamed);
-            lane.post_slot(slot);
+            self.outgoing.cut(their_at, their_bytes).send(lane, slots, way.segment);
             let theirs = lane.receive_slot(slots)?;
             let (answer, kept) = (lane.slot_room(slots, way.segment, theirs), output.add(own_at));
-            let targets = if are_streamed { [answer, kept] } else { [kept, answer] };
-            let streamed = usize::from(are_streamed) + usize::from(way.streams);
+            let targets = if slots.are_streamed() { [answer, kept] } else { [kept, answer] };
+            let streamed = usize::from(slots.are_streamed()) + usize::from(way.streams);
             self.reduce([input.add(own_at), theirs], &targets, own_bytes, streamed)?;
             lane.post_slot(answer);
             copy(lane.receive_slot(slots)?, output.add(their_at), their_bytes, way.streams);

@@ -31,8 +31,15 @@ const LOOKS: u32 = 256;
 pub enum Slots {
     /// The one that it read last. Both ranks must send and receive by turns.
     Traded,
-    /// The next of so many of its own.
-    Own(u64),
+    /// The next of so many of its own, which are written through the cache or past it.
+    Own { count: u64, are_streamed: bool },
+}
+
+impl Slots {
+    #[inline]
+    pub fn are_streamed(self) -> bool {
+        matches!(self, Self::Own { are_streamed: true, .. })
+    }
 }
 
 pub struct Lane<'job> {
@@ -98,7 +105,7 @@ impl<'job> Lane<'job> {
     pub fn slot_room(&self, slots: Slots, segment: usize, like: *const u8) -> *mut u8 {
         let start = match slots {
             Slots::Traded => self.traded,
-            Slots::Own(count) => self.own + RING + (self.sent % count) as usize * slot_stride(segment),
+            Slots::Own { count, .. } => self.own + RING + (self.sent % count) as usize * slot_stride(segment),
         };
         self.at(start + like.addr() % PAGE)
     }

@@ -119,15 +119,12 @@ fn ways(exchange: &Exchange, bytes: usize, reaching: &[Route]) -> Vec<Way> {
 
     let mut ways = Vec::new();
     for segment in segments {
-        let ring = Slots::Own((RING_BYTES / slot_stride(segment)) as u64);
-        let mut kinds = vec![(Slots::Own(WARM_SLOTS), false), (Slots::Own(WARM_SLOTS), true)];
-        kinds.extend((segment < LONGEST_SLOT).then_some((ring, false)));
-        kinds.extend((!exchange.is_one_way).then_some((Slots::Traded, false)));
-        ways.extend(
-            kinds
-                .into_iter()
-                .map(|(slots, are_streamed)| plain(Route::Slots { slots, are_streamed }, segment)),
-        );
+        let own = |count, are_streamed| Slots::Own { count, are_streamed };
+        let ring = own((RING_BYTES / slot_stride(segment)) as u64, false);
+        let mut kinds = vec![own(WARM_SLOTS, false), own(WARM_SLOTS, true)];
+        kinds.extend((segment < LONGEST_SLOT).then_some(ring));
+        kinds.extend((!exchange.is_one_way).then_some(Slots::Traded));
+        ways.extend(kinds.into_iter().map(|slots| plain(Route::Slots(slots), segment)));
     }
     for &route in reaching {
         match route {
