@@ -54,6 +54,7 @@ pub unsafe fn contenders<'a>(
             unsafe { link.borrow_mut().play(&script, &reduction) }
         };
         Contender {
+            way: Some(way.to_string()),
             progress: Some(Box::new(|| link.borrow_mut().poll())),
             ..Contender::new(NAME, Some(like.op), call)
         }

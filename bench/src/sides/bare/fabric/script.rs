@@ -3,6 +3,7 @@
 //! Short messages are injected, and long ones go from buffer to buffer. One segment is always posted
 //! ahead of the one that is being worked on.
 
+use std::fmt;
 use std::ops::Range;
 
 use fabcoll::Collective;
@@ -25,6 +26,14 @@ pub struct Way {
     pub by_halves: bool,
     /// Whether the processor writes the output past the cache. What it reduces then arrives in staging.
     pub streams: bool,
+}
+
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "messages of {} B", self.message.min(self.segment))?;
+        f.write_str(if self.by_halves { ", by halves" } else { "" })?;
+        f.write_str(if self.streams { ", streamed output" } else { "" })
+    }
 }
 
 pub struct Memory<'a, 'job> {
