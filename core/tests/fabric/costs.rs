@@ -209,6 +209,33 @@ fn long_segments_need_no_cts_where_the_provider_has_a_rendezvous_of_its_own() {
     }
 }
 
+/// The receiver comes across the broadcast's header as it looks for the message behind it.
+#[test]
+fn data_that_comes_just_before_its_step_asks_for_it_is_not_staged() {
+    let (meeting, mut config) = (Barrier::new(2), Config::default());
+    (config.provider, config.algorithm) = (Some("shm".into()), "bcast=direct".parse().unwrap());
+    config.segment = Some(MIB);
+    Ranks::new("1+1").config(config).run(|world| {
+        let mut buffer = vec![1 - world.rank() as u8; MIB];
+        let cost = usual_cost(world, 15, || {
+            if world.rank() == 1 {
+                meeting.wait();
+                world.recv(&mut [0_u8], 0)?;
+                return world.bcast(&mut buffer, 0);
+            }
+            world.scope(|scope| {
+                scope.start(call::bcast(&mut buffer[..], 0))?;
+                world.send(&[0_u8], 1)?;
+                meeting.wait();
+                Ok(())
+            })
+        })?;
+        assert!(buffer.iter().all(|byte| *byte == 1));
+        assert_eq!(cost.staged_bytes, 1, "only the message is copied");
+        Ok(())
+    });
+}
+
 fn registrations_in_a_long_allreduce(world: &Communicator) -> Result<u64> {
     let (input, mut output) = (vec![1.0_f32; MIB / 4], vec![0.0; MIB / 4]);
     let cost = usual_cost(world, 21, || world.allreduce(&input, &mut output, Op::Sum))?;

@@ -18,11 +18,15 @@ use fabcoll_base::Result;
 use super::Network;
 use super::operations::{Action, Owner};
 use super::packet::{Body, Kind, TAG_BITS};
-use super::receive::Receive;
+use super::receive::{News, Receive};
 use crate::context::Context;
 use crate::envelope::{CALL_WINDOW, Envelope, Key, Label};
 use crate::matching::Match;
 use crate::signature::Signature;
+
+/// Absorbing costs a copy. A segment often comes in the very poll that makes room for it in the window, and its step
+/// then asks for it a turn or two later.
+const POLLS_BEFORE_ABSORBING: u32 = 16;
 
 /// How many bits a tag has for each of its fields, below the two of its `class`.
 #[derive(Clone, Copy)]
@@ -175,22 +179,31 @@ impl Network {
         self.post_request(context, &envelope, Kind::Cts, body)
     }
 
-    /// Takes in data that no step has asked for yet, and returns the receive.
-    pub(super) fn absorb(
-        &mut self,
-        context: &mut Context,
-        from: Match,
-        signature: Signature,
-        length: u32,
-        slots: u32,
-    ) -> Result<u32> {
-        let envelope =
-            Envelope::unasked(from.peer, Label { key: from.key, signature }, length.min(LONGEST as u32));
-        let id = self.receives.insert(Receive::new(&envelope, None, None, None)) as u32;
-        self.accept_direct(context, id, slots).map(|()| id)
+    /// Notes data that no step has asked for yet, and that may hold up other data.
+    pub(super) fn note_unasked(&mut self, from: Match) {
+        self.unasked.push((from, POLLS_BEFORE_ABSORBING));
     }
 
-    /// Hands an [absorbing](Self::absorb) receive to the step that has now asked for its data.
+    /// Follows a poll, and takes in such data once its step has had its time.
+    #[cold]
+    pub(super) fn absorb_overdue(&mut self, context: &mut Context) -> Result<()> {
+        self.unasked.retain(|(from, _)| self.arrivals.unexpected.get(*from).is_some());
+        self.unasked.iter_mut().for_each(|(_, polls_left)| *polls_left -= 1);
+        while let Some(&(from, 0)) = self.unasked.first() {
+            self.unasked.remove(0);
+            let Some(mut arrival) = self.arrivals.unexpected.take(from) else { continue };
+            if let News::Direct { slots, absorbed: absorbed @ None } = &mut arrival.news {
+                let label = Label { key: from.key, signature: arrival.signature };
+                let envelope = Envelope::unasked(from.peer, label, arrival.length.min(LONGEST as u32));
+                let id = self.receives.insert(Receive::new(&envelope, None, None, None)) as u32;
+                self.accept_direct(context, *absorbed.insert(id), *slots)?;
+            }
+            self.arrivals.unexpected.insert(from, arrival);
+        }
+        Ok(())
+    }
+
+    /// Hands an [absorbing](Self::absorb_overdue) receive to the step that has now asked for its data.
     pub(super) fn adopt(&mut self, context: &mut Context, id: u32, wanted: Receive) -> u32 {
         let receive = &mut self.receives[id as usize];
         receive.envelope = wanted.envelope;

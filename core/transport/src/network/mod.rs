@@ -53,7 +53,7 @@ pub use self::wire::Wire;
 use self::wire::{Abilities, Event, Writes};
 use crate::context::{Awaited, Traffic};
 use crate::envelope::{Envelope, Label, Unclaimed};
-use crate::matching::Matcher;
+use crate::matching::{Match, Matcher};
 use crate::span::CACHE_LINE;
 
 /// Under forced writes, the longest packet that still carries data.
@@ -80,6 +80,8 @@ pub struct Network {
     /// How many direct sends are open, and those that wait for the receiver to free their tag.
     open_direct: usize,
     awaiting_tags: Vec<u32>,
+    /// Direct data that is to be absorbed after so many polls, unless a step asks for it first.
+    unasked: Vec<(Match, u32)>,
     /// The writes that peers have been cleared for.
     clearances: Slab<Clearance>,
     /// How many posted receives or notices the transfers take up.
@@ -148,6 +150,7 @@ impl Network {
             replies: Matcher::default(),
             open_direct: 0,
             awaiting_tags: Vec::new(),
+            unasked: Vec::new(),
             clearances: Slab::new(),
             room_used: 0,
             starved: VecDeque::new(),

@@ -40,6 +40,9 @@ impl Network {
             }
         }
         self.inboxes.is_lull = index == 0;
+        if !self.unasked.is_empty() {
+            self.absorb_overdue(context)?;
+        }
         Ok((index > 0) | (self.operations.has_deferred() && self.operations.retry()?))
     }
 

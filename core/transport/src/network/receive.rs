@@ -147,9 +147,7 @@ impl Network {
     fn keep(&mut self, context: &mut Context, from: Match, mut arrival: Arrival) -> Result<()> {
         match &mut arrival.news {
             News::Eager { block, .. } => Self::compact(context, block, arrival.length)?,
-            News::Direct { slots, absorbed } if self.abilities.blocks_on_unexpected => {
-                *absorbed = Some(self.absorb(context, from, arrival.signature, arrival.length, *slots)?);
-            }
+            News::Direct { .. } if self.abilities.blocks_on_unexpected => self.note_unasked(from),
             _ => {}
         }
         self.arrivals.unexpected.insert(from, arrival);
