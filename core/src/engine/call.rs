@@ -212,7 +212,8 @@ impl OpenCall {
         if self.is_worth_lending && (transport.is_shared(input.span) || transport.is_shared(output.span)) {
             return Ok(false);
         }
-        (self.script.done, self.turns_waited) = (0, 0);
+        self.turns_waited = 0;
+        self.script.begin(self.binding.sequence as u32);
         if !self.is_plain || tools.recorder.is_some() {
             self.open_segments(tools)?;
         }

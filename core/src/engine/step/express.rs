@@ -146,6 +146,18 @@ impl Script {
         true
     }
 
+    /// Begins a run. Its sends get their number now: reading a key that has just been changed waits until all earlier
+    /// stores, such as the packet before it, have reached their peers.
+    #[inline(always)]
+    pub fn begin(&mut self, sequence: u32) {
+        self.done = 0;
+        for line in &mut self.lines {
+            if let Instruction::Send(_, envelope) = &mut line.instruction {
+                envelope.label.key.sequence = sequence;
+            }
+        }
+    }
+
     /// The first step that is not complete.
     pub fn reached(&self) -> Option<StepId> {
         self.lines.get(self.done).map(|line| line.waker.into())
@@ -159,7 +171,6 @@ impl Script {
             let (bytes, transport) = (*bytes, &mut tools.transport);
             match instruction {
                 Instruction::Send(result, envelope) => {
-                    envelope.label.key.sequence = stepper.sequence;
                     if transport.send_copy(envelope, stepper.span(*result, bytes), *waker)? {
                         task_of(frames, *waker).await_sends(1);
                         is_sending = true;

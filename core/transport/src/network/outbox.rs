@@ -25,27 +25,27 @@ impl Network {
     /// Sends a packet. Unless it will now leave by itself, `owner` hears when it has, and this returns true.
     #[inline(always)]
     pub(super) fn post_packet(&mut self, context: &mut Context, draft: Draft, owner: Owner) -> Result<bool> {
-        let (peer, header) = (draft.peer(), self.head(context, draft));
+        let (peer, consumed) = (draft.peer(), self.count_packet(context, draft));
         if let Some(packet) = self.injected.get_mut(..size_of::<Header>() + draft.rest.len())
             && !self.operations.is_behind(Some(peer))
         {
-            assemble(packet, header, draft.rest);
+            draft.assemble(packet, context.rank, consumed);
             if self.operations.wire.inject(peer as usize, PACKET_TAG, packet)? == Posting::Accepted {
                 return Ok(false);
             }
         }
-        self.post_staged(context, header, draft, owner)
+        self.post_staged(context, consumed, draft, owner)
     }
 
     #[inline(never)]
     fn post_staged(
         &mut self,
         context: &mut Context,
-        header: Header,
+        consumed: u32,
         draft: Draft,
         owner: Owner,
     ) -> Result<bool> {
-        let token = self.stage_packet(context, header, draft, owner)?;
+        let token = self.stage_packet(context, consumed, draft, owner)?;
         let leaves_alone = size_of::<Header>() + draft.rest.len() <= self.abilities.leaves_alone_up_to;
         if self.operations.post(token)? && leaves_alone || matches!(owner, Owner::Nobody) {
             self.operations.get(token).owner = Owner::Nobody;
@@ -56,30 +56,30 @@ impl Network {
         Ok(true)
     }
 
-    /// Makes the header of a packet, which counts as sent from now on.
+    /// Counts a packet as sent, and returns the [`Header::consumed`] that it must carry.
     #[inline(always)]
-    pub(super) fn head(&mut self, context: &mut Context, draft: Draft) -> Header {
+    pub(super) fn count_packet(&mut self, context: &mut Context, draft: Draft) -> u32 {
         let contact = self.contacts.of(draft.peer());
         contact.reported = contact.consumed;
         contact.count_sent();
         self.packet_balance = self.packet_balance.wrapping_add(1);
         self.has_unconfirmed = true;
         context.counters.messages_sent += 1;
-        Header::new(context.rank, draft.kind, contact.reported, draft.about.outgoing())
+        contact.reported
     }
 
     /// Copies a packet into a block, and records its send.
     pub(super) fn stage_packet(
         &mut self,
         context: &mut Context,
-        header: Header,
+        consumed: u32,
         draft: Draft,
         owner: Owner,
     ) -> Result<Token> {
         let bytes = size_of::<Header>() + draft.rest.len();
         let block = context.memory.take(Pool::Work, bytes)?;
         let mut packet = block.skewed(bytes);
-        assemble(packet.write(), header, draft.rest);
+        draft.assemble(packet.write(), context.rank, consumed);
         let (from, is_answered) = (self.local(context, packet)?, matches!(owner, Owner::Nobody));
         let action = Action::Send { peer: draft.peer(), tag: PACKET_TAG, from, is_answered };
         Ok(self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) }))
@@ -138,11 +138,13 @@ impl<'a> Draft<'a> {
     pub fn peer(&self) -> u32 {
         self.about.peer.job_rank
     }
-}
 
-#[inline(always)]
-fn assemble(packet: &mut [u8], header: Header, rest: &[u8]) {
-    let (start, end) = packet.split_at_mut(size_of::<Header>());
-    start.copy_from_slice(bytemuck::bytes_of(&header));
-    copy_slice(rest, end);
+    /// The header is made in place. Copying it would wait until all earlier stores had reached their peers.
+    #[inline(always)]
+    fn assemble(&self, packet: &mut [u8], source: u32, consumed: u32) {
+        let (start, end) = packet.split_at_mut(size_of::<Header>());
+        let header = Header::new(source, self.kind, consumed, self.about.outgoing());
+        start.copy_from_slice(bytemuck::bytes_of(&header));
+        copy_slice(self.rest, end);
+    }
 }

@@ -151,9 +151,9 @@ impl Network {
         let envelope = self.sends[id as usize].envelope;
         let body = self.fill(&envelope, body);
         let draft = Draft::about(&envelope, kind, bytemuck::bytes_of(&body));
-        let header = self.head(context, draft);
+        let consumed = self.count_packet(context, draft);
         self.sends[id as usize].holds += 1;
-        self.stage_packet(context, header, draft, Owner::Send(id))
+        self.stage_packet(context, consumed, draft, Owner::Send(id))
     }
 
     /// The send holds on until the piece's operation has ended.
