@@ -50,5 +50,5 @@ pub use cost::{
 pub use graph::{Grid, GridError, Neighbors};
 pub use layout::{Layout, LayoutError, Place};
 pub use problem::Problem;
-pub use select::{Choice, Forced, ForcedError, LONGEST_TRAIN, SelectError, Selector};
+pub use select::{Choice, Forced, ForcedError, LONGEST_EXPRESS_SLOT, LONGEST_TRAIN, SelectError, Selector};
 pub use tree::TreeShape;

@@ -7,7 +7,7 @@ mod forced;
 mod pipeline;
 
 pub use forced::{Forced, ForcedError};
-pub use pipeline::LONGEST_TRAIN;
+pub use pipeline::{LONGEST_EXPRESS_SLOT, LONGEST_TRAIN};
 
 use crate::catalogue::Kind;
 use crate::{Algorithm, Model, Problem};

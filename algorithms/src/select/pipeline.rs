@@ -1,7 +1,7 @@
 //! From the cost of one segment to the time of a call, and the segment size and window that minimise it.
 //!
 //! A call takes one segment's path, plus the time of the busiest processor or link for each further segment. The
-//! window covers twice a segment's lifetime, or a whole train of packets, as far as the memory budget allows.
+//! window covers twice a segment's lifetime, or a whole train, as far as the memory budget allows.
 
 use super::{Choice, Selector};
 use crate::cost::{Cost, Segment};
@@ -17,8 +17,11 @@ const LARGEST_SEGMENT: usize = 1 << 20;
 const WINDOWS: (usize, usize) = (4, 64);
 /// Inside a node, data is seldom late unless ranks share cores, and each further segment pushes another out of the cache.
 const LEAST_WINDOW_IN_NODE: usize = 2;
-/// The most packets into which data is cut only to keep it eager.
+/// A train is a few short segments, which an express call has in flight at once. Data is cut into no more packets than
+/// this only to keep it eager.
 pub const LONGEST_TRAIN: usize = 8;
+/// A longer slot takes so long to read that posting a receive no longer shows.
+pub const LONGEST_EXPRESS_SLOT: usize = 32 << 10;
 /// Where counts are private, segments are sized for long blocks and algorithms ranked on the geometric mean of
 /// their times for two typical lengths.
 const LONG_BLOCK: usize = 1 << 20;
@@ -124,8 +127,8 @@ impl<'a> Pipeline<'a> {
         let model = &self.selector.model;
         let piece = Geometry::piece_for(segment, self.element()).min(self.longest) as f64;
         let pieces = if piece > 0.0 { self.longest as f64 / piece } else { 1.0 };
-        // The last packet of a train costs a message, however little it holds.
-        let train = (self.is_eager(piece as usize) && pieces <= LONGEST_TRAIN as f64).then(|| pieces.ceil());
+        // The last segment of a train costs a message, however little it holds.
+        let train = (self.is_short(piece as usize) && pieces <= LONGEST_TRAIN as f64).then(|| pieces.ceil());
         let segments = train.unwrap_or(pieces);
         let average = Segment {
             problem: self.problem,
@@ -140,7 +143,6 @@ impl<'a> Pipeline<'a> {
         let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
         let is_punctual = self.problem.layout.nodes() == 1 && model.ranks_per_core <= 1.0;
         let least = if is_punctual { LEAST_WINDOW_IN_NODE } else { WINDOWS.0 };
-        // A train is quickest as an express call, which has all its segments in flight.
         let wanted = covering.clamp(least, WINDOWS.1).max(train.unwrap_or(0.0) as usize).min(affordable);
         let window = self.selector.window.unwrap_or(wanted).max(1);
         let in_flight = segments.min(window as f64);
@@ -155,8 +157,12 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    fn is_eager(&self, bytes: usize) -> bool {
-        self.problem.layout.nodes() > 1 && self.selector.model.protocol_limits().is_eager(bytes)
+    /// Whether an express call can move segments of this length.
+    fn is_short(&self, bytes: usize) -> bool {
+        match self.problem.layout.nodes() {
+            1 => bytes <= LONGEST_EXPRESS_SLOT,
+            _ => self.selector.model.protocol_limits().is_eager(bytes),
+        }
     }
 
     /// Only the first segment finds the links idle, so a burst shortens nothing but its path.

@@ -57,8 +57,7 @@ pub(crate) struct Program {
 impl Program {
     /// The most segments that an express call may have.
     pub fn longest_train(&self) -> usize {
-        let is_train = self.uses_network && self.plan.phases.iter().all(Phase::is_one_round);
-        if is_train { self.window.min(LONGEST_TRAIN) } else { 1 }
+        if self.plan.phases.iter().all(Phase::is_one_round) { self.window.min(LONGEST_TRAIN) } else { 1 }
     }
 }
 

@@ -4,7 +4,7 @@
 
 use fabcoll::testing::Ranks;
 use fabcoll::{Collective, Communicator, Config, NodeCopy, Protocol, Result};
-
+use fabcoll_algorithms::{LONGEST_EXPRESS_SLOT, LONGEST_TRAIN};
 use fastrand::Rng;
 
 use crate::oracle::{Sweep, on_two_communicators, seeds};
@@ -159,5 +159,25 @@ fn a_reordering_network_with_window_one_and_one_credit() {
             on_two_communicators(world, seed, 15);
             Ok(())
         });
+    }
+}
+
+/// Each rank's own mode decides whether its call is express, and two credits end a train halfway.
+#[test]
+fn trains_of_slots_inside_a_node() {
+    for (layout, credits) in [("2", None), ("2", Some(2)), ("5", None), ("5", Some(2))] {
+        let mut config = Config::default();
+        (config.segment, config.credits) = (Some(LONGEST_EXPRESS_SLOT), credits);
+        for seed in seeds(1) {
+            println!("layout {layout}, {credits:?} credits, seed {seed}");
+            Ranks::new(layout).config(config.clone()).run(|world| {
+                let mut sweep = Sweep::new(world, seed);
+                for segments in [1, 4, LONGEST_TRAIN - 1] {
+                    let bytes = segments * LONGEST_EXPRESS_SLOT;
+                    Collective::GLOBAL.iter().for_each(|&collective| sweep.large_case(collective, bytes));
+                }
+                Ok(())
+            });
+        }
     }
 }

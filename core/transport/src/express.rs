@@ -1,6 +1,7 @@
 //! Short transfers for a caller that has nothing else to wait for. It reads a packet where that has arrived,
 //! so no receive is posted and nothing is woken.
 
+use fabcoll_algorithms::LONGEST_EXPRESS_SLOT;
 use fabcoll_base::Result;
 
 use crate::context::Peek;
@@ -9,15 +10,12 @@ use crate::node::{INLINE_BYTES, SHORT_BYTES};
 use crate::span::Span;
 use crate::transport::Transport;
 
-/// A longer slot takes so long to read that posting a receive no longer shows.
-const LONGEST_SLOT: usize = 32 << 10;
-
 impl Transport {
     /// Whether a transfer's data can be found by [`peek`](Self::peek).
     pub fn is_short(&self, envelope: &Envelope) -> bool {
         match (envelope.peer.on_node, &self.network) {
             (None, Some(network)) => network.is_eager(envelope),
-            _ => envelope.bytes() <= LONGEST_SLOT,
+            _ => envelope.bytes() <= LONGEST_EXPRESS_SLOT,
         }
     }
 
