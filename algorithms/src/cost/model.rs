@@ -79,7 +79,8 @@ impl Model {
             link_bandwidth: 2.5e9 / 8.0,
             // TCP does not interleave flows without gaps. So long data goes around rings and along chains.
             contention: 0.12,
-            eager_limit: 128 << 10,
+            zero_copy_overhead: 1e-6,
+            eager_limit: 144 << 10,
             one_sided: false,
             registers: false,
             pin_latency: 1e-6,

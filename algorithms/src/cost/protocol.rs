@@ -169,8 +169,9 @@ mod tests {
     #[test]
     fn the_eager_limit_lies_just_below_where_a_second_message_costs_less_than_the_copies() {
         let tagged = Model { one_sided: false, registers: false, ..Model::infiniband() };
+        let stream = Model { zero_copy_overhead: 0.0, ..Model::tcp() };
         for (model, most, eager, direct) in
-            [(tagged, 8 << 10, 4 << 10, 5 << 10), (Model::tcp(), 128 << 10, 64 << 10, 100 << 10)]
+            [(tagged, 8 << 10, 4 << 10, 5 << 10), (stream, 128 << 10, 64 << 10, 100 << 10)]
         {
             let limits = model.with_limits_up_to(most, 128 << 10).protocol_limits();
             assert_eq!(

@@ -29,6 +29,7 @@ const TYPICAL_BLOCKS: [usize; 2] = [64, 16 << 10];
 /// Time is not quite convex in the segment size, but smaller ones never recover from this ratio to the best.
 const HOPELESS: f64 = 1.25;
 /// A shorter segment must save more than the model can be wrong by, since its further messages are certain.
+/// That does not hold where segments cross several links in turn: a link that is slower than assumed adds to the saving.
 const WORTH_HALVING: f64 = 0.99;
 /// Processor and link work side by side, except for this share of the less busy one's time.
 const OVERLAP_LOSS: f64 = 0.125;
@@ -48,6 +49,7 @@ pub(super) struct Pipeline<'a> {
 struct Trial {
     choice: Choice,
     fits: bool,
+    crosses_links_in_turn: bool,
 }
 
 impl<'a> Pipeline<'a> {
@@ -98,7 +100,8 @@ impl<'a> Pipeline<'a> {
         while segment > SMALLEST_SEGMENT {
             segment /= 2;
             let trial = self.try_segment(segment);
-            if !best.fits || trial.choice.seconds < WORTH_HALVING * best.choice.seconds {
+            let worth_halving = if trial.crosses_links_in_turn { 1.0 } else { WORTH_HALVING };
+            if !best.fits || trial.choice.seconds < worth_halving * best.choice.seconds {
                 best = trial;
             } else if trial.choice.seconds > HOPELESS * best.choice.seconds {
                 break;
@@ -154,6 +157,7 @@ impl<'a> Pipeline<'a> {
                 seconds: self.seconds(cost, segments, in_flight),
             },
             fits: affordable as f64 >= segments.min(self.selector.window.unwrap_or(WINDOWS.0 / 2) as f64),
+            crosses_links_in_turn: cost.link > cost.processor && cost.path > 2.0 * cost.link,
         }
     }
 

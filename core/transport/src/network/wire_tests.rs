@@ -6,6 +6,7 @@ use super::fabric_wire::{Directory, OpenEndpoint};
 use super::memory_wire::MemoryNetwork;
 use super::rails::join_rails;
 use super::wire::{Access, Event, LocalBuffer, Posting, Registration, Remote, Wire, Writes};
+use fabcoll_algorithms::Model;
 use fabcoll_base::{ErrorKind, Result};
 
 const STRICT: [&str; 6] = ["cxi", "efa", "psm3", "opx", "lnx", "cramped"];
@@ -255,5 +256,12 @@ fn ranks_with_different_providers_all_say_so() {
             ["rank 2 chose", "sockets", "tcp;ofi_rxm"].iter().all(|words| error.to_string().contains(words)),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn the_models_that_explain_offers_are_those_of_real_jobs() {
+    for (provider, model) in [("tcp", Model::tcp()), ("strict:verbs;ofi_rxm:0", Model::infiniband())] {
+        assert_eq!(connect_all(&[provider])[0].as_ref().unwrap().costs(), model, "{provider}");
     }
 }
