@@ -17,6 +17,7 @@ use crate::host_mpi::HostMpi;
 pub struct BenchJob {
     pub world: Communicator,
     pub config: Config,
+    is_crowded: bool,
     mpi: Option<HostMpi>,
     torus: OnceCell<Torus>,
 }
@@ -38,7 +39,7 @@ impl Torus {
 
 impl BenchJob {
     pub fn start(config: Config) -> Result<Self> {
-        Ok(Self { world: fabcoll::init_with(config.clone())?, config, mpi: None, torus: OnceCell::new() })
+        Ok(Self::new(fabcoll::init_with(config.clone())?, config, None))
     }
 
     /// Starts fabcoll in the processes of a running MPI.
@@ -48,7 +49,12 @@ impl BenchJob {
             mpi.allgather_bytes(all, own, gathered).map_err(|error| error.to_string())
         };
         let world = fabcoll::init_with_allgather(config.clone(), mpi.rank(all)?, mpi.size(all)?, exchange)?;
-        Ok(Self { world, config, mpi: Some(host), torus: OnceCell::new() })
+        Ok(Self::new(world, config, Some(host)))
+    }
+
+    fn new(world: Communicator, config: Config, mpi: Option<HostMpi>) -> Self {
+        let is_crowded = raw::selector(&world).model.ranks_per_core > 1.0;
+        Self { world, config, is_crowded, mpi, torus: OnceCell::new() }
     }
 
     pub fn finish(self) -> Result<()> {
@@ -101,11 +107,15 @@ impl BenchJob {
     }
 
     pub fn is_crowded(&self) -> bool {
-        self.ranks_per_core() > 1.0
+        self.is_crowded
     }
 
+    /// One turn of a wait for another rank. It fails if a rank has.
     #[inline]
-    pub fn check_peers(&self) -> Result<()> {
+    pub fn idle(&self) -> Result<()> {
+        if self.is_crowded {
+            std::thread::yield_now();
+        }
         Ok(raw::check_peers(&self.world)?)
     }
 

@@ -20,12 +20,11 @@ const SLEEP_AFTER: Duration = Duration::from_millis(2);
 pub struct Barrier<'a> {
     job: &'a BenchJob,
     flags: Option<Flags>,
-    is_crowded: bool,
 }
 
 impl<'a> Barrier<'a> {
     pub fn new(job: &'a BenchJob) -> Result<Self> {
-        Ok(Self { job, flags: Flags::share(job)?, is_crowded: job.is_crowded() })
+        Ok(Self { job, flags: Flags::share(job)? })
     }
 
     pub fn name(&self) -> &'static str {
@@ -40,12 +39,7 @@ impl<'a> Barrier<'a> {
     #[inline]
     pub fn start(&mut self) -> Result<()> {
         let Some(flags) = &mut self.flags else { return self.job.barrier() };
-        flags.pass(|| {
-            if self.is_crowded {
-                std::thread::yield_now();
-            }
-            self.job.check_peers()
-        })
+        flags.pass(|| self.job.idle())
     }
 
     /// Waits until all ranks have left the call, so that nobody's preparation for the next one
@@ -62,12 +56,10 @@ impl<'a> Barrier<'a> {
                 self.job.mpi().inspect(|mpi| mpi.progress());
                 progress.as_mut().map(|progress| progress()).transpose()?;
             }
-            if self.is_crowded && waited > SLEEP_AFTER {
+            if self.job.is_crowded() && waited > SLEEP_AFTER {
                 std::thread::sleep(SLEEP_AFTER / 10);
-            } else if self.is_crowded {
-                std::thread::yield_now();
             }
-            self.job.check_peers()
+            self.job.idle()
         })
     }
 }

@@ -47,7 +47,6 @@ pub struct Link<'a> {
     pub(super) limits: Limits,
     endpoint: Endpoint,
     peer: Peer,
-    is_crowded: bool,
     in_flight: [usize; GROUPS],
 }
 
@@ -63,8 +62,8 @@ impl<'a> Link<'a> {
         let peer = endpoint.add_peer(&names[1 - job.rank()])?;
         // No rank may send before its peer knows it.
         job.barrier()?;
-        let (limits, is_crowded) = (endpoint.provider().limits(), job.is_crowded());
-        Ok(Self { job, limits, endpoint, peer, is_crowded, in_flight: [0; GROUPS] })
+        let limits = endpoint.provider().limits();
+        Ok(Self { job, limits, endpoint, peer, in_flight: [0; GROUPS] })
     }
 
     /// # Safety
@@ -115,10 +114,7 @@ impl<'a> Link<'a> {
                 self.in_flight[token as usize] -= 1;
             }
         })?;
-        if self.is_crowded {
-            std::thread::yield_now();
-        }
-        self.job.check_peers()
+        self.job.idle()
     }
 }
 

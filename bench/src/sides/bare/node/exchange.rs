@@ -1,21 +1,20 @@
 //! One rank's part in a bare exchange inside a node, by each route.
 
 use std::fmt;
-use std::io::IoSliceMut;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fabcoll::raw::Reduction;
-use fabcoll_kernels::copy;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use fabcoll_kernels::{copy, idle_for};
 use nix::unistd::Pid;
 
 use super::lane::{Lane, Slots};
+use super::single_copy::read_process;
 
 /// How data gets from one rank to the other.
 #[derive(Clone, Copy, Debug)]
 pub enum Route {
-    /// Behind its flag.
-    Cell { warms_next: bool, pauses: bool },
+    /// Behind its flag. In an exchange, the first look for the peer's comes after a `delay` of so many ticks.
+    Cell { warms_next: bool, pauses: bool, delay: u64 },
     /// Through slots that the flag points to.
     Slots(Slots),
     /// Out of the peer's process, by the kernel.
@@ -98,7 +97,9 @@ impl Exchange {
         // SAFETY: the caller's promise.
         unsafe {
             match way.route {
-                Route::Cell { warms_next, pauses } => self.through_cell(lane, warms_next, pauses),
+                Route::Cell { warms_next, pauses, delay } => {
+                    self.through_cell(lane, warms_next, pauses, delay)
+                }
                 Route::Slots(slots) => self.segments(way).try_for_each(|at| match way.by_halves {
                     true => self.halves_through_slots(lane, way, at, slots),
                     false => self.through_slot(lane, way, at, slots),
@@ -123,7 +124,7 @@ impl Exchange {
     }
 
     #[inline]
-    unsafe fn through_cell(&self, lane: &mut Lane, warms_next: bool, pauses: bool) -> Result<()> {
+    unsafe fn through_cell(&self, lane: &mut Lane, warms_next: bool, pauses: bool, delay: u64) -> Result<()> {
         let Self { outgoing, incoming, .. } = *self;
         // SAFETY: the promise of `run`, and a cell has room for what takes this route.
         unsafe {
@@ -134,6 +135,9 @@ impl Exchange {
                     lane.warm_next(outgoing.bytes);
                 }
                 self.copy_own(0, outgoing.bytes, false);
+                if delay > 0 {
+                    idle_for(delay);
+                }
             }
             if incoming.bytes > 0 {
                 self.take(lane.receive(incoming.bytes, pauses)?, 0, incoming.bytes, false)?;
@@ -261,13 +265,4 @@ impl Exchange {
         let apply = |reduction: &Reduction| unsafe { reduction.apply(&sources, targets, bytes, streamed) };
         Ok(self.reduction.as_ref().map_or(Ok(()), apply)?)
     }
-}
-
-pub fn read_process(process: Pid, address: usize, into: &mut [u8]) -> Result<()> {
-    let from = RemoteIoVec { base: address, len: into.len() };
-    ensure!(
-        process_vm_readv(process, &mut [IoSliceMut::new(into)], &[from])? == from.len,
-        "a read of the peer was cut short"
-    );
-    Ok(())
 }

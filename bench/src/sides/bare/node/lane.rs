@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use anyhow::Result;
 use fabcoll_kernels::prefetch_for_writing;
 use memmap2::MmapRaw;
+use nix::unistd::Pid;
 
+use super::single_copy::readable_peer;
 use crate::job::BenchJob;
 
 pub const PAGE: usize = 4 << 10;
@@ -44,6 +46,7 @@ impl Slots {
 
 pub struct Lane<'job> {
     pub job: &'job BenchJob,
+    pub readable_peer: Option<Pid>,
     memory: MmapRaw,
     /// The offsets of this rank's half and of its peer's.
     own: usize,
@@ -53,14 +56,13 @@ pub struct Lane<'job> {
     /// How many of this rank's messages the peer is known to have read.
     taken: u64,
     traded: usize,
-    is_crowded: bool,
 }
 
 impl<'job> Lane<'job> {
     pub fn open(job: &'job BenchJob) -> Result<Option<Self>> {
-        let (own, theirs, is_crowded) = (job.rank() * HALF, (1 - job.rank()) * HALF, job.is_crowded());
+        let (own, theirs, readable_peer) = (job.rank() * HALF, (1 - job.rank()) * HALF, readable_peer(job)?);
         let (sent, received, taken, traded) = (0, 0, 0, own + TRADED);
-        let lane = |memory| Self { job, memory, own, theirs, sent, received, taken, traded, is_crowded };
+        let lane = |memory| Self { job, readable_peer, memory, own, theirs, sent, received, taken, traded };
         Ok(job.share_memory(2 * HALF)?.map(lane))
     }
 
@@ -160,10 +162,7 @@ impl<'job> Lane<'job> {
                     _ => {}
                 }
             }
-            if self.is_crowded {
-                std::thread::yield_now();
-            }
-            self.job.check_peers()?;
+            self.job.idle()?;
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod exchange;
 mod lane;
+mod single_copy;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -9,10 +10,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use fabcoll::{Collective, raw};
+use fabcoll_kernels::MemoryProfile;
 use memmap2::{MmapOptions, MmapRaw};
-use nix::unistd::Pid;
 
-use self::exchange::{Exchange, Part, Route, Way, read_process};
+use self::exchange::{Exchange, Part, Route, Way};
 pub use self::lane::Lane;
 use self::lane::{CELL_DATA, LONGEST_SLOT, RING_BYTES, Slots, slot_stride};
 use super::{HALVES_FROM, NAME, STREAMS_FROM};
@@ -35,13 +36,15 @@ pub unsafe fn contenders<'a>(
     like: &Ours,
     buffers: &Buffers,
 ) -> Result<Vec<Contender<'a>>> {
-    let job = lane.borrow().job;
+    let (job, readable_peer) = (lane.borrow().job, lane.borrow().readable_peer);
     let Some(exchange) = describe(shape, job.rank(), like, buffers) else { return Ok(Vec::new()) };
     let mappings = Rc::new(map_peer(job, &exchange)?);
     let mapped = mappings
         .iter()
         .map(|[source, output]| Route::Mapped { source: source.as_ptr(), output: output.as_mut_ptr() });
-    let reaching = Vec::from_iter(mapped.chain(single_copy(job, &exchange)?));
+    let source = job.allgather(&exchange.outgoing.start.addr())?[1 - job.rank()];
+    let single_copy = readable_peer.map(|process| Route::SingleCopy { process, source });
+    let reaching = Vec::from_iter(mapped.chain(single_copy));
 
     Ok(Vec::from_iter(ways(&exchange, shape.case.bytes(), &reaching).into_iter().map(|way| {
         let (exchange, mappings) = (exchange.clone(), mappings.clone());
@@ -97,21 +100,15 @@ fn map_peer(job: &BenchJob, exchange: &Exchange) -> Result<Option<[MmapRaw; 2]>>
     Ok(Some([source?, output?]))
 }
 
-/// `None` unless the system lets each rank read the other's memory.
-fn single_copy(job: &BenchJob, exchange: &Exchange) -> Result<Option<Route>> {
-    let own = (Pid::this().as_raw(), exchange.outgoing.start.addr(), std::ptr::from_ref(exchange).addr());
-    let (process, source, readable) = job.allgather(&own)?[1 - job.rank()];
-    let process = Pid::from_raw(process);
-    let is_refused = job.any(read_process(process, readable, &mut [0]).is_err())?;
-    Ok((!is_refused).then_some(Route::SingleCopy { process, source }))
-}
-
 /// The `reaching` routes lead into the peer's own memory.
 fn ways(exchange: &Exchange, bytes: usize, reaching: &[Route]) -> Vec<Way> {
     let plain = |route, segment| Way { route, segment, by_halves: false, streams: false };
     if bytes <= CELL_DATA {
-        let cell = |(warms_next, pauses)| plain(Route::Cell { warms_next, pauses }, bytes);
-        return [(false, false), (false, true), (true, false), (true, true)].map(cell).into();
+        let cell = |warms_next, pauses, delay| plain(Route::Cell { warms_next, pauses, delay }, bytes);
+        let prompt = [false, true].map(|warms_next| [false, true].map(|pauses| cell(warms_next, pauses, 0)));
+        let delayed =
+            [1, 2, 3, 4].map(|halves| cell(true, false, halves * MemoryProfile::get().miss_ticks / 2));
+        return [prompt.as_flattened(), if exchange.is_one_way { &[] } else { &delayed }].concat();
     }
     let mut segments = Vec::from(SEGMENTS.map(|segment| segment.min(bytes)));
     segments.dedup();
