@@ -34,7 +34,7 @@ pub use copy::{copy, copy_slice};
 pub use element::{Element, ElementType};
 pub use exact::{ExactFloat, exact_dot, exact_sum};
 pub use loc::{Loc, LocValue};
-pub use memory_profile::{MemoryProfile, ticks_of};
+pub use memory_profile::{MemoryProfile, idle_for, ticks_of};
 pub use op::{Bind, Op, Operator};
 pub use prefetch::prefetch_for_writing;
 pub use strided::{Cursor, Strided};

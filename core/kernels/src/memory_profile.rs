@@ -101,6 +101,13 @@ pub fn ticks_of(work: impl FnOnce()) -> u64 {
     ticks().wrapping_sub(second).saturating_sub(second.wrapping_sub(first))
 }
 
+/// Lets so many ticks pass, in which the processor loads nothing ahead.
+#[inline]
+pub fn idle_for(duration: u64) {
+    let start = ticks();
+    while ticks().wrapping_sub(start) < duration {}
+}
+
 /// The clock, read after all earlier loads and before any later one.
 #[inline(always)]
 fn ticks() -> u64 {

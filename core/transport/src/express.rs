@@ -41,6 +41,13 @@ impl Transport {
         }
     }
 
+    /// Comes between a send to this rank of the node and the first look for an answer, and waits briefly if it is far.
+    /// A look takes the mailbox's line from a peer that is just about to write it, which costs both a further miss.
+    #[inline(always)]
+    pub fn hold_off(&mut self, peer: u16) {
+        self.node.hold_off(peer);
+    }
+
     /// Looks for a short transfer's data, up to `tries` times.
     #[inline(always)]
     pub fn peek(&mut self, envelope: &Envelope, tries: u32) -> Result<Peek> {

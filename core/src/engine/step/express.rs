@@ -40,6 +40,8 @@ struct Line {
 #[repr(u8)]
 enum Instruction {
     Send(Position, Envelope),
+    /// See [`Transport::hold_off`].
+    HoldOff(u16),
     Copy(Source, Position),
     Combine([Source; 2], Position),
     /// A whole step, with any number of sources and destinations, and the target of its shortcut.
@@ -69,6 +71,12 @@ impl Task {
     fn uses_scratch(&self, shortcut: Option<Position>) -> bool {
         self.sources.iter().any(|source| matches!(source, Source::Contiguous(read) if read.is_scratch()))
             || self.targets_or(&shortcut).iter().any(|target| target.is_scratch())
+    }
+
+    fn receives_on_node(&self) -> bool {
+        self.sources
+            .iter()
+            .any(|source| matches!(source, Source::Peer(from, _) if from.peer.on_node.is_some()))
     }
 
     /// All its transfers.
@@ -119,7 +127,9 @@ impl Script {
             return false;
         }
         let (first, bytes, waker) = (self.lines.len(), task.bytes, id.into());
+        let just_sent_to = self.just_sent_to().filter(|_| task.receives_on_node());
         let mut push = |instruction| self.lines.push(Line { instruction, bytes, waker, ends_step: false });
+        just_sent_to.into_iter().for_each(|peer| push(Instruction::HoldOff(peer)));
         let result = task.lasting.filter(|_| transport.is_copied(&task.peers));
         let sent = match (&task.sources[..], task.targets_or(&shortcut)) {
             _ if task.is_void => None,
@@ -144,6 +154,15 @@ impl Script {
             last.ends_step = true;
         }
         true
+    }
+
+    /// The rank of the node that the latest line sends to, apart from local copies.
+    fn just_sent_to(&self) -> Option<u16> {
+        let is_local = |line: &&Line| matches!(line.instruction, Instruction::Copy(Source::Contiguous(_), _));
+        match self.lines.iter().rfind(|line| !is_local(line))?.instruction {
+            Instruction::Send(_, envelope) => envelope.peer.on_node,
+            _ => None,
+        }
     }
 
     /// Begins a run. Its sends get their number now: reading a key that has just been changed waits until all earlier
@@ -179,6 +198,7 @@ impl Script {
                         return Ok(Attempt::Unusual);
                     }
                 }
+                Instruction::HoldOff(peer) => transport.hold_off(*peer),
                 Instruction::Copy(source, target) => {
                     stepper.span(*target, bytes).copy_from(data!(stepper.peek(source, bytes, transport)));
                     consume(source, transport)?;

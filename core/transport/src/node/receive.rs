@@ -2,6 +2,7 @@
 
 use bytemuck::Zeroable;
 use fabcoll_base::Result;
+use fabcoll_kernels::idle_for;
 
 use super::mailbox::{Ack, HEADER_WORDS};
 use super::packet::{FIRST_LINE_BYTES, Header, INLINE_BYTES, Kind, Packet, Pointer};
@@ -211,6 +212,16 @@ const LOOKS_IN_TRY: u32 = 16;
 
 /// See [`crate::express`].
 impl Node {
+    /// It lasts half a miss to memory, which is at most one to a far peer.
+    #[inline(always)]
+    pub(crate) fn hold_off(&mut self, peer: u16) {
+        let outbox = &mut self.neighbours[peer as usize].outbox;
+        outbox.gauge_distance(self.postbox.mailbox(peer as usize), &self.policy);
+        if outbox.distance.verdict() == Some(false) {
+            idle_for(self.policy.memory_ticks / 2);
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn peek(&mut self, peer: u16, envelope: &Envelope, tries: u32) -> Result<Peek> {
         if self.matcher.unexpected.get(Match::of(envelope)).is_some() {
