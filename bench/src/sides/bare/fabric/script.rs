@@ -30,7 +30,8 @@ pub struct Way {
 
 impl fmt::Display for Way {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "messages of {} B", self.message.min(self.segment))?;
+        write!(f, "segments of {} B", self.segment)?;
+        f.write_str(if self.message == self.max_inject { ", in injected pieces" } else { "" })?;
         f.write_str(if self.by_halves { ", by halves" } else { "" })?;
         f.write_str(if self.streams { ", streamed output" } else { "" })
     }
