@@ -17,8 +17,7 @@ const LARGEST_SEGMENT: usize = 1 << 20;
 const WINDOWS: (usize, usize) = (4, 64);
 /// Inside a node, data is seldom late unless ranks share cores, and each further segment pushes another out of the cache.
 const LEAST_WINDOW_IN_NODE: usize = 2;
-/// A train is a few short segments, which an express call has in flight at once. Data is cut into no more packets than
-/// this only to keep it eager.
+/// The most segments in a train: a call whose segments are so short that it has them all in flight, as an express call.
 pub const LONGEST_TRAIN: usize = 8;
 /// A longer slot takes so long to read that posting a receive no longer shows.
 pub const LONGEST_EXPRESS_SLOT: usize = 32 << 10;
@@ -131,7 +130,8 @@ impl<'a> Pipeline<'a> {
         let piece = Geometry::piece_for(segment, self.element()).min(self.longest) as f64;
         let pieces = if piece > 0.0 { self.longest as f64 / piece } else { 1.0 };
         // The last segment of a train costs a message, however little it holds.
-        let train = (self.is_short(piece as usize) && pieces <= LONGEST_TRAIN as f64).then(|| pieces.ceil());
+        let train =
+            (self.suits_a_train(piece as usize) && pieces <= LONGEST_TRAIN as f64).then(|| pieces.ceil());
         let segments = train.unwrap_or(pieces);
         let average = Segment {
             problem: self.problem,
@@ -146,6 +146,9 @@ impl<'a> Pipeline<'a> {
         let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
         let is_punctual = self.problem.layout.nodes() == 1 && model.ranks_per_core <= 1.0;
         let least = if is_punctual { LEAST_WINDOW_IN_NODE } else { WINDOWS.0 };
+        // Inside a node, a train pays only if all its slots stay in the cache.
+        let stays_cached = |train: &f64| train * cost.slots <= model.cache_bytes as f64 / 2.0;
+        let train = train.filter(|train| self.problem.layout.nodes() > 1 || stays_cached(train));
         let wanted = covering.clamp(least, WINDOWS.1).max(train.unwrap_or(0.0) as usize).min(affordable);
         let window = self.selector.window.unwrap_or(wanted).max(1);
         let in_flight = segments.min(window as f64);
@@ -161,8 +164,7 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    /// Whether an express call can move segments of this length.
-    fn is_short(&self, bytes: usize) -> bool {
+    fn suits_a_train(&self, bytes: usize) -> bool {
         match self.problem.layout.nodes() {
             1 => bytes <= LONGEST_EXPRESS_SLOT,
             _ => self.selector.model.protocol_limits().is_eager(bytes),

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use fabcoll_algorithms::Collective::{self, *};
 use fabcoll_algorithms::job::{PlannedJob, Sizes};
-use fabcoll_algorithms::{Choice, HEADER_BYTES, Model, OperatorClass, Selector, lower_bound};
+use fabcoll_algorithms::{
+    Choice, HEADER_BYTES, LONGEST_EXPRESS_SLOT, Model, OperatorClass, Selector, lower_bound,
+};
 
 use crate::call::{Call, peers};
 
@@ -78,6 +80,16 @@ fn a_pair_on_a_node_halves_an_allreduce_from_64_kib_with_two_segments_in_flight(
     let names = [32 << 10, 64 << 10, 64 * MIB].map(|bytes| choice(bytes).algorithm.to_string());
     assert_eq!(names, ["exchange(2)", "direct", "direct"]);
     assert_eq!(choice(64 * MIB).window, 2);
+}
+
+#[test]
+fn a_node_has_a_whole_train_in_flight_only_if_its_slots_stay_in_the_cache() {
+    let window = |layout| {
+        let mut call = Call::new(Allgather, layout, 6 * LONGEST_EXPRESS_SLOT).forcing("direct");
+        call.selector.segment = Some(LONGEST_EXPRESS_SLOT);
+        call.choice().window
+    };
+    assert_eq!(["2", "32", "128"].map(window), [6, 2, 2]);
 }
 
 #[test]

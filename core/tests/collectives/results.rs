@@ -167,14 +167,18 @@ fn a_reordering_network_with_window_one_and_one_credit() {
 fn trains_of_slots_inside_a_node() {
     for (layout, credits) in [("2", None), ("2", Some(2)), ("5", None), ("5", Some(2))] {
         let mut config = Config::default();
-        (config.segment, config.credits) = (Some(LONGEST_EXPRESS_SLOT), credits);
+        (config.segment, config.window) = (Some(LONGEST_EXPRESS_SLOT), Some(LONGEST_TRAIN));
+        config.credits = credits;
         for seed in seeds(1) {
             println!("layout {layout}, {credits:?} credits, seed {seed}");
             Ranks::new(layout).config(config.clone()).run(|world| {
                 let mut sweep = Sweep::new(world, seed);
-                for segments in [1, 4, LONGEST_TRAIN - 1] {
-                    let bytes = segments * LONGEST_EXPRESS_SLOT;
-                    Collective::GLOBAL.iter().for_each(|&collective| sweep.large_case(collective, bytes));
+                // Each case has a few elements more, and so a further segment.
+                for segments in [1, 4, LONGEST_TRAIN - 1, LONGEST_TRAIN] {
+                    for &collective in Collective::GLOBAL {
+                        let blocks = if collective.has_vector() { 1 } else { world.size() };
+                        sweep.large_case(collective, blocks * segments * LONGEST_EXPRESS_SLOT);
+                    }
                 }
                 Ok(())
             });
