@@ -101,11 +101,11 @@ pub fn ticks_of(work: impl FnOnce()) -> u64 {
     ticks().wrapping_sub(second).saturating_sub(second.wrapping_sub(first))
 }
 
-/// Lets so many ticks pass, in which the processor loads nothing ahead.
+/// Lets so many ticks pass, in which the processor loads nothing ahead. None pass where there is no clock.
 #[inline]
 pub fn idle_for(duration: u64) {
     let start = ticks();
-    while ticks().wrapping_sub(start) < duration {}
+    while cfg!(target_arch = "x86_64") && ticks().wrapping_sub(start) < duration {}
 }
 
 /// The clock, read after all earlier loads and before any later one.

@@ -73,10 +73,11 @@ impl Task {
             || self.targets_or(&shortcut).iter().any(|target| target.is_scratch())
     }
 
-    fn receives_on_node(&self) -> bool {
-        self.sources
-            .iter()
-            .any(|source| matches!(source, Source::Peer(from, _) if from.peer.on_node.is_some()))
+    /// Whether it takes data from this rank of the node.
+    fn receives_from(&self, peer: u16) -> bool {
+        let is_from =
+            |source: &Source| matches!(source, Source::Peer(from, _) if from.peer.on_node == Some(peer));
+        !self.is_void && self.sources.iter().any(is_from)
     }
 
     /// All its transfers.
@@ -127,9 +128,11 @@ impl Script {
             return false;
         }
         let (first, bytes, waker) = (self.lines.len(), task.bytes, id.into());
-        let just_sent_to = self.just_sent_to().filter(|_| task.receives_on_node());
+        // Only once, since a rank that comes late gains nothing by it.
+        let has_held_off = self.lines.iter().any(|line| matches!(line.instruction, Instruction::HoldOff(_)));
+        let partner = self.just_sent_to().filter(|peer| task.receives_from(*peer) && !has_held_off);
         let mut push = |instruction| self.lines.push(Line { instruction, bytes, waker, ends_step: false });
-        just_sent_to.into_iter().for_each(|peer| push(Instruction::HoldOff(peer)));
+        partner.into_iter().for_each(|peer| push(Instruction::HoldOff(peer)));
         let result = task.lasting.filter(|_| transport.is_copied(&task.peers));
         let sent = match (&task.sources[..], task.targets_or(&shortcut)) {
             _ if task.is_void => None,

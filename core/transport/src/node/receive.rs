@@ -212,7 +212,7 @@ const LOOKS_IN_TRY: u32 = 16;
 
 /// See [`crate::express`].
 impl Node {
-    /// It lasts half a miss to memory, which is at most one to a far peer.
+    /// A miss to a far peer takes at least half as long as one to memory, so the wait is no longer than such a miss.
     #[inline(always)]
     pub(crate) fn hold_off(&mut self, peer: u16) {
         let outbox = &mut self.neighbours[peer as usize].outbox;
