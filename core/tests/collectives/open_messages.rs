@@ -422,3 +422,34 @@ fn an_unmatched_send_does_not_hold_up_a_later_one() {
         Ok(())
     });
 }
+
+/// The same while the receiver computes, so that only its watchdog can take the unmatched messages in.
+#[test]
+fn unmatched_sends_do_not_hold_up_one_to_a_rank_that_computes() {
+    const UNMATCHED: usize = 2;
+    let settings = config(|config| config.provider = Some("shm".into()));
+    let has_sent = std::sync::Barrier::new(2);
+    Ranks::new("1+1").config(settings).time_limit(LIMIT).run(|world| {
+        let (other, peer) = (world.dup()?, 1 - world.rank());
+        (0..3).try_for_each(|_| world.sendrecv(&[0_u8], peer, &mut [0], peer))?;
+        if world.rank() == 0 {
+            let start = |_| Ok(world.start(call::send(vec![1_u8; 100_000], peer))?);
+            let unmatched = (0..UNMATCHED).map(start).collect::<Result<Vec<_>>>()?;
+            other.send(&[2_u8; 100_000], peer)?;
+            has_sent.wait();
+            return unmatched.into_iter().try_for_each(|send| Ok(send.wait().map(drop)?));
+        }
+        let mut data = [0_u8; 100_000];
+        other.scope(|scope| {
+            scope.start(call::recv(&mut data[..], peer))?;
+            has_sent.wait();
+            Ok(())
+        })?;
+        assert!(data == [2; 100_000]);
+        for _ in 0..UNMATCHED {
+            world.recv(&mut data, peer)?;
+            assert!(data == [1; 100_000]);
+        }
+        Ok(())
+    });
+}

@@ -204,7 +204,9 @@ impl Transport {
     /// Drives the network although nothing may wait for it, and says whether anything happened.
     #[inline(never)]
     pub fn poll_network(&mut self) -> Result<bool> {
-        self.network.as_mut().map_or(Ok(false), |network| network.poll(&mut self.context))
+        let Some(network) = &mut self.network else { return Ok(false) };
+        let moved = network.poll(&mut self.context)?;
+        network.absorb_all(&mut self.context).map(|()| moved)
     }
 
     /// Whether the network should be polled although nothing waits for it, to get credits or buffers back.

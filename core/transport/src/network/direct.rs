@@ -26,7 +26,7 @@ use crate::signature::Signature;
 
 /// Absorbing costs a copy. A segment often comes in the very poll that makes room for it in the window, and its step
 /// then asks for it a turn or two later.
-const POLLS_BEFORE_ABSORBING: u32 = 16;
+const POLLS_BEFORE_ABSORBING: u32 = 4;
 
 /// How many bits a tag has for each of its fields, below the two of its `class`.
 #[derive(Clone, Copy)]
@@ -182,13 +182,20 @@ impl Network {
     /// Notes data that no step has asked for yet, and that may hold up other data.
     pub(super) fn note_unasked(&mut self, from: Match) {
         self.unasked.push((from, POLLS_BEFORE_ABSORBING));
+        // If the program leaves now, the watchdog must poll.
+        self.has_unconfirmed = true;
     }
 
-    /// Follows a poll, and takes in such data once its step has had its time.
+    /// Takes in all such data now, since the next poll may be far off.
+    pub(crate) fn absorb_all(&mut self, context: &mut Context) -> Result<()> {
+        self.absorb_overdue(context, POLLS_BEFORE_ABSORBING)
+    }
+
+    /// Counts so many polls, and takes in the data whose step has had its time.
     #[cold]
-    pub(super) fn absorb_overdue(&mut self, context: &mut Context) -> Result<()> {
+    pub(super) fn absorb_overdue(&mut self, context: &mut Context, polls: u32) -> Result<()> {
         self.unasked.retain(|(from, _)| self.arrivals.unexpected.get(*from).is_some());
-        self.unasked.iter_mut().for_each(|(_, polls_left)| *polls_left -= 1);
+        self.unasked.iter_mut().for_each(|(_, left)| *left = left.saturating_sub(polls));
         while let Some(&(from, 0)) = self.unasked.first() {
             self.unasked.remove(0);
             let Some(mut arrival) = self.arrivals.unexpected.take(from) else { continue };

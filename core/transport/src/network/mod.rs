@@ -51,6 +51,7 @@ use self::send::Send;
 use self::slots::SLOTS_FOR_LONGEST;
 pub use self::wire::Wire;
 use self::wire::{Abilities, Event, Writes};
+use crate::USUAL_ENTRIES;
 use crate::context::{Awaited, Traffic};
 use crate::envelope::{Envelope, Label, Unclaimed};
 use crate::matching::{Match, Matcher};
@@ -150,7 +151,7 @@ impl Network {
             replies: Matcher::default(),
             open_direct: 0,
             awaiting_tags: Vec::new(),
-            unasked: Vec::new(),
+            unasked: Vec::with_capacity(USUAL_ENTRIES),
             clearances: Slab::new(),
             room_used: 0,
             starved: VecDeque::new(),

@@ -41,7 +41,7 @@ impl Network {
         }
         self.inboxes.is_lull = index == 0;
         if !self.unasked.is_empty() {
-            self.absorb_overdue(context)?;
+            self.absorb_overdue(context, 1)?;
         }
         Ok((index > 0) | (self.operations.has_deferred() && self.operations.retry()?))
     }
