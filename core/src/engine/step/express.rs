@@ -129,8 +129,9 @@ impl Script {
         }
         let (first, bytes, waker) = (self.lines.len(), task.bytes, id.into());
         // Only once, since a rank that comes late gains nothing by it.
-        let has_held_off = self.lines.iter().any(|line| matches!(line.instruction, Instruction::HoldOff(_)));
-        let partner = self.just_sent_to().filter(|peer| task.receives_from(*peer) && !has_held_off);
+        let has_held_off =
+            || self.lines.iter().any(|line| matches!(line.instruction, Instruction::HoldOff(_)));
+        let partner = self.just_sent_to().filter(|peer| task.receives_from(*peer) && !has_held_off());
         let mut push = |instruction| self.lines.push(Line { instruction, bytes, waker, ends_step: false });
         partner.into_iter().for_each(|peer| push(Instruction::HoldOff(peer)));
         let result = task.lasting.filter(|_| transport.is_copied(&task.peers));
