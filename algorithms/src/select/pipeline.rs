@@ -51,6 +51,14 @@ struct Trial {
     crosses_links_in_turn: bool,
 }
 
+impl Trial {
+    /// Whether it saves enough over a trial with longer segments.
+    fn beats_longer(&self, longer: &Self) -> bool {
+        let worth_halving = if self.crosses_links_in_turn { 1.0 } else { WORTH_HALVING };
+        self.choice.seconds < worth_halving * longer.choice.seconds
+    }
+}
+
 impl<'a> Pipeline<'a> {
     pub fn new(selector: &'a Selector, algorithm: Algorithm, problem: &'a Problem<'a>) -> Self {
         let blocks = algorithm.blocks(problem);
@@ -99,18 +107,19 @@ impl<'a> Pipeline<'a> {
         while segment > SMALLEST_SEGMENT {
             segment /= 2;
             let trial = self.try_segment(segment);
-            let worth_halving = if trial.crosses_links_in_turn { 1.0 } else { WORTH_HALVING };
-            if !best.fits || trial.choice.seconds < worth_halving * best.choice.seconds {
+            if !best.fits || trial.beats_longer(&best) {
                 best = trial;
             } else if trial.choice.seconds > HOPELESS * best.choice.seconds {
                 break;
             }
         }
-        let full_packets = self.eager_segment().map(|segment| self.try_segment(segment));
-        full_packets
-            .filter(|trial| trial.fits && trial.choice.seconds < best.choice.seconds)
-            .unwrap_or(best)
-            .choice
+        match self.eager_segment().map(|segment| self.try_segment(segment)).filter(|trial| trial.fits) {
+            Some(full) if full.choice.segment > best.choice.segment && !best.beats_longer(&full) => {
+                full.choice
+            }
+            Some(full) if full.choice.seconds < best.choice.seconds => full.choice,
+            _ => best.choice,
+        }
     }
 
     /// The longest segment that is eager, if a few such hold the data. With its header it is no power of two.
@@ -133,21 +142,20 @@ impl<'a> Pipeline<'a> {
         let train =
             (self.suits_a_train(piece as usize) && pieces <= LONGEST_TRAIN as f64).then(|| pieces.ceil());
         let segments = train.unwrap_or(pieces);
-        let average = Segment {
-            problem: self.problem,
-            model,
-            piece: piece * (pieces / segments),
-            total: self.total / segments,
+        let total = self.total / pieces;
+        let cost_of = |share| {
+            self.cost(Segment { problem: self.problem, model, piece: piece * share, total: total * share })
         };
-        let cost = self.cost(average);
+        let cost = cost_of(1.0);
+        let later = if segments > pieces { cost_of((pieces - 1.0) / (segments - 1.0)) } else { cost };
         // With ragged blocks the first segment is fuller than the average one.
-        let skew = (piece * self.blocks as f64).min(self.total) / average.total.max(1.0);
+        let skew = (piece * self.blocks as f64).min(self.total) / total.max(1.0);
         let affordable = (MEMORY_BUDGET / (cost.memory * skew).max(1.0)) as usize;
         let covering = (2.0 * cost.lifetime / period(cost.processor, cost.link)) as usize;
         let is_punctual = self.problem.layout.nodes() == 1 && model.ranks_per_core <= 1.0;
         let least = if is_punctual { LEAST_WINDOW_IN_NODE } else { WINDOWS.0 };
         // Inside a node, a train pays only if all its slots stay in the cache.
-        let stays_cached = |train: &f64| train * cost.slots <= model.cache_bytes as f64 / 2.0;
+        let stays_cached = |train: &f64| train * cost.slots <= self.cache_for_slots();
         let train = train.filter(|train| self.problem.layout.nodes() > 1 || stays_cached(train));
         let wanted = covering.clamp(least, WINDOWS.1).max(train.unwrap_or(0.0) as usize).min(affordable);
         let window = self.selector.window.unwrap_or(wanted).max(1);
@@ -157,7 +165,7 @@ impl<'a> Pipeline<'a> {
                 algorithm: self.algorithm,
                 segment,
                 window,
-                seconds: self.seconds(cost, segments, in_flight),
+                seconds: self.seconds([cost, later], segments, in_flight),
             },
             fits: affordable as f64 >= segments.min(self.selector.window.unwrap_or(WINDOWS.0 / 2) as f64),
             crosses_links_in_turn: cost.link > cost.processor && cost.path > 2.0 * cost.link,
@@ -183,18 +191,24 @@ impl<'a> Pipeline<'a> {
         Cost { path: first.path, ..price(&busy) }
     }
 
-    fn seconds(&self, cost: Cost, segments: f64, in_flight: f64) -> f64 {
+    /// Slots share the cache with the caller's data, and what does not fit goes through memory.
+    fn cache_for_slots(&self) -> f64 {
+        self.selector.model.cache_bytes as f64 / 2.0
+    }
+
+    /// `later` is the mean cost of the segments after the first.
+    fn seconds(&self, [first, later]: [Cost; 2], segments: f64, in_flight: f64) -> f64 {
         let model = &self.selector.model;
-        // Slots share the cache with the caller's data, and what does not fit goes through memory.
-        let spilled = (cost.slots - model.cache_bytes as f64 / 2.0).max(0.0);
+        let spilled = (first.slots - self.cache_for_slots()).max(0.0);
         let slower = (1.0 / model.memory_bandwidth - 1.0 / model.copy_bandwidth).max(0.0);
         let spilling = spilled * slower * model.ranks_per_core;
         // A rank that shares its core gives it up once a window.
         let turns = model.context_switch * (model.ranks_per_core - 1.0) / in_flight;
-        let processor = cost.processor + spilling + turns;
-        let on_idle_link = (cost.link - model.head_start()).max(0.0);
-        let first = (cost.path + spilling).max(period(processor, on_idle_link));
-        first + (segments - 1.0) * period(processor, cost.link).max(cost.lifetime / in_flight)
+        let processor = |cost: Cost| cost.processor + spilling + turns;
+        let for_room = if segments > in_flight { later.lifetime / in_flight } else { 0.0 };
+        let on_idle_link = (first.link - model.head_start()).max(0.0);
+        (first.path + spilling).max(period(processor(first), on_idle_link))
+            + (segments - 1.0) * period(processor(later), later.link).max(for_room)
     }
 }
 

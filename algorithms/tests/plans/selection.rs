@@ -74,6 +74,18 @@ fn data_that_four_packets_miss_only_by_their_headers_stays_eager() {
     assert_eq!(call.choice().segment, (4 << 10) - HEADER_BYTES);
 }
 
+/// Halves cost as many messages. They let a link work beside the copies, but neither is short enough to go inline.
+#[test]
+fn data_that_just_misses_one_packet_is_halved_only_where_the_link_takes_time() {
+    let segment = |link_bandwidth, injection_bandwidth| {
+        let mut call = Call::new(Allreduce, "2x1", 16 << 10);
+        let model = Model { zero_copy_overhead: 1e-3, ..Model::infiniband() };
+        call.selector.model = Model { link_bandwidth, injection_bandwidth, ..model };
+        call.choice().segment
+    };
+    assert_eq!([segment(12e9, 100e9), segment(1e12, 20e9)], [8 << 10, (16 << 10) - HEADER_BYTES]);
+}
+
 #[test]
 fn a_pair_on_a_node_halves_an_allreduce_from_64_kib_with_two_segments_in_flight() {
     let choice = |bytes| Call::new(Allreduce, "2", bytes).choice();
