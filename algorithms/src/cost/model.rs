@@ -45,6 +45,9 @@ pub struct Model {
     /// Whether such data must lie in registered memory. A job sets this itself.
     #[cfg_attr(feature = "serde", serde(default))]
     pub registers: bool,
+    /// Whether eager data is sent from where it lies, and not first copied behind its header. A job sets this itself.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub gathers: bool,
     /// The time to register a buffer and release it again, apart from its length.
     #[cfg_attr(feature = "serde", serde(default))]
     pub pin_latency: f64,
@@ -83,6 +86,7 @@ impl Model {
             eager_limit: 144 << 10,
             one_sided: false,
             registers: false,
+            gathers: true,
             pin_latency: 1e-6,
             pin_bandwidth: 1e12,
             ..Self::infiniband()
@@ -110,6 +114,7 @@ impl Model {
             medium_limit: 128 << 10,
             one_sided: true,
             registers: true,
+            gathers: false,
             pin_latency: 30e-6,
             pin_bandwidth: 10e9,
             context_switch: 2e-6,

@@ -45,8 +45,9 @@ pub(crate) struct Price {
     pub setup: f64,
     /// Whether the data waits for a message from the receiver.
     pub has_handshake: bool,
-    /// Whether each end moves the data through a buffer of the library's.
-    pub is_staged: bool,
+    /// Whether the sender moves the data through a buffer of the library's, and whether the receiver does.
+    pub is_copied_in: bool,
+    pub is_copied_out: bool,
     /// The seconds that each end spends on registration, for each byte.
     pub pinning: f64,
 }
@@ -131,11 +132,13 @@ impl Model {
         let protocol = limits.protocol(bytes, is_first_segment);
         let is_copied = matches!(protocol, WireProtocol::Eager | WireProtocol::Ring);
         let is_pinned = self.registers && !is_copied && buffer_bytes >= limits.pins_from;
+        let is_staged = is_copied || self.registers && !is_pinned;
         Price {
             messages: if protocol == WireProtocol::Eager { 1.0 } else { 2.0 },
             setup: if protocol == WireProtocol::Eager { 0.0 } else { self.zero_copy_overhead },
             has_handshake: protocol == WireProtocol::Rendezvous,
-            is_staged: is_copied || self.registers && !is_pinned,
+            is_copied_in: is_staged && !(self.gathers && protocol == WireProtocol::Eager),
+            is_copied_out: is_staged,
             pinning: if is_pinned {
                 self.pinning_of_a_byte() + self.pin_latency / buffer_bytes.max(1) as f64
             } else {
@@ -151,12 +154,14 @@ impl Model {
     /// Whether a lone transfer takes longer than on `other`.
     fn is_dearer(&self, other: &Self, bytes: usize) -> bool {
         let seconds = |model: &Self| {
-            let Price { messages, setup, has_handshake, is_staged, pinning } =
+            let Price { messages, setup, has_handshake, is_copied_in, is_copied_out, pinning } =
                 model.price(bytes, true, bytes);
-            let of_a_byte = pinning + if is_staged { 1.0 / model.copy_bandwidth } else { 0.0 };
             let at_each_end =
-                messages * (model.step + model.message_overhead) + setup + bytes as f64 * of_a_byte;
-            2.0 * at_each_end + if has_handshake { model.latency } else { 0.0 }
+                messages * (model.step + model.message_overhead) + setup + bytes as f64 * pinning;
+            let copied = bytes * (usize::from(is_copied_in) + usize::from(is_copied_out));
+            2.0 * at_each_end
+                + copied as f64 / model.copy_bandwidth
+                + if has_handshake { model.latency } else { 0.0 }
         };
         seconds(self) > seconds(other)
     }
@@ -169,7 +174,7 @@ mod tests {
     #[test]
     fn the_eager_limit_lies_just_below_where_a_second_message_costs_less_than_the_copies() {
         let tagged = Model { one_sided: false, registers: false, ..Model::infiniband() };
-        let stream = Model { zero_copy_overhead: 0.0, ..Model::tcp() };
+        let stream = Model { zero_copy_overhead: 0.0, gathers: false, ..Model::tcp() };
         for (model, most, eager, direct) in
             [(tagged, 8 << 10, 4 << 10, 5 << 10), (stream, 128 << 10, 64 << 10, 100 << 10)]
         {

@@ -162,7 +162,7 @@ impl Team<'_> {
 
     fn through_network(&self, round: Round, sharing: f64, contention: f64) -> Cost {
         let (model, Round { sent, received, bytes, .. }) = (self.model, round);
-        let Price { messages, setup, has_handshake, is_staged, pinning } =
+        let Price { messages, setup, has_handshake, is_copied_in, is_copied_out, pinning } =
             model.price(bytes as usize, true, self.buffer_bytes);
         let overhead =
             self.work((sent + received) * (messages * (model.step + model.message_overhead) + setup));
@@ -172,7 +172,8 @@ impl Team<'_> {
         let reduced = if round.reducing { received * bytes } else { 0.0 };
         // One staging buffer serves all peers, but each has a packet of its own. A reduction needs no copy out.
         let copies_in = if round.published && messages > 1.0 { sent.min(1.0) } else { sent };
-        let staged = if is_staged { (copies_in + received) * bytes - reduced } else { 0.0 };
+        let staged = if is_copied_in { copies_in * bytes } else { 0.0 }
+            + if is_copied_out { received * bytes - reduced } else { 0.0 };
         let registering = (copies_in + received) * bytes * pinning;
         // Both ends stream while the link does.
         let transfer = (on_link - model.head_start()).max(streaming / 2.0);

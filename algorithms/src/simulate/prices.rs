@@ -76,7 +76,7 @@ impl Prices<'_> {
 
     /// Processor time to read a step's sources and write its result to buffers and shared slots.
     pub fn work(&self, node: &Node, segment: usize, bytes: usize) -> f64 {
-        let Price { messages, is_staged, pinning, .. } = self.price(segment, bytes);
+        let Price { messages, is_copied_in, is_copied_out, pinning, .. } = self.price(segment, bytes);
         let (model, bytes) = (self.model, bytes as f64);
         let incoming = || node.incoming.iter().map(|&link| self.route(link as usize));
         let reductions = node.step.sources.len() - 1;
@@ -100,9 +100,9 @@ impl Prices<'_> {
         // One staging buffer serves all peers, but each has a packet of its own.
         let copies_in = if messages > 1.0 { sent.min(1) } else { sent };
         // A reduction, or a transfer that is not staged, delivers the first copy of the result.
-        let delivered = reductions > 0 || !is_staged && received > 0;
+        let delivered = reductions > 0 || !is_copied_out && received > 0;
         let copies = writes.saturating_sub(usize::from(delivered))
-            + if is_staged { copies_in } else { 0 }
+            + if is_copied_in { copies_in } else { 0 }
             + self.packed_operands(node, segment);
         let writing = reductions as f64 / model.reduce_bandwidth + copies as f64 / model.copy_bandwidth;
         let part = &self.wiring.job.parts[node.rank];

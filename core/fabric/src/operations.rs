@@ -47,7 +47,8 @@ pub(super) struct Operation {
 #[repr(C, align(128))]
 pub(super) struct Loan {
     scratch: sys::fi_context2,
-    pub local: sys::iovec,
+    /// Only a gathered send has a second part.
+    pub local: [sys::iovec; 2],
     pub descriptor: *mut c_void,
     pub remote: sys::fi_rma_iov,
 }

@@ -177,6 +177,12 @@ impl Provider {
         self.row().blocks_on_unexpected
     }
 
+    /// Whether one send may take its bytes from two places, neither of which is registered.
+    #[doc(hidden)]
+    pub fn gathers(&self) -> bool {
+        self.row().gathers
+    }
+
     /// What its endpoints can do and what they demand.
     pub fn limits(&self) -> Limits {
         self.limits

@@ -40,7 +40,28 @@ pub enum Completion {
 #[derive(Clone, Copy)]
 enum Target {
     Tag(u64),
-    Memory { remote: Remote, notice: Option<u32> },
+    /// A tag, for a message that goes on with unregistered bytes from elsewhere.
+    Gathered {
+        tag: u64,
+        tail: *const [u8],
+    },
+    Memory {
+        remote: Remote,
+        notice: Option<u32>,
+    },
+}
+
+impl Target {
+    /// What follows the operation's buffer.
+    #[inline(always)]
+    fn tail(self) -> sys::iovec {
+        match self {
+            Self::Gathered { tail, .. } => {
+                sys::iovec { iov_base: tail.cast_mut().cast(), iov_len: tail.len() }
+            }
+            _ => sys::iovec::default(),
+        }
+    }
 }
 
 impl Endpoint {
@@ -55,6 +76,23 @@ impl Endpoint {
     #[doc(hidden)]
     pub fn request(&mut self, peer: Peer, tag: u64, from: Buffer, token: u64) -> Result<Posting> {
         self.post(Kind::Request, Some(peer), from, Target::Tag(tag), self.sent, token)
+    }
+
+    /// Like [`send`](Self::send), for one message that is `head` and then `tail`, if the provider
+    /// [gathers](super::Provider::gathers).
+    ///
+    /// # Safety
+    /// `tail` stays readable until the send is done or the endpoint has closed.
+    #[doc(hidden)]
+    pub unsafe fn send_gathered(
+        &mut self,
+        peer: Peer,
+        tag: u64,
+        head: Buffer,
+        tail: *const [u8],
+        token: u64,
+    ) -> Result<Posting> {
+        self.post(Kind::Send, Some(peer), head, Target::Gathered { tag, tail }, self.sent, token)
     }
 
     /// Sends a copy of at most [`max_inject`](super::Limits::max_inject) bytes, and reports no completion.
@@ -207,7 +245,8 @@ impl Endpoint {
         mut flags: u64,
         token: u64,
     ) -> Result<Posting> {
-        self.check_limits(buffer, target)?;
+        let bytes = buffer.bytes + target.tail().iov_len;
+        self.check_limits(bytes, target)?;
         let is_inbound = matches!(kind, Kind::Receive | Kind::Read);
         let descriptor = self.regions.descriptor(&self.domain.provider, buffer, is_inbound)?;
         let address = peer.map_or(Ok(sys::FI_ADDR_UNSPEC), |peer| self.addresses.address_of(peer))?;
@@ -215,19 +254,23 @@ impl Endpoint {
         let mark = backlog
             .as_ref()
             .filter(|_| kind != Kind::Request)
-            .and_then(|(backlog, peer)| backlog.mark_for(*peer, buffer.bytes));
+            .and_then(|(backlog, peer)| backlog.mark_for(*peer, bytes));
         if mark.is_some() && flags & sys::FI_INJECT_COMPLETE != 0 {
             flags ^= sys::FI_INJECT_COMPLETE | sys::FI_TRANSMIT_COMPLETE;
         }
 
-        let hides_descriptor = self.hides_descriptors && matches!(target, Target::Tag(_));
+        let hides_descriptor = match target {
+            Target::Tag(_) => self.hides_descriptors,
+            Target::Gathered { .. } => true,
+            Target::Memory { .. } => false,
+        };
 
-        let operation = Operation { kind, token, bytes: buffer.bytes, peer, region: buffer.region, mark };
+        let operation = Operation { kind, token, bytes, peer, region: buffer.region, mark };
         let Some(loan) = self.operations.begin(operation) else { return Ok(Posting::Later) };
         // SAFETY: the loan was unused, and stays in place until the operation ends. So does the
         // buffer: its region cannot close meanwhile, or else its maker has promised.
         let status = unsafe {
-            (*loan).local = sys::iovec { iov_base: buffer.pointer().cast(), iov_len: buffer.bytes };
+            (*loan).local[0] = sys::iovec { iov_base: buffer.pointer().cast(), iov_len: buffer.bytes };
             (*loan).descriptor = descriptor;
             let descriptors = if hides_descriptor { null_mut() } else { &raw mut (*loan).descriptor };
             start(self.handle.raw(), kind, address, loan, descriptors, target, flags | sys::FI_COMPLETION)
@@ -238,29 +281,30 @@ impl Endpoint {
         }
         self.regions.count(buffer.region, 1);
         if let Some((backlog, peer)) = backlog {
-            backlog.posted(peer, buffer.bytes);
+            backlog.posted(peer, bytes);
         }
         Ok(Posting::Accepted)
     }
 
     #[inline(always)]
-    fn check_limits(&self, buffer: Buffer, target: Target) -> Result<()> {
+    fn check_limits(&self, bytes: usize, target: Target) -> Result<()> {
         let (limits, provider) = (&self.provider().limits, self.provider().name());
         let refuse = |what: std::fmt::Arguments| Err(Error::invalid(format_args!("{provider} {what}")));
         match target {
-            _ if buffer.bytes > limits.max_message => {
+            _ if bytes > limits.max_message => {
                 refuse(format_args!("moves at most {} bytes at once; split the transfer", limits.max_message))
             }
-            Target::Tag(tag) if tag & self.beyond_tags != 0 => {
+            Target::Gathered { .. } if !self.provider().gathers() => {
+                refuse(format_args!("sends from one buffer at a time"))
+            }
+            Target::Tag(tag) | Target::Gathered { tag, .. } if tag & self.beyond_tags != 0 => {
                 refuse(format_args!("has tags of {} bits, and {tag:#x} is wider", limits.tag_bits))
             }
             Target::Memory { .. } if limits.writes == Writes::Unsupported => {
                 refuse(format_args!("has no usable one-sided operations; send and receive instead"))
             }
             // verbs crashes on these.
-            Target::Memory { .. } if buffer.bytes == 0 => {
-                refuse(format_args!("cannot write or read 0 bytes"))
-            }
+            Target::Memory { .. } if bytes == 0 => refuse(format_args!("cannot write or read 0 bytes")),
             Target::Memory { notice: Some(_), .. } if limits.writes != Writes::WithNotice => {
                 refuse(format_args!("cannot carry a notice in a write; write, then send"))
             }
@@ -298,12 +342,15 @@ unsafe fn start(
 ) -> isize {
     // SAFETY: the caller's promise.
     unsafe {
-        let (msg_iov, context) = (&raw const (*loan).local, loan.cast());
-        let len = (*loan).local.iov_len;
+        let (msg_iov, context) = ((&raw const (*loan).local).cast(), loan.cast());
+        let len = (*loan).local[0].iov_len;
         // An empty buffer needs no descriptor only if the provider is not shown it.
-        let iov_count = usize::from(len > 0);
+        let mut iov_count = usize::from(len > 0);
+        if matches!(target, Target::Gathered { .. }) {
+            ((*loan).local[1], iov_count) = (target.tail(), 2);
+        }
         match target {
-            Target::Tag(tag) => {
+            Target::Tag(tag) | Target::Gathered { tag, .. } => {
                 let message =
                     sys::fi_msg_tagged { msg_iov, desc, iov_count, addr, tag, ignore: 0, context, data: 0 };
                 let call = if kind == Kind::Receive { sys::fi_trecvmsg } else { sys::fi_tsendmsg };

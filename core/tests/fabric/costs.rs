@@ -119,6 +119,24 @@ fn data_that_just_fits_a_packet_takes_one() {
 }
 
 #[test]
+fn a_tcp_sender_copies_only_short_data_into_its_packet() {
+    let mut config = Config::default();
+    (config.provider, config.algorithm) = (Some("tcp".into()), "bcast=direct".parse().unwrap());
+    (config.protocol, config.segment) = (Protocol::Tagged, Some(MIB));
+    let costs = Ranks::new("1+1").config(config).run(|world| {
+        let cost_of = |bytes| {
+            let sent = Vec::from_iter((0..bytes).map(|at| (at % 251) as u8));
+            let mut buffer = if world.rank() == 0 { sent.clone() } else { vec![0; bytes] };
+            let cost = usual_cost(world, 15, || world.bcast(&mut buffer, 0))?;
+            assert!(buffer == sent);
+            Ok((cost.messages, cost.staged_bytes))
+        };
+        [1000, 3000, 128 * KIB].into_iter().map(cost_of).collect::<Result<Vec<_>>>()
+    });
+    assert_eq!(costs[0], [(1, 1000), (1, 0), (1, 0)]);
+}
+
+#[test]
 fn a_persistent_halo_exchange_posts_one_write_a_neighbour_and_segment_and_registers_nothing() {
     for (segment, sizes) in
         [(None, [KIB, 16 * KIB, 128 * KIB, MIB]), (Some(4 * MIB), [KIB, 300_000, MIB, 4 * MIB])]

@@ -26,7 +26,8 @@ impl Transport {
         in_slots.next().is_none_or(|only| only.bytes() < SHORT_BYTES) && in_slots.next().is_none()
     }
 
-    /// Sends data that [is copied](Self::is_copied), and says whether `waker` will be woken when that is over.
+    /// Sends data that [is copied](Self::is_copied), and says whether `waker` will be woken when that is over. Until then
+    /// the data stays as it is.
     #[inline(always)]
     pub fn send_copy(&mut self, envelope: &Envelope, data: Span, waker: Waker) -> Result<bool> {
         match envelope.peer.on_node {
@@ -36,7 +37,7 @@ impl Transport {
             Some(peer) => self.node.send_short(&mut self.context, peer, envelope, data, waker),
             None => {
                 let (network, context) = self.network();
-                network.send_eager(context, envelope, data, waker)
+                network.send(context, envelope, data, None, waker)
             }
         }
     }

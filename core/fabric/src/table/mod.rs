@@ -107,6 +107,8 @@ pub struct Row {
     pub medium_limit: usize,
     /// The seconds that each end spends on longer data, beyond those of a message.
     pub zero_copy_overhead: f64,
+    /// Whether it sends a message from two unregistered buffers without first copying them together.
+    pub(crate) gathers: bool,
     /// Whether its adapter pins what is registered, which is slow and counts against a limit.
     pub pins: bool,
     /// Whether it may pin a send's buffer for writing too, which fails on read-only memory.

@@ -16,6 +16,7 @@ pub(crate) const UNLISTED: Row = Row {
     eager_limit: 8 << 10,
     medium_limit: 128 << 10,
     zero_copy_overhead: 0.0,
+    gathers: false,
     pins: true,
     needs_writable_sources: false,
     blocks_on_unexpected: false,
@@ -94,10 +95,11 @@ const STREAM: Row = Row { is_stream: true, chosen: Chosen::ByDefault, sent: Sent
 
 const TCP: Row = Row {
     alias: Some(KERNEL_ALIAS),
-    // Each further message is a system call at both ends. Direct data would bring a header, its acknowledgement and
-    // the return of its room, which take longer than copying this much.
+    // Each further message is a system call at both ends. A CTS takes as long as the receiver's copy of twice this much,
+    // but pipelines of such long packets hold several MiB more.
     eager_limit: 144 << 10,
     zero_copy_overhead: 1e-6,
+    gathers: true,
     variables: &[variables::TCP],
     staging: Some(Staging { bytes: variables::tcp_staging_bytes, is_under_a_layer: false }),
     ..STREAM
@@ -115,6 +117,7 @@ const fn under_rxm(core: Row) -> Row {
         max_unexpected: variables::rxm_buffer_bytes,
         crashes_on_cut_message: true,
         prefers_writes: true,
+        gathers: false,
         wire_variables: variables::RXM_WIRE,
         // Its close completes the transfers of connections that it has already freed.
         closes_in_mid_transfer: false,

@@ -1,8 +1,8 @@
 //! The eager protocol: the data travels inside a packet, to a receive that is always posted.
 //!
-//! It applies up to the model's `eager_limit`. It costs one message and one latency, and a copy at each end,
-//! except that a reduction reads the packet where it lies. A packet that the provider can inject has no
-//! completion.
+//! It applies up to the model's `eager_limit`. It costs one message and one latency, and a copy at each end. A
+//! reduction spares the receiver's, by reading the packet where it lies. A provider that gathers spares the sender's,
+//! unless the data is short. A packet that the provider can inject has no completion.
 
 use fabcoll_base::Result;
 
@@ -29,7 +29,7 @@ impl Network {
     }
 
     #[inline(always)]
-    pub(crate) fn send_eager(
+    pub(super) fn send_copied(
         &mut self,
         context: &mut Context,
         envelope: &Envelope,
@@ -38,10 +38,7 @@ impl Network {
     ) -> Result<bool> {
         context.counters.tagged_bytes += u64::from(envelope.length);
         context.counters.staged_bytes += u64::from(envelope.length);
-        let contact = self.contacts.of(envelope.peer.job_rank);
-        let has_credit = contact.credits.spend(cost(data.bytes()), self.credits);
-        self.wants_news |= contact.is_short_of_credits(self.credits);
-        let is_open = match has_credit {
+        let is_open = match self.spend_credits(envelope) {
             true => self.post_packet(
                 context,
                 Draft::about(envelope, Kind::Eager, data.read()),
@@ -52,6 +49,32 @@ impl Network {
         self.awaited += usize::from(is_open);
         self.inboxes.is_lull = true;
         Ok(is_open)
+    }
+
+    /// Sends the data from where it lies, behind its header.
+    pub(super) fn send_gathered(&mut self, context: &mut Context, id: u32) -> Result<()> {
+        let Send { envelope, rest, holds, .. } = &mut self.sends[id as usize];
+        let (envelope, data) = (*envelope, std::mem::take(rest));
+        *holds += 1;
+        context.counters.tagged_bytes += u64::from(envelope.length);
+        context.counters.completions_awaited += 1;
+        let has_credit = self.spend_credits(&envelope);
+        let kind = if has_credit { Kind::Eager } else { Kind::EagerSync };
+        self.post_gathered(context, Draft::about(&envelope, kind, &[]), data, Owner::Send(id))?;
+        if has_credit {
+            return Ok(());
+        }
+        self.sends[id as usize].holds += 1;
+        self.await_reply(context, id)
+    }
+
+    /// Says whether the sender had them.
+    #[inline(always)]
+    fn spend_credits(&mut self, envelope: &Envelope) -> bool {
+        let contact = self.contacts.of(envelope.peer.job_rank);
+        let has_credit = contact.credits.spend(cost(envelope.bytes()), self.credits);
+        self.wants_news |= contact.is_short_of_credits(self.credits);
+        has_credit
     }
 
     #[cold]

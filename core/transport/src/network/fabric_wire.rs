@@ -95,6 +95,7 @@ fn costs_of(provider: &Provider) -> Model {
     Model {
         one_sided,
         registers,
+        gathers: provider.gathers(),
         pin_latency,
         pin_bandwidth,
         zero_copy_overhead: row.zero_copy_overhead,
@@ -246,6 +247,20 @@ impl Wire for FabricWire {
         let peer = self.peer(peer)?;
         // SAFETY: the caller's promise.
         let posted = self.endpoint()?.request(peer, tag, unsafe { buffer(from) }, token.into());
+        self.posting(posted)
+    }
+
+    unsafe fn send_gathered(
+        &mut self,
+        peer: usize,
+        tag: u64,
+        parts: [LocalBuffer; 2],
+        token: u32,
+    ) -> Result<Posting> {
+        let (peer, [head, tail]) = (self.peer(peer)?, parts);
+        let tail = std::ptr::slice_from_raw_parts(tail.start, tail.bytes);
+        // SAFETY: the caller's promise.
+        let posted = unsafe { self.endpoint()?.send_gathered(peer, tag, buffer(head), tail, token.into()) };
         self.posting(posted)
     }
 

@@ -52,6 +52,7 @@ impl MemoryNetwork {
             max_unexpected: usize::MAX,
             max_arrivals: [usize::MAX, usize::MAX, usize::MAX, 100, 8][(seed % 5) as usize],
             copies_as_it_sends: false,
+            gathers: seed % 2 == 0 && seed % 10 != 8,
             needs_writable_sources: false,
             needs_greetings: seed % 7 == 6,
         };
@@ -121,10 +122,8 @@ impl MemoryWire {
 
     fn transmit(&self, peer: usize, target: Target, source: Source) -> Result<Posting> {
         let mut ports = self.ports();
-        match source {
-            Source::Posted { from, .. } => self.check(&ports[self.rank], from, false)?,
-            Source::Injected(_) => ports[self.rank].check_open()?,
-        }
+        ports[self.rank].check_open()?;
+        source.parts().iter().try_for_each(|part| self.check(&ports[self.rank], *part, false))?;
         if matches!(target, Target::Tag(_)) {
             ports[self.rank].notices_owed.remove(&peer);
         }
@@ -214,7 +213,20 @@ impl Wire for MemoryWire {
     }
 
     unsafe fn send(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting> {
-        self.transmit(peer, Target::Tag(checked(tag)?), Source::Posted { from, token })
+        self.transmit(peer, Target::Tag(checked(tag)?), Source::Posted { parts: vec![from], token })
+    }
+
+    unsafe fn send_gathered(
+        &mut self,
+        peer: usize,
+        tag: u64,
+        parts: [LocalBuffer; 2],
+        token: u32,
+    ) -> Result<Posting> {
+        if !self.network.abilities.gathers {
+            return Err(broken("this wire does not gather"));
+        }
+        self.transmit(peer, Target::Tag(checked(tag)?), Source::Posted { parts: parts.into(), token })
     }
 
     unsafe fn receive(
@@ -249,7 +261,7 @@ impl Wire for MemoryWire {
         {
             return Err(broken("this wire has no such writes"));
         }
-        self.transmit(peer, Target::Memory { to, notice }, Source::Posted { from, token })
+        self.transmit(peer, Target::Memory { to, notice }, Source::Posted { parts: vec![from], token })
     }
 
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {

@@ -31,7 +31,7 @@ mod wire_tests;
 
 use std::collections::VecDeque;
 
-use fabcoll_algorithms::{LONGEST_BUFFERED, Model, ProtocolLimits, WireProtocol};
+use fabcoll_algorithms::{HEADER_BYTES, LONGEST_BUFFERED, Model, ProtocolLimits, WireProtocol};
 use fabcoll_base::{Error, ErrorKind, Result};
 use slab::Slab;
 
@@ -65,6 +65,8 @@ pub struct Network {
     operations: Operations,
     abilities: Abilities,
     limits: ProtocolLimits,
+    /// The longest data that is copied into its packet. Longer eager data is gathered from where it lies.
+    longest_copied: usize,
     /// How many a sender has for each peer.
     credits: u32,
     contacts: Contacts,
@@ -121,6 +123,7 @@ impl Network {
         let provider = wire.costs();
         model.one_sided = one_sided.unwrap_or(provider.one_sided && has_writes);
         model.registers = abilities.needs_local_regions || model.one_sided;
+        model.gathers = abilities.gathers;
         model.fill_in_from(&provider);
         let longest_unasked = abilities.max_unexpected.min(abilities.max_message);
         // Whoever forces writes wants to see them carry the data.
@@ -135,9 +138,15 @@ impl Network {
         };
         model.medium_limit = model.medium_limit.min(longest_medium);
         let limits = model.protocol_limits();
+        // A short copy frees its source at once, and so spares its step the wait for a completion.
+        let longest_assembled = match abilities.gathers {
+            true => abilities.max_inject.max(abilities.leaves_alone_up_to).min(model.eager_limit),
+            false => model.eager_limit,
+        };
         Ok(Self {
             abilities,
             limits,
+            longest_copied: longest_assembled.saturating_sub(HEADER_BYTES),
             credits: credits as u32,
             contacts: Contacts::new(ranks, credits as u32, abilities.max_arrivals),
             registrations: Registrations::new(wire.pinning_limit()),
@@ -232,7 +241,10 @@ impl Network {
 
     pub(crate) fn awaited(&self) -> impl Iterator<Item = Awaited> {
         let receives = self.receives.iter().map(|(_, receive)| (receive.waker, &receive.envelope, true));
-        let needs_reply = |send: &Send| send.rest.bytes() > 0 || self.limits.is_eager(send.envelope.bytes());
+        let needs_reply = |send: &Send| {
+            let lacks_ack = || self.replies.posted.get(Match::of(&send.envelope)).is_some();
+            send.rest.bytes() > 0 || self.limits.is_eager(send.envelope.bytes()) && lacks_ack()
+        };
         let sends = self.sends.iter().map(move |(_, send)| (send.waker, &send.envelope, needs_reply(send)));
         let transfers = receives.chain(sends).filter_map(|(waker, envelope, needs_word)| {
             Some(Awaited { waker: waker?, peer: envelope.peer.job_rank, needs_word })

@@ -6,6 +6,7 @@ use fabcoll_base::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use super::packet::PACKET_TAG;
 use super::wire::{LocalBuffer, Posting, Remote, Wire};
 use crate::envelope::Waker;
 use crate::memory::Block;
@@ -23,6 +24,11 @@ pub(super) enum Action {
         tag: u64,
         from: LocalBuffer,
         is_answered: bool,
+    },
+    /// A packet whose header and data lie apart.
+    Gather {
+        peer: u32,
+        parts: [LocalBuffer; 2],
     },
     Write {
         peer: u32,
@@ -73,7 +79,7 @@ impl Operation {
 impl Action {
     fn target(&self) -> Option<u32> {
         match *self {
-            Self::Send { peer, .. } | Self::Write { peer, .. } => Some(peer),
+            Self::Send { peer, .. } | Self::Gather { peer, .. } | Self::Write { peer, .. } => Some(peer),
             Self::Receive { .. } => None,
         }
     }
@@ -167,6 +173,7 @@ fn start(wire: &mut dyn Wire, action: Action, token: Token) -> Result<bool> {
                 wire.request(peer as usize, tag, from, token)
             }
             Action::Send { peer, tag, from, .. } => wire.send(peer as usize, tag, from, token),
+            Action::Gather { peer, parts } => wire.send_gathered(peer as usize, PACKET_TAG, parts, token),
             Action::Write { peer, from, to, notice } => wire.write(peer as usize, from, to, notice, token),
             Action::Receive { source, tag, into } => {
                 wire.receive(source.map(|rank| rank as usize), tag, into, token)

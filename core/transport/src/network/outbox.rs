@@ -7,10 +7,11 @@ use fabcoll_kernels::copy_slice;
 use super::Network;
 use super::operations::{Action, Operation, Owner, Token};
 use super::packet::{Body, Header, Kind, PACKET_TAG};
-use super::wire::Posting;
+use super::wire::{LocalBuffer, Posting};
 use crate::context::Context;
 use crate::envelope::{Envelope, Label};
-use crate::memory::Pool;
+use crate::memory::{Block, Pool};
+use crate::span::Span;
 
 /// A packet that is yet to be sent.
 #[derive(Clone, Copy)]
@@ -34,18 +35,12 @@ impl Network {
                 return Ok(false);
             }
         }
-        self.post_staged(context, consumed, draft, owner)
+        self.post_staged(context, draft, owner)
     }
 
     #[inline(never)]
-    fn post_staged(
-        &mut self,
-        context: &mut Context,
-        consumed: u32,
-        draft: Draft,
-        owner: Owner,
-    ) -> Result<bool> {
-        let token = self.stage_packet(context, consumed, draft, owner)?;
+    fn post_staged(&mut self, context: &mut Context, draft: Draft, owner: Owner) -> Result<bool> {
+        let token = self.stage_packet(context, draft, owner)?;
         let leaves_alone = size_of::<Header>() + draft.rest.len() <= self.abilities.leaves_alone_up_to;
         if self.operations.post(token)? && leaves_alone || matches!(owner, Owner::Nobody) {
             self.operations.get(token).owner = Owner::Nobody;
@@ -54,6 +49,21 @@ impl Network {
         }
         context.counters.completions_awaited += 1;
         Ok(true)
+    }
+
+    /// Sends a packet that goes on with `data`, which the wire reads until `owner` hears.
+    pub(super) fn post_gathered(
+        &mut self,
+        context: &mut Context,
+        draft: Draft,
+        data: Span,
+        owner: Owner,
+    ) -> Result<()> {
+        self.count_packet(context, draft);
+        let (block, head) = self.assemble_in_block(context, draft)?;
+        let action = Action::Gather { peer: draft.peer(), parts: [head, self.local(context, data)?] };
+        let token = self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) });
+        self.operations.post(token).map(drop)
     }
 
     /// Counts a packet as sent, and returns the [`Header::consumed`] that it must carry.
@@ -68,21 +78,26 @@ impl Network {
         contact.reported
     }
 
-    /// Copies a packet into a block, and records its send.
+    /// Copies a packet that has just been counted into a block, and records its send.
     pub(super) fn stage_packet(
         &mut self,
         context: &mut Context,
-        consumed: u32,
         draft: Draft,
         owner: Owner,
     ) -> Result<Token> {
+        let (block, from) = self.assemble_in_block(context, draft)?;
+        let is_answered = matches!(owner, Owner::Nobody);
+        let action = Action::Send { peer: draft.peer(), tag: PACKET_TAG, from, is_answered };
+        Ok(self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) }))
+    }
+
+    #[inline(always)]
+    fn assemble_in_block(&mut self, context: &mut Context, draft: Draft) -> Result<(Block, LocalBuffer)> {
         let bytes = size_of::<Header>() + draft.rest.len();
         let block = context.memory.take(Pool::Work, bytes)?;
         let mut packet = block.skewed(bytes);
-        draft.assemble(packet.write(), context.rank, consumed);
-        let (from, is_answered) = (self.local(context, packet)?, matches!(owner, Owner::Nobody));
-        let action = Action::Send { peer: draft.peer(), tag: PACKET_TAG, from, is_answered };
-        Ok(self.operations.add(Operation { block: Some(block), ..Operation::new(action, owner) }))
+        draft.assemble(packet.write(), context.rank, self.contacts.of(draft.peer()).reported);
+        Ok((block, self.local(context, packet)?))
     }
 
     pub(crate) fn greet(&mut self, context: &mut Context, peers: impl Iterator<Item = u32>) -> Result<()> {

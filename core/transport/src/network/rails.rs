@@ -232,6 +232,19 @@ impl Wire for Rails {
         unsafe { self.first.request(peer, tag, from, token) }
     }
 
+    unsafe fn send_gathered(
+        &mut self,
+        peer: usize,
+        tag: u64,
+        parts: [LocalBuffer; 2],
+        token: u32,
+    ) -> Result<Posting> {
+        self.introduce(peer)?;
+        let parts = parts.map(|part| self.on_rail(part, 0));
+        // SAFETY: the caller's promise.
+        unsafe { self.first.send_gathered(peer, tag, parts, token) }
+    }
+
     unsafe fn receive(
         &mut self,
         source: Option<usize>,

@@ -40,8 +40,8 @@ impl Network {
         staging: Option<StagingId>,
         waker: Waker,
     ) -> Result<bool> {
-        if self.is_eager(envelope) {
-            return self.send_eager(context, envelope, result, waker);
+        if envelope.bytes() <= self.longest_copied {
+            return self.send_copied(context, envelope, result, waker);
         }
         self.send_long(context, envelope, result, staging, waker)
             .inspect(|is_open| self.awaited += usize::from(*is_open))
@@ -73,6 +73,7 @@ impl Network {
         };
         let id = self.sends.insert(send) as u32;
         let is_sent = match self.protocol(envelope) {
+            WireProtocol::Eager => self.send_gathered(context, id).map(|()| true)?,
             WireProtocol::Direct => self.try_direct(context, id)?,
             WireProtocol::Ring if !wants_zero_copy => self.try_ring(context, id)?,
             _ => false,
@@ -151,9 +152,9 @@ impl Network {
         let envelope = self.sends[id as usize].envelope;
         let body = self.fill(&envelope, body);
         let draft = Draft::about(&envelope, kind, bytemuck::bytes_of(&body));
-        let consumed = self.count_packet(context, draft);
+        self.count_packet(context, draft);
         self.sends[id as usize].holds += 1;
-        self.stage_packet(context, consumed, draft, Owner::Send(id))
+        self.stage_packet(context, draft, Owner::Send(id))
     }
 
     /// The send holds on until the piece's operation has ended.

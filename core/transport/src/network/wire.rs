@@ -66,6 +66,18 @@ pub trait Wire: Send {
         unsafe { self.send(peer, tag, from, token) }
     }
 
+    /// Like [`send`](Self::send), for one message of two parts. It needs [`Abilities::gathers`].
+    ///
+    /// # Safety
+    /// As for `send`, for both parts.
+    unsafe fn send_gathered(
+        &mut self,
+        peer: usize,
+        tag: u64,
+        parts: [LocalBuffer; 2],
+        token: u32,
+    ) -> Result<Posting>;
+
     /// Posts a receive for a message with exactly this tag, from `source` or else from any peer.
     ///
     /// # Safety
@@ -123,6 +135,8 @@ pub struct Abilities {
     pub writes_leave_alone: bool,
     /// Whether a processor of this machine copies what is sent, and so wants that in its cache.
     pub copies_as_it_sends: bool,
+    /// Whether a send may have two parts, which need no regions and may be read-only.
+    pub gathers: bool,
     pub max_inject: usize,
     /// Longer data never travels inside a packet.
     pub longest_packet: usize,

@@ -122,6 +122,7 @@ pub(super) fn agree(directory: &Directory, rank: usize, provider: &Provider) -> 
         leaves_alone_up_to: if row.is_stream { FITS_A_SOCKET } else { row.eager_limit },
         writes_leave_alone: !row.is_stream,
         copies_as_it_sends: row.carrier != Carrier::Adapter,
+        gathers: provider.gathers(),
         // A socket may stay full for hours. Only a completion tells the watchdog when it can stop.
         max_inject: if row.is_stream { 0 } else { limits.max_inject },
         longest_packet: LONGEST_PACKET,

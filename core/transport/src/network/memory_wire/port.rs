@@ -18,7 +18,7 @@ pub(super) struct Transmit {
 }
 
 pub(super) enum Source {
-    Posted { from: LocalBuffer, token: u32 },
+    Posted { parts: Vec<LocalBuffer>, token: u32 },
     Injected(Vec<u8>),
 }
 
@@ -104,12 +104,9 @@ impl WirePort {
     }
 
     pub fn deregister(&mut self, id: u32) -> Result<()> {
-        let sources = self.transmits.iter().filter_map(|transmit| match transmit.source {
-            Source::Posted { from, .. } => Some(from),
-            Source::Injected(_) => None,
-        });
+        let sources = self.transmits.iter().flat_map(|transmit| transmit.source.parts());
         if sources
-            .chain(self.receives.iter().map(|receive| receive.into))
+            .chain(self.receives.iter().map(|receive| &receive.into))
             .any(|local| local.region == Some(id))
         {
             return Err(broken("a region was released under an operation"));
@@ -196,19 +193,30 @@ impl Registered {
     }
 }
 
+impl Source {
+    /// The poster's memory that it reads.
+    pub fn parts(&self) -> &[LocalBuffer] {
+        match self {
+            Self::Posted { parts, .. } => parts,
+            Self::Injected(_) => &[],
+        }
+    }
+}
+
 impl Transmit {
     pub fn bytes(&self) -> usize {
         match &self.source {
-            Source::Posted { from, .. } => from.bytes,
+            Source::Posted { parts, .. } => parts.iter().map(|part| part.bytes).sum(),
             Source::Injected(data) => data.len(),
         }
     }
 
     pub fn data(&self) -> Vec<u8> {
         match &self.source {
-            Source::Posted { from, .. } => {
-                // SAFETY: the poster keeps the buffer readable until it is reported done.
-                unsafe { std::slice::from_raw_parts(from.start, from.bytes) }.to_vec()
+            Source::Posted { parts, .. } => {
+                // SAFETY: the poster keeps the parts readable until they are reported done.
+                let read = |part: &LocalBuffer| unsafe { std::slice::from_raw_parts(part.start, part.bytes) };
+                Vec::from_iter(parts.iter().map(read)).concat()
             }
             Source::Injected(data) => data.clone(),
         }
