@@ -10,10 +10,6 @@ use super::plan_cache::Program;
 use super::step::{Runner, Series, Task};
 use crate::observe::Stopwatch;
 
-/// Where a step is this long, receives are posted before any step beside them runs. A CTS or an offer would
-/// otherwise queue behind that step's data, and the two directions of an exchange would take turns.
-const POSTS_EARLY: usize = 2 << 10;
-
 /// Reused from segment to segment and from call to call, so that it soon stops allocating.
 #[derive(Default)]
 pub(super) struct Frame {
@@ -22,8 +18,7 @@ pub(super) struct Frame {
     resolved: Option<(usize, usize)>,
     /// One for each step.
     tasks: Vec<Task>,
-    posts_early: bool,
-    /// The steps that wait for no other.
+    /// The steps that wait for no other. Those that copy come last, so that transfers are under way meanwhile.
     first: Vec<u32>,
     /// The steps that can get further.
     ready: Vec<u32>,
@@ -50,14 +45,10 @@ impl Frame {
         self.resolved = Some((phase, segment));
         let steps = &program.plan.phases[phase].steps;
         self.tasks.resize_with(steps.len(), Task::default);
-        self.first.clear();
         let view = View { binding, scratch: &program.plan.scratch, segment };
         series.measure(program, phase, view);
         for (index, step) in steps.iter().enumerate() {
             self.tasks[index].resolve(step, view, program, series.of(index));
-            if step.waits_for == 0 {
-                self.first.push(index as u32);
-            }
         }
         for (index, step) in steps.iter().enumerate() {
             if let [only] = step.unblocks[..] {
@@ -67,7 +58,11 @@ impl Frame {
                 task.find_contention(next);
             }
         }
-        self.posts_early = self.tasks.iter().any(|task| task.bytes() >= POSTS_EARLY);
+        self.first.clear();
+        for copies in [false, true] {
+            let is_due = |(_, task): &(u32, &Task)| task.blockers == 0 && task.copies_at_once() == copies;
+            self.first.extend((0..).zip(&self.tasks).filter(is_due).map(|(step, _)| step));
+        }
     }
 
     /// Starts a segment's life, as one of so many that are `in_flight`.
@@ -130,7 +125,7 @@ impl Frame {
 
     #[inline(always)]
     fn unblock(&mut self, step: u32, runner: &mut Runner) -> Result<()> {
-        if !(self.posts_early && runner.post_early(step, &mut self.tasks[step as usize])?) {
+        if !runner.post_early(step, &mut self.tasks[step as usize])? {
             self.ready.push(step);
         }
         Ok(())

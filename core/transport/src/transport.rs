@@ -80,6 +80,13 @@ impl Transport {
         Ok(ReceiveId { index, is_on_node: envelope.peer.on_node.is_some() })
     }
 
+    /// Whether beginning to receive this may send its sender a CTS or an offer.
+    #[inline]
+    pub fn invites(&self, envelope: &Envelope) -> bool {
+        envelope.peer.on_node.is_some()
+            || self.network.as_ref().is_some_and(|network| network.invites(envelope))
+    }
+
     /// Where data that has arrived is. The span is good until the next receive is begun or released.
     #[inline(always)]
     pub fn data(&mut self, id: ReceiveId) -> Result<Span> {

@@ -19,6 +19,9 @@ use super::binding::{Binding, Position};
 use super::calls::{CallId, StepId};
 use super::plan_cache::Program;
 
+/// Shorter data holds nothing up for long.
+const POSTS_EARLY: usize = 2 << 10;
+
 /// One step in one segment. When it is complete it is ready to run again.
 #[derive(Default)]
 pub(super) struct Task {
@@ -86,8 +89,9 @@ pub(super) struct Runner<'a> {
 }
 
 impl Task {
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    /// Whether it writes a local target as soon as nothing blocks it.
+    pub fn copies_at_once(&self) -> bool {
+        !self.receives && (self.has_scattered_target || !self.targets.is_empty())
     }
 
     fn result_bytes(&self) -> usize {
@@ -145,10 +149,19 @@ impl<'a> Runner<'a> {
         StepId { step, ..self.id }.into()
     }
 
-    /// Posts the receives of a step that nothing blocks, and says whether it has any.
-    #[inline(never)]
+    /// Posts the receives of a step that nothing blocks if one [invites](fabcoll_transport::Transport::invites) its
+    /// sender, and says whether it has. The invitation would otherwise queue behind this rank's own data. Other receives
+    /// wait for the sends beside them: a provider may copy as a receive is posted, while the peer has nothing to do.
+    #[inline(always)]
     pub fn post_early(&mut self, step: u32, task: &mut Task) -> Result<bool> {
-        if task.receives { self.receive(step, task).map(|()| true) } else { Ok(false) }
+        if task.receives && task.bytes >= POSTS_EARLY { self.post_if_inviting(step, task) } else { Ok(false) }
+    }
+
+    #[inline(never)]
+    fn post_if_inviting(&mut self, step: u32, task: &mut Task) -> Result<bool> {
+        let invites =
+            |source: &Source| matches!(source, Source::Peer(from, _) if self.tools.transport.invites(from));
+        if task.sources.iter().any(invites) { self.receive(step, task).map(|()| true) } else { Ok(false) }
     }
 
     /// Takes a step that is ready as far as it can go, and says whether it is complete.
