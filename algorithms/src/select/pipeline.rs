@@ -138,16 +138,14 @@ impl<'a> Pipeline<'a> {
         let model = &self.selector.model;
         let piece = Geometry::piece_for(segment, self.element()).min(self.longest) as f64;
         let pieces = if piece > 0.0 { self.longest as f64 / piece } else { 1.0 };
-        // The last segment of a train costs a message, however little it holds.
-        let train =
-            (self.suits_a_train(piece as usize) && pieces <= LONGEST_TRAIN as f64).then(|| pieces.ceil());
-        let segments = train.unwrap_or(pieces);
+        // The last segment costs its messages, however little it holds.
+        let segments = pieces.ceil();
         let total = self.total / pieces;
         let cost_of = |share| {
             self.cost(Segment { problem: self.problem, model, piece: piece * share, total: total * share })
         };
         let cost = cost_of(1.0);
-        let later = if segments > pieces { cost_of((pieces - 1.0) / (segments - 1.0)) } else { cost };
+        let last = if segments > pieces { cost_of(pieces.fract()) } else { cost };
         // With ragged blocks the first segment is fuller than the average one.
         let skew = (piece * self.blocks as f64).min(self.total) / total.max(1.0);
         let affordable = (MEMORY_BUDGET / (cost.memory * skew).max(1.0)) as usize;
@@ -155,9 +153,11 @@ impl<'a> Pipeline<'a> {
         let is_punctual = self.problem.layout.nodes() == 1 && model.ranks_per_core <= 1.0;
         let least = if is_punctual { LEAST_WINDOW_IN_NODE } else { WINDOWS.0 };
         // Inside a node, a train pays only if all its slots stay in the cache.
-        let stays_cached = |train: &f64| train * cost.slots <= self.cache_for_slots();
-        let train = train.filter(|train| self.problem.layout.nodes() > 1 || stays_cached(train));
-        let wanted = covering.clamp(least, WINDOWS.1).max(train.unwrap_or(0.0) as usize).min(affordable);
+        let is_train = self.suits_a_train(piece as usize)
+            && segments <= LONGEST_TRAIN as f64
+            && (self.problem.layout.nodes() > 1 || segments * cost.slots <= self.cache_for_slots());
+        let train = if is_train { segments as usize } else { 0 };
+        let wanted = covering.clamp(least, WINDOWS.1).max(train).min(affordable);
         let window = self.selector.window.unwrap_or(wanted).max(1);
         let in_flight = segments.min(window as f64);
         Trial {
@@ -165,7 +165,7 @@ impl<'a> Pipeline<'a> {
                 algorithm: self.algorithm,
                 segment,
                 window,
-                seconds: self.seconds([cost, later], segments, in_flight),
+                seconds: self.seconds([cost, last], segments, in_flight),
             },
             fits: affordable as f64 >= segments.min(self.selector.window.unwrap_or(WINDOWS.0 / 2) as f64),
             crosses_links_in_turn: cost.link > cost.processor && cost.path > 2.0 * cost.link,
@@ -196,19 +196,22 @@ impl<'a> Pipeline<'a> {
         self.selector.model.cache_bytes as f64 / 2.0
     }
 
-    /// `later` is the mean cost of the segments after the first.
-    fn seconds(&self, [first, later]: [Cost; 2], segments: f64, in_flight: f64) -> f64 {
+    /// All segments but the last are full.
+    fn seconds(&self, [full, last]: [Cost; 2], segments: f64, in_flight: f64) -> f64 {
         let model = &self.selector.model;
-        let spilled = (first.slots - self.cache_for_slots()).max(0.0);
+        let spilled = (full.slots - self.cache_for_slots()).max(0.0);
         let slower = (1.0 / model.memory_bandwidth - 1.0 / model.copy_bandwidth).max(0.0);
         let spilling = spilled * slower * model.ranks_per_core;
         // A rank that shares its core gives it up once a window.
         let turns = model.context_switch * (model.ranks_per_core - 1.0) / in_flight;
         let processor = |cost: Cost| cost.processor + spilling + turns;
-        let for_room = if segments > in_flight { later.lifetime / in_flight } else { 0.0 };
-        let on_idle_link = (first.link - model.head_start()).max(0.0);
-        (first.path + spilling).max(period(processor(first), on_idle_link))
-            + (segments - 1.0) * period(processor(later), later.link).max(for_room)
+        let on_idle_link = (full.link - model.head_start()).max(0.0);
+        let first = (full.path + spilling).max(period(processor(full), on_idle_link));
+        let later = |cost: Cost| {
+            let for_room = if segments > in_flight { cost.lifetime / in_flight } else { 0.0 };
+            period(processor(cost), cost.link).max(for_room)
+        };
+        if segments > 1.0 { first + (segments - 2.0) * later(full) + later(last) } else { first }
     }
 }
 

@@ -87,6 +87,17 @@ fn data_that_just_misses_one_packet_is_halved_only_where_the_link_takes_time() {
 }
 
 #[test]
+fn a_short_last_segment_costs_as_many_messages_as_a_full_one() {
+    let seconds = |bytes| {
+        let mut call = Call::new(Bcast, "2x1", bytes).forcing("direct");
+        call.selector.model = Model { message_overhead: 0.1, ..Model::infiniband() };
+        call.selector.segment = Some(MIB);
+        call.choice().seconds
+    };
+    assert!((0.99..1.0).contains(&(seconds(5 * MIB / 4) / seconds(2 * MIB))));
+}
+
+#[test]
 fn a_pair_on_a_node_halves_an_allreduce_from_64_kib_with_two_segments_in_flight() {
     let choice = |bytes| Call::new(Allreduce, "2", bytes).choice();
     let names = [32 << 10, 64 << 10, 64 * MIB].map(|bytes| choice(bytes).algorithm.to_string());
