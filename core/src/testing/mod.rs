@@ -29,7 +29,7 @@ pub use self::processes::Processes;
 use crate::job::Interconnect;
 use crate::{Communicator, Config, Result};
 #[cfg(any(test, feature = "test-support"))]
-pub use fabcoll_transport::network::LOWEST_REGION_LIMIT;
+pub use fabcoll_transport::network::{LOWEST_REGION_LIMIT, Posted};
 
 const MAX_RANKS: usize = 1024;
 
@@ -64,6 +64,8 @@ pub struct Ranks {
     rails: usize,
     #[cfg(any(test, feature = "test-support"))]
     gate: fn(usize) -> bool,
+    #[cfg(any(test, feature = "test-support"))]
+    observer: fn(usize, Posted),
 }
 
 impl Ranks {
@@ -86,6 +88,8 @@ impl Ranks {
             rails: 1,
             #[cfg(any(test, feature = "test-support"))]
             gate: |_| true,
+            #[cfg(any(test, feature = "test-support"))]
+            observer: |_, _| {},
         }
     }
 
@@ -112,6 +116,12 @@ impl Ranks {
     #[cfg(any(test, feature = "test-support"))]
     pub fn behind(self, gate: fn(usize) -> bool) -> Self {
         Self { gate, ..self }
+    }
+
+    /// Has that stand-in tell `observer` what each rank posts.
+    #[cfg(any(test, feature = "test-support"))]
+    pub fn observed_by(self, observer: fn(usize, Posted)) -> Self {
+        Self { observer, ..self }
     }
 
     /// Gives each rank so many rails of the [stand-in](Self::in_memory).
@@ -158,8 +168,12 @@ impl Ranks {
         #[cfg(any(test, feature = "test-support"))]
         if let Some(seed) = self.seed {
             use fabcoll_transport::network::{MemoryNetwork, join_rails};
-            let medium =
-                |_| MemoryNetwork::new(self.size(), seed).behind(self.gate).demanding_prompt_notices();
+            let medium = |_| {
+                MemoryNetwork::new(self.size(), seed)
+                    .behind(self.gate)
+                    .observed_by(self.observer)
+                    .demanding_prompt_notices()
+            };
             let media = Vec::from_iter((0..self.rails).map(medium));
             let wire = |rank| join_rails(media.iter().map(|medium| medium.wire(rank)).collect());
             return (0..self.size()).map(wire).map(Interconnect::StandIn).collect();

@@ -10,6 +10,7 @@ mod in_place;
 mod large_node;
 mod layouts;
 mod long_runs;
+mod order;
 mod paths;
 mod relays;
 mod stalls;

@@ -1,7 +1,6 @@
 //! The counters show which path carried the data.
 
 use std::sync::Barrier;
-use std::time::{Duration, Instant};
 
 use fabcoll::raw::{Buffer, Call, Counts, ElementType, Reduction};
 use fabcoll::testing::Ranks;
@@ -68,38 +67,6 @@ fn a_full_window_is_in_flight_and_no_more() {
             assert_eq!(widest.into_iter().max(), Some(window), "{layout}, {protocol}");
         }
     }
-}
-
-/// The late rank starts its call and leaves it alone, with more data than a socket takes. A CTS behind
-/// that data would never reach the early rank.
-#[test]
-fn a_late_rank_sends_its_cts_and_then_its_data_as_it_starts() {
-    const BYTES: usize = 32 * MIB;
-    let ranks = ranks_with("1+1", |config| {
-        config.algorithm = "allreduce=exchange".parse().unwrap();
-        (config.protocol, config.segment) = (Protocol::Tagged, Some(BYTES));
-    });
-    let meeting = Barrier::new(2);
-    let in_time = ranks.run(|world| {
-        let start = || world.start(call::allreduce(vec![1_u8; BYTES], vec![0; BYTES], Op::Sum));
-        let has_sent = || world.counters().tagged_bytes >= BYTES as u64;
-        let other = world.dup()?;
-        other.barrier()?;
-        let early = (world.rank() == 0).then(start).transpose()?;
-        // Rank 0's CTS comes before its part of this barrier.
-        other.barrier()?;
-        let mut request = early.map_or_else(start, Ok)?;
-        meeting.wait();
-        let limit = Instant::now() + Duration::from_secs(30);
-        while world.rank() == 0 && !has_sent() && Instant::now() < limit {
-            request.test();
-        }
-        let in_time = has_sent();
-        meeting.wait();
-        request.wait()?;
-        Ok(in_time)
-    });
-    assert_eq!(in_time, [true; 2]);
 }
 
 /// With writes forced, as on hardware: over TCP, short segments are copied because that is quicker.

@@ -10,12 +10,22 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use fabcoll_algorithms::Model;
 
 use self::port::{Arrival, Receive, Source, Target, Transmit, WirePort, broken};
+use super::packet::PACKET_TAG;
 use super::wire::{Abilities, Access, Event, LocalBuffer, Posting, Registration, Remote, Wire, Writes};
 use fabcoll_base::{Error, ErrorKind, Result};
 use fastrand::Rng;
 
 /// The lowest locked-memory limit that the in-memory network pretends to have.
 pub const LOWEST_REGION_LIMIT: usize = 2 << 20;
+
+/// What an [observer](MemoryNetwork::observed_by) sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Posted {
+    /// A send, an injection or a write.
+    Transmit,
+    /// A receive for data.
+    Receive,
+}
 
 /// The ranks' common medium. The seed decides its abilities and all its choices.
 #[derive(Clone)]
@@ -27,6 +37,7 @@ pub struct MemoryNetwork {
     /// Stands for the locked-memory limit.
     longest_region: usize,
     gate: fn(usize) -> bool,
+    observer: fn(usize, Posted),
     demands_prompt_notices: bool,
     ports: Arc<Mutex<Vec<WirePort>>>,
 }
@@ -73,6 +84,7 @@ impl MemoryNetwork {
             longest_eager: pick(&mut rng, [8 << 10, usize::MAX]),
             longest_region: pick(&mut rng, [LOWEST_REGION_LIMIT, usize::MAX, usize::MAX]),
             gate: |_| true,
+            observer: |_, _| {},
             demands_prompt_notices: false,
             ports: Arc::new(Mutex::new((0..ranks).map(|_| WirePort::new(ranks, rng.u64(..))).collect())),
         }
@@ -81,6 +93,11 @@ impl MemoryNetwork {
     /// Has each poll ask `gate` whether anything may reach its rank.
     pub fn behind(self, gate: fn(usize) -> bool) -> Self {
         Self { gate, ..self }
+    }
+
+    /// Tells `observer` of all that a rank tries to post, except the receives for packets.
+    pub fn observed_by(self, observer: fn(usize, Posted)) -> Self {
+        Self { observer, ..self }
     }
 
     /// Where sends follow writes, makes it an error to poll between a write and the message that announces
@@ -121,6 +138,7 @@ impl MemoryWire {
     }
 
     fn transmit(&self, peer: usize, target: Target, source: Source) -> Result<Posting> {
+        (self.network.observer)(self.rank, Posted::Transmit);
         let mut ports = self.ports();
         ports[self.rank].check_open()?;
         source.parts().iter().try_for_each(|part| self.check(&ports[self.rank], *part, false))?;
@@ -236,6 +254,9 @@ impl Wire for MemoryWire {
         into: LocalBuffer,
         token: u32,
     ) -> Result<Posting> {
+        if tag != PACKET_TAG {
+            (self.network.observer)(self.rank, Posted::Receive);
+        }
         let port = &mut self.ports()[self.rank];
         self.check(port, into, true)?;
         if source.is_some() && !self.network.abilities.matches_by_source {

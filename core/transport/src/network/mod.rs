@@ -39,7 +39,7 @@ use self::contacts::Contacts;
 pub use self::fabric_wire::{Directory, EndpointRecord, OpenEndpoint};
 use self::inbox::Inboxes;
 #[cfg(feature = "test-support")]
-pub use self::memory_wire::{LOWEST_REGION_LIMIT, MemoryNetwork};
+pub use self::memory_wire::{LOWEST_REGION_LIMIT, MemoryNetwork, Posted};
 use self::operations::Operations;
 #[cfg(feature = "test-support")]
 pub use self::rails::join_rails;
