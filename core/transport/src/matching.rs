@@ -86,6 +86,11 @@ impl<T> MatchQueue<T> {
         }
     }
 
+    pub fn get_mut(&mut self, key: Match) -> Option<&mut T> {
+        let among_few = self.few.iter_mut().find(|(known, _)| *known == key);
+        among_few.map(|(_, value)| value).or_else(|| self.others.get_mut(&key))
+    }
+
     #[inline(always)]
     pub fn take(&mut self, key: Match) -> Option<T> {
         match self.few.iter().position(|(known, _)| *known == key) {

@@ -18,7 +18,7 @@ use fabcoll_base::Result;
 use super::Network;
 use super::operations::{Action, Owner};
 use super::packet::{Body, Kind, TAG_BITS};
-use super::receive::{News, Receive};
+use super::receive::{Arrival, News, Receive};
 use crate::context::Context;
 use crate::envelope::{CALL_WINDOW, Envelope, Key, Label};
 use crate::matching::Match;
@@ -194,18 +194,19 @@ impl Network {
     /// Counts so many polls, and takes in the data whose step has had its time.
     #[cold]
     pub(super) fn absorb_overdue(&mut self, context: &mut Context, polls: u32) -> Result<()> {
-        self.unasked.retain(|(from, _)| self.arrivals.unexpected.get(*from).is_some());
         self.unasked.iter_mut().for_each(|(_, left)| *left = left.saturating_sub(polls));
         while let Some(&(from, 0)) = self.unasked.first() {
             self.unasked.remove(0);
-            let Some(mut arrival) = self.arrivals.unexpected.take(from) else { continue };
-            if let News::Direct { slots, absorbed: absorbed @ None } = &mut arrival.news {
-                let label = Label { key: from.key, signature: arrival.signature };
-                let envelope = Envelope::unasked(from.peer, label, arrival.length.min(LONGEST as u32));
-                let id = self.receives.insert(Receive::new(&envelope, None, None, None)) as u32;
-                self.accept_direct(context, *absorbed.insert(id), *slots)?;
+            if let Some(Arrival { signature, length, news }) = self.arrivals.unexpected.get_mut(from)
+                && let News::Direct { slots, absorbed: absorbed @ None } = news
+            {
+                let label = Label { key: from.key, signature: *signature };
+                let envelope = Envelope::unasked(from.peer, label, (*length).min(LONGEST as u32));
+                let (id, slots) =
+                    (self.receives.insert(Receive::new(&envelope, None, None, None)) as u32, *slots);
+                *absorbed = Some(id);
+                self.accept_direct(context, id, slots)?;
             }
-            self.arrivals.unexpected.insert(from, arrival);
         }
         Ok(())
     }
