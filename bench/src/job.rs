@@ -17,7 +17,7 @@ use crate::host_mpi::HostMpi;
 pub struct BenchJob {
     pub world: Communicator,
     pub config: Config,
-    is_crowded: bool,
+    ranks_per_core: f64,
     mpi: Option<HostMpi>,
     torus: OnceCell<Torus>,
 }
@@ -53,8 +53,8 @@ impl BenchJob {
     }
 
     fn new(world: Communicator, config: Config, mpi: Option<HostMpi>) -> Self {
-        let is_crowded = raw::selector(&world).model.ranks_per_core > 1.0;
-        Self { world, config, is_crowded, mpi, torus: OnceCell::new() }
+        let ranks_per_core = raw::selector(&world).model.ranks_per_core;
+        Self { world, config, ranks_per_core, mpi, torus: OnceCell::new() }
     }
 
     pub fn finish(self) -> Result<()> {
@@ -103,17 +103,17 @@ impl BenchJob {
 
     /// On the machine that has the most.
     pub fn ranks_per_core(&self) -> f64 {
-        raw::selector(&self.world).model.ranks_per_core
+        self.ranks_per_core
     }
 
     pub fn is_crowded(&self) -> bool {
-        self.is_crowded
+        self.ranks_per_core > 1.0
     }
 
     /// One turn of a wait for another rank. It fails if a rank has.
     #[inline]
     pub fn idle(&self) -> Result<()> {
-        if self.is_crowded {
+        if self.is_crowded() {
             std::thread::yield_now();
         }
         Ok(raw::check_peers(&self.world)?)
