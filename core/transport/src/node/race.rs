@@ -70,6 +70,8 @@ struct HeatStanding {
     /// Whether the latest reader of a single copy found it slow. That depends on where both buffers start.
     has_objection: bool,
     turn: u32,
+    /// How many turns the ring has had since a write to it was last as quick as its pace.
+    cold_turns: usize,
 }
 
 /// Picoseconds a byte.
@@ -123,11 +125,13 @@ impl Race {
         let standing = self.standing_mut(heat);
         standing.turn = standing.turn.wrapping_add(1);
         let is_single_quicker = !standing.has_objection && standing.single_copy_leads(slot) == Some(true);
-        match self.trial(heat) {
+        let way = match self.trial(heat) {
             Some(way) if may_be_single || way != Way::SingleCopy => way,
             _ if may_be_single && is_single_quicker => Way::SingleCopy,
             _ => Way::Slot(slot),
-        }
+        };
+        self.standing_mut(heat).cold_turns += usize::from(way == Way::Slot(SlotKind::Ring));
+        way
     }
 
     /// What cached slots are timed against.
@@ -195,15 +199,23 @@ impl Race {
         }
     }
 
-    /// Interruptions only ever add time, so an estimate falls at once and rises slowly.
+    /// Interruptions only ever add time, so an estimate falls at once and rises slowly. A pause cools the ring for a whole
+    /// round, so its estimate rises only if it stays slow for two.
     fn record(&mut self, heat: Heat, leg: Leg, took: Duration) {
+        let round = self.ring_bytes / heat.bytes;
         let (standing, seen) = (self.standing_mut(heat), took.as_nanos() as u64 * 1000 / heat.bytes as u64);
         let pace = match leg {
             Leg::SlotWrite(kind) => &mut standing.writes[kind as usize],
             Leg::SlotRead(kind) => &mut standing.reads[kind as usize],
             Leg::SingleCopy => &mut standing.single_copy,
         };
-        *pace = Some(pace.map_or(seen, |pace| seen.min(pace + pace / 4 + 1)));
+        let most = pace.map_or(seen, |pace| pace + pace / 4 + 1);
+        match leg {
+            Leg::SlotWrite(SlotKind::Ring) if seen <= most => standing.cold_turns = 0,
+            Leg::SlotWrite(SlotKind::Ring) if standing.cold_turns < 2 * round => return,
+            _ => {}
+        }
+        *pace = Some(seen.min(most));
     }
 
     #[inline]
@@ -280,28 +292,39 @@ mod tests {
         }
     }
 
-    /// The ring cools if it lies unused for a round.
+    const ROUND: u32 = 64;
+
+    /// The ring's share of 32 laps. A cached write takes 10 microseconds, and one to the ring `warm` or else 30. The ring
+    /// cools if it lies unused for a round, and after each turn for which `pauses` holds.
+    fn share_of_ring(warm: u64, pauses: impl Fn(u32) -> bool) -> f64 {
+        let near = Heat { is_near: true, ..FAR };
+        let mut race = Race::new(ROUND as usize * near.bytes);
+        let (mut turns, mut used, mut unused) = (0, 0, 0);
+        for turn in 0..32 * LAP {
+            let Way::Slot(kind) = race.pick(near, false) else { unreachable!() };
+            let micros = if kind == SlotKind::Ring {
+                (turns, used, unused) = (turns + 1, if unused > ROUND { 1 } else { used + 1 }, 0);
+                if used > ROUND { warm } else { 30 }
+            } else {
+                unused += 1;
+                10
+            };
+            race.record(near, Leg::SlotWrite(kind), Duration::from_micros(micros));
+            used = if pauses(turn) { 0 } else { used };
+        }
+        f64::from(turns) / f64::from(32 * LAP)
+    }
+
     #[test]
     fn near_peers_get_the_ring_if_it_is_quicker_once_it_has_gone_round() {
-        const ROUND: u32 = 64;
-        let near = Heat { is_near: true, ..FAR };
-        for (warm, expected) in [(8, SlotKind::Ring), (12, SlotKind::Cached)] {
-            let mut race = Race::new(ROUND as usize * near.bytes);
-            let (mut turns, mut used, mut unused) = ([0; 3], 0, 0);
-            for _ in 0..32 * LAP {
-                let Way::Slot(kind) = race.pick(near, false) else { unreachable!() };
-                let micros = if kind == SlotKind::Ring {
-                    (used, unused) = (if unused > ROUND { 1 } else { used + 1 }, 0);
-                    if used > ROUND { warm } else { 30 }
-                } else {
-                    unused += 1;
-                    10
-                };
-                race.record(near, Leg::SlotWrite(kind), Duration::from_micros(micros));
-                turns[kind as usize] += 1;
-            }
-            assert!(turns[expected as usize] > 30 * LAP, "{turns:?}");
-        }
+        assert!(share_of_ring(8, |_| false) > 30.0 / 32.0);
+        assert!(share_of_ring(12, |_| false) < 2.0 / 32.0);
+    }
+
+    #[test]
+    fn the_ring_outlasts_pauses_unless_they_keep_it_cold() {
+        assert!(share_of_ring(5, |turn| turn % (10 * ROUND) == 0) > 30.0 / 32.0);
+        assert!(share_of_ring(5, |turn| turn > LAP && turn % (ROUND / 2) == 0) < 2.0 / 32.0);
     }
 
     #[test]
