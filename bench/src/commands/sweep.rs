@@ -25,9 +25,15 @@ impl Selectors {
             anyhow::Ok(profile.model)
         });
         let model: Option<Model> = job.allgather(&own.transpose()?)?.swap_remove(0);
-        let ranks_per_core = default.model.ranks_per_core;
-        let tuned =
-            model.map(|model| Selector { model: Model { ranks_per_core, ..model }, ..default.clone() });
+        // As in a job that starts with this profile.
+        let Model { ranks_per_core, one_sided, registers, gathers, .. } = default.model;
+        let tuned = model.map(|mut model| {
+            model.fill_in_from(&default.model);
+            Selector {
+                model: Model { ranks_per_core, one_sided, registers, gathers, ..model },
+                ..default.clone()
+            }
+        });
         Ok(Self { default, tuned })
     }
 
