@@ -199,14 +199,14 @@ impl<'a> Pipeline<'a> {
     /// All segments but the last are full.
     fn seconds(&self, [full, last]: [Cost; 2], segments: f64, in_flight: f64) -> f64 {
         let model = &self.selector.model;
-        let spilled = (full.slots - self.cache_for_slots()).max(0.0);
         let slower = (1.0 / model.memory_bandwidth - 1.0 / model.copy_bandwidth).max(0.0);
-        let spilling = spilled * slower * model.ranks_per_core;
+        let spilling =
+            |cost: Cost| (cost.slots - self.cache_for_slots()).max(0.0) * slower * model.ranks_per_core;
         // A rank that shares its core gives it up once a window.
         let turns = model.context_switch * (model.ranks_per_core - 1.0) / in_flight;
-        let processor = |cost: Cost| cost.processor + spilling + turns;
+        let processor = |cost: Cost| cost.processor + spilling(cost) + turns;
         let on_idle_link = (full.link - model.head_start()).max(0.0);
-        let first = (full.path + spilling).max(period(processor(full), on_idle_link));
+        let first = (full.path + spilling(full)).max(period(processor(full), on_idle_link));
         let later = |cost: Cost| {
             let for_room = if segments > in_flight { cost.lifetime / in_flight } else { 0.0 };
             period(processor(cost), cost.link).max(for_room)
