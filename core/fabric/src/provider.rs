@@ -180,7 +180,7 @@ impl Provider {
     /// Whether one send may take its bytes from two places, neither of which is registered.
     #[doc(hidden)]
     pub fn gathers(&self) -> bool {
-        self.row().gathers
+        self.row().gathers && !self.limits.needs_local_regions
     }
 
     /// What its endpoints can do and what they demand.

@@ -40,13 +40,14 @@ fn a_late_rank_sends_its_cts_and_then_its_data_as_it_starts() {
     assert_eq!(in_time, [true; 2]);
 }
 
-/// On this wire, 6 kB are direct and 600 kB wait for a CTS. Now and then a refused packet holds a send back.
+/// On this wire, 60 kB are direct, 600 kB are offloaded and 2 MB wait for a CTS. Now and then a refused packet holds a send back.
 #[test]
-fn a_receive_is_posted_ahead_of_the_send_beside_it_only_if_it_has_a_cts() {
+fn a_receive_is_posted_ahead_of_the_send_beside_it_unless_it_is_offloaded() {
     static POSTED: Mutex<Vec<Posted>> = Mutex::new(Vec::new());
-    let ranks = ranks_with("1+1", |config| (config.protocol, config.segment) = (Protocol::Tagged, Some(MIB)));
+    let ranks =
+        ranks_with("1+1", |config| (config.protocol, config.segment) = (Protocol::Tagged, Some(2 * MIB)));
     let ranks = ranks
-        .in_memory(2)
+        .in_memory(14)
         .observed_by(|rank, posted| POSTED.lock().unwrap().extend((rank == 0).then_some(posted)));
     let meeting = Barrier::new(2);
     let receives_first = ranks.run(|world| {
@@ -65,7 +66,7 @@ fn a_receive_is_posted_ahead_of_the_send_beside_it_only_if_it_has_a_cts() {
             let firsts = (0..21).map(|_| first_posted(bytes)).collect::<Result<Vec<_>>>()?;
             Ok(firsts.iter().filter(|first| **first == Posted::Receive).count() > 10)
         };
-        [6000, 600_000].into_iter().map(mostly).collect::<Result<Vec<_>>>()
+        [60_000, 600_000, 2_000_000].into_iter().map(mostly).collect::<Result<Vec<_>>>()
     });
-    assert_eq!(receives_first[0], [false, true]);
+    assert_eq!(receives_first[0], [true, false, true]);
 }

@@ -27,7 +27,7 @@ impl Transport {
     }
 
     /// Sends data that [is copied](Self::is_copied), and says whether `waker` will be woken when that is over. Until then
-    /// the data stays as it is.
+    /// the data must not change, since the provider may be the one that copies it.
     #[inline(always)]
     pub fn send_copy(&mut self, envelope: &Envelope, data: Span, waker: Waker) -> Result<bool> {
         match envelope.peer.on_node {

@@ -80,11 +80,12 @@ impl Transport {
         Ok(ReceiveId { index, is_on_node: envelope.peer.on_node.is_some() })
     }
 
-    /// Whether beginning to receive this may send its sender a CTS or an offer.
+    /// Whether the provider fetches this from its sender once the receive is posted. It then needs no CTS, and no copy if
+    /// it comes before its receive.
     #[inline]
-    pub fn invites(&self, envelope: &Envelope) -> bool {
-        envelope.peer.on_node.is_some()
-            || self.network.as_ref().is_some_and(|network| network.invites(envelope))
+    pub fn is_offloaded(&self, envelope: &Envelope) -> bool {
+        envelope.peer.on_node.is_none()
+            && self.network.as_ref().is_some_and(|network| network.is_offloaded(envelope))
     }
 
     /// Where data that has arrived is. The span is good until the next receive is begun or released.

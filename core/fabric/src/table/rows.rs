@@ -95,8 +95,8 @@ const STREAM: Row = Row { is_stream: true, chosen: Chosen::ByDefault, sent: Sent
 
 const TCP: Row = Row {
     alias: Some(KERNEL_ALIAS),
-    // Each further message is a system call at both ends. A CTS takes as long as the receiver's copy of twice this much,
-    // but pipelines of such long packets hold several MiB more.
+    // Each further message is a system call at both ends. A limit of twice this would break even with a CTS, but its
+    // pipelines would hold several MiB more.
     eager_limit: 144 << 10,
     zero_copy_overhead: 1e-6,
     gathers: true,

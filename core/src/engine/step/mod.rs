@@ -149,19 +149,19 @@ impl<'a> Runner<'a> {
         StepId { step, ..self.id }.into()
     }
 
-    /// Posts the receives of a step that nothing blocks if one [invites](fabcoll_transport::Transport::invites) its
-    /// sender, and says whether it has. The invitation would otherwise queue behind this rank's own data. Other receives
-    /// wait for the sends beside them: a provider may copy as a receive is posted, while the peer has nothing to do.
+    /// Posts the long receives of a step that nothing blocks, and says whether it has. A CTS or an offer would otherwise
+    /// queue behind this rank's own data, and direct data would come unexpected.
     #[inline(always)]
     pub fn post_early(&mut self, step: u32, task: &mut Task) -> Result<bool> {
-        if task.receives && task.bytes >= POSTS_EARLY { self.post_if_inviting(step, task) } else { Ok(false) }
+        if task.receives && task.bytes >= POSTS_EARLY { self.post_long(step, task) } else { Ok(false) }
     }
 
+    /// Offloaded data waits for the plain sends beside it. The provider may fetch it as its receive is posted, while the
+    /// peer has nothing to fetch, and the two would go on taking turns.
     #[inline(never)]
-    fn post_if_inviting(&mut self, step: u32, task: &mut Task) -> Result<bool> {
-        let invites =
-            |source: &Source| matches!(source, Source::Peer(from, _) if self.tools.transport.invites(from));
-        if task.sources.iter().any(invites) { self.receive(step, task).map(|()| true) } else { Ok(false) }
+    fn post_long(&mut self, step: u32, task: &mut Task) -> Result<bool> {
+        let is_urgent = |source: &Source| matches!(source, Source::Peer(from, _) if !self.tools.transport.is_offloaded(from));
+        if task.sources.iter().any(is_urgent) { self.receive(step, task).map(|()| true) } else { Ok(false) }
     }
 
     /// Takes a step that is ready as far as it can go, and says whether it is complete.

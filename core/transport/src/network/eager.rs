@@ -61,6 +61,7 @@ impl Network {
         let has_credit = self.spend_credits(&envelope);
         let kind = if has_credit { Kind::Eager } else { Kind::EagerSync };
         self.post_gathered(context, Draft::about(&envelope, kind, &[]), data, Owner::Send(id))?;
+        self.inboxes.is_lull = true;
         if has_credit {
             return Ok(());
         }

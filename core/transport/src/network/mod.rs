@@ -197,6 +197,11 @@ impl Network {
         self.abilities.copies_as_it_sends || self.limits.is_eager(bytes)
     }
 
+    #[inline]
+    pub(crate) fn is_offloaded(&self, envelope: &Envelope) -> bool {
+        self.limits.is_offloaded(envelope.bytes()) && direct::fits_a_tag(envelope)
+    }
+
     /// Whether an open send, or data of this length, waits for a handshake that goes on only when this rank polls.
     #[inline]
     pub(crate) fn has_handshakes(&self, bytes: usize) -> bool {

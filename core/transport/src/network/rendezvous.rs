@@ -70,11 +70,6 @@ impl Network {
         self.room_used < (3 * self.room()).div_ceil(4)
     }
 
-    #[inline]
-    pub(crate) fn invites(&self, envelope: &Envelope) -> bool {
-        self.protocol(envelope) == WireProtocol::Rendezvous
-    }
-
     /// Begins a receive whose sender has not spoken.
     pub(super) fn invite(&mut self, context: &mut Context, id: u32) -> Result<()> {
         let envelope = self.receives[id as usize].envelope;
