@@ -102,11 +102,11 @@ impl Race {
     }
 
     /// The best kind of slot. Streaming must win clearly, since it slows the reader and uses memory bandwidth that
-    /// all the node's ranks share.
+    /// all the node's ranks share. The ring must lose clearly, since writing it disturbs the reader less.
     #[inline]
     pub fn leading_slot(&self, heat: Heat) -> SlotKind {
         match self.standing(heat).writes {
-            [Some(cached), Some(ring), _] if ring < cached => SlotKind::Ring,
+            [Some(cached), Some(ring), _] if !wins_clearly(cached, ring) => SlotKind::Ring,
             [Some(cached), _, Some(streamed)] if wins_clearly(streamed, cached) => SlotKind::Streamed,
             _ => SlotKind::Cached,
         }
@@ -316,9 +316,10 @@ mod tests {
     }
 
     #[test]
-    fn near_peers_get_the_ring_if_it_is_quicker_once_it_has_gone_round() {
+    fn near_peers_get_the_ring_unless_it_loses_clearly_once_it_has_gone_round() {
         assert!(share_of_ring(8, |_| false) > 30.0 / 32.0);
-        assert!(share_of_ring(12, |_| false) < 2.0 / 32.0);
+        assert!(share_of_ring(11, |_| false) > 30.0 / 32.0);
+        assert!(share_of_ring(16, |_| false) < 2.0 / 32.0);
     }
 
     #[test]
