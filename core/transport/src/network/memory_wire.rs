@@ -63,7 +63,7 @@ impl MemoryNetwork {
             max_unexpected: usize::MAX,
             max_arrivals: [usize::MAX, usize::MAX, usize::MAX, 100, 8][(seed % 5) as usize],
             copies_as_it_sends: false,
-            gathers: seed % 2 == 0 && seed % 10 != 8,
+            gathers: [0, 2, 4, 6].contains(&(seed % 10)),
             needs_writable_sources: false,
             needs_greetings: seed % 7 == 6,
         };

@@ -66,7 +66,7 @@ pub trait Wire: Send {
         unsafe { self.send(peer, tag, from, token) }
     }
 
-    /// Like [`send`](Self::send), for one message of two parts. It needs [`Abilities::gathers`].
+    /// Like [`send`](Self::send), for one message of two parts. It needs `Abilities::gathers`.
     ///
     /// # Safety
     /// As for `send`, for both parts.
