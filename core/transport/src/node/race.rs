@@ -106,7 +106,10 @@ impl Race {
     #[inline]
     pub fn leading_slot(&self, heat: Heat) -> SlotKind {
         match self.standing(heat).writes {
-            [Some(cached), Some(ring), _] if !wins_clearly(cached, ring) => SlotKind::Ring,
+            // Lengths on both sides of the ring's limit can share a standing.
+            [Some(cached), Some(ring), _] if !wins_clearly(cached, ring) && self.rival(heat).is_some() => {
+                SlotKind::Ring
+            }
             [Some(cached), _, Some(streamed)] if wins_clearly(streamed, cached) => SlotKind::Streamed,
             _ => SlotKind::Cached,
         }
@@ -335,6 +338,16 @@ mod tests {
             (0..32 * LAP).any(|_| race.pick(heat, false) == Way::Slot(SlotKind::Ring))
         };
         assert_eq!([128 << 10, 256 << 10].map(is_tried), [true, false]);
+    }
+
+    #[test]
+    fn the_ring_does_not_lead_beyond_a_limit_that_is_no_power_of_two() {
+        let [within, beyond] = [300 << 10, 400 << 10].map(|bytes| Heat { bytes, is_near: true, ..FAR });
+        let mut race = Race::new(5 << 20);
+        for kind in [SlotKind::Cached, SlotKind::Ring] {
+            race.record(within, Leg::SlotWrite(kind), Duration::from_micros(10));
+        }
+        assert_eq!([within, beyond].map(|heat| race.leading_slot(heat)), [SlotKind::Ring, SlotKind::Cached]);
     }
 
     #[test]
