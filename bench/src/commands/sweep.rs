@@ -25,15 +25,8 @@ impl Selectors {
             anyhow::Ok(profile.model)
         });
         let model: Option<Model> = job.allgather(&own.transpose()?)?.swap_remove(0);
-        // As in a job that starts with this profile.
-        let Model { ranks_per_core, one_sided, registers, gathers, .. } = default.model;
-        let tuned = model.map(|mut model| {
-            model.fill_in_from(&default.model);
-            Selector {
-                model: Model { ranks_per_core, one_sided, registers, gathers, ..model },
-                ..default.clone()
-            }
-        });
+        let tuned =
+            model.map(|model| Selector { model: as_it_runs(model, &default.model), ..default.clone() });
         Ok(Self { default, tuned })
     }
 
@@ -53,6 +46,13 @@ impl Selectors {
     }
 }
 
+/// A profile's costs, with the protocols and the cores of the job that is `running`, since those stay as they are.
+fn as_it_runs(mut profile: Model, running: &Model) -> Model {
+    profile.fill_in_from(running);
+    let Model { ranks_per_core, eager_limit, medium_limit, one_sided, registers, gathers, .. } = *running;
+    Model { ranks_per_core, eager_limit, medium_limit, one_sided, registers, gathers, ..profile }
+}
+
 fn names(trial: &Trial, selector: &Selector, sweep: &Forcing) -> Vec<String> {
     if !sweep.algorithms.is_empty() {
         return sweep.algorithms.clone();
@@ -60,4 +60,25 @@ fn names(trial: &Trial, selector: &Selector, sweep: &Forcing) -> Vec<String> {
     let mut candidates = selector.candidates(&trial.ours.problem(&raw::layout(&trial.job.world)));
     candidates.truncate(sweep.candidates.map_or(usize::MAX, |most| most as usize));
     candidates.iter().map(|choice| choice.algorithm.to_string()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_changes_the_costs_but_not_the_protocols_that_run() {
+        let running = Model { ranks_per_core: 4.0, ..Model::tcp() };
+        let profile = Model {
+            latency: 1.0,
+            eager_limit: 160,
+            medium_limit: 1 << 20,
+            zero_copy_overhead: 0.0,
+            one_sided: true,
+            registers: true,
+            gathers: false,
+            ..Model::tcp()
+        };
+        assert_eq!(as_it_runs(profile, &running), Model { latency: 1.0, ..running });
+    }
 }

@@ -125,7 +125,7 @@ impl Explain {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// The selector that a job would have, and the name of its cost parameters.
+    /// The selector for these settings, and the name of its cost parameters. No provider adjusts them, as one does in a job.
     fn selector(&self, config: &Config) -> Result<(Selector, String), Box<dyn std::error::Error>> {
         let (model, name) = match (self.network, &config.profile) {
             (None, Some(path)) => (tools::read_profile(path)?, path.display().to_string()),
