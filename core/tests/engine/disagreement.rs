@@ -227,6 +227,21 @@ fn a_call_that_one_rank_never_makes() {
     }
 }
 
+/// The second send has no credit, so it waits for an acknowledgement. TCP copies the shorter data and gathers the longer.
+#[test]
+fn eager_sends_that_the_receiver_never_asks_for() {
+    let job = ranks_with("1+1", |config| {
+        (config.credits, config.stall_warning) = (Some(1), Duration::from_millis(50))
+    });
+    for count in [4, 4096] {
+        let results = job.try_run(|world| match world.rank() {
+            0 => (0..2).try_for_each(|_| call(Bcast, count).make_checked(world, false)),
+            _ => Ok(()),
+        });
+        assert_all_told(results, &["ranks differ in their calls", "rank 1"], &format!("{count} elements"));
+    }
+}
+
 #[test]
 fn a_difference_on_a_communicator_that_is_then_freed() {
     for job in jobs() {

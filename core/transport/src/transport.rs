@@ -80,8 +80,8 @@ impl Transport {
         Ok(ReceiveId { index, is_on_node: envelope.peer.on_node.is_some() })
     }
 
-    /// Whether the provider fetches this from its sender once the receive is posted. It then needs no CTS, and no copy if
-    /// it comes before its receive.
+    /// Whether the provider fetches this from its sender once the receive is posted. It then usually needs no CTS, and
+    /// no copy if it comes just before its receive.
     #[inline]
     pub fn is_offloaded(&self, envelope: &Envelope) -> bool {
         envelope.peer.on_node.is_none()

@@ -156,8 +156,8 @@ impl<'a> Runner<'a> {
         if task.receives && task.bytes >= POSTS_EARLY { self.post_long(step, task) } else { Ok(false) }
     }
 
-    /// Offloaded data waits for the plain sends beside it. The provider may fetch it as its receive is posted, while the
-    /// peer has nothing to fetch, and the two would go on taking turns.
+    /// A receive of offloaded data is posted in its turn, after the sends that the plan lists before it. The provider may
+    /// fetch the data as it is posted, while the peer has nothing to fetch, and the two would go on taking turns.
     #[inline(never)]
     fn post_long(&mut self, step: u32, task: &mut Task) -> Result<bool> {
         let is_urgent = |source: &Source| matches!(source, Source::Peer(from, _) if !self.tools.transport.is_offloaded(from));
