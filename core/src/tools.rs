@@ -13,7 +13,12 @@ pub fn forced(config: &Config) -> &fabcoll_algorithms::Forced {
     &config.algorithm.0
 }
 
+/// The network interfaces that `config` lists, without its adapters.
+pub fn interfaces(config: &Config) -> Option<String> {
+    config.interfaces()
+}
+
 /// The addresses that this host offers to others, with their interfaces, in the order they are tried.
 pub fn offered_addresses(config: &Config) -> Result<Vec<(IpAddr, String)>> {
-    fabcoll_control::offered_addresses(config.iface.as_deref())
+    fabcoll_control::offered_addresses(config.interfaces().as_deref())
 }

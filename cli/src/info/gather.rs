@@ -23,7 +23,9 @@ impl Gathering {
         let secret = std::env::var("FABCOLL_SECRET").unwrap_or_default();
         let defaults = Settings::default();
         let settings = Settings {
-            iface: config.and_then(|it| it.iface.clone()).filter(|it| offered_addresses(Some(it)).is_ok()),
+            iface: config
+                .and_then(fabcoll::tools::interfaces)
+                .filter(|it| offered_addresses(Some(it)).is_ok()),
             secret: Some(secret.trim_ascii().to_owned()).filter(|secret| !secret.is_empty()),
             patience: config.map_or(defaults.patience, |config| config.startup_timeout),
             ..defaults

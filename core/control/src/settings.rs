@@ -7,7 +7,7 @@ use fabcoll_base::{Error, Result};
 /// One rank's settings, as far as they concern start-up.
 #[derive(Clone)]
 pub struct Settings {
-    /// The interface that reaches the other hosts.
+    /// A list of network interfaces, whose first reaches the other hosts.
     pub iface: Option<String>,
     /// A label that keeps this rank apart from the other ranks of its host.
     pub node: Option<String>,

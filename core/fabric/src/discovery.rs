@@ -110,7 +110,10 @@ fn current_numa_domain() -> Option<u32> {
 /// The TCP provider under the strict layer.
 #[cfg(feature = "strict")]
 fn choose_strict(setting: &str, request: &Request) -> Result<Provider> {
-    let tcp = Provider::choose(&Request { provider: Some("tcp".to_owned()), ..request.clone() })?;
+    let tcp = Provider::choose(&Request {
+        provider: Some(super::table::KERNEL_ALIAS.to_owned()),
+        ..request.clone()
+    })?;
     let layer = super::strict::Layer::new(setting, tcp.info.clone(), request.index_on_node)?;
     let (info, adapter, settings) = layer.disguise(tcp.info, tcp.adapter.offer, request.peers);
     Ok(Provider { strict: Some(layer), job_key: request.job_key, ..Provider::new(info, adapter, settings) })

@@ -52,6 +52,8 @@ pub use error::{Error, Result};
 pub use library::Library;
 #[doc(hidden)]
 pub use locked_memory::{is_locked_memory_tight, locked_memory_limit};
+#[doc(hidden)]
+pub use machine::is_adapter;
 pub use peer::Peer;
 pub use provider::{Limits, Provider, Writes};
 pub use region::{Access, Buffer, Region, Remote};

@@ -1,6 +1,6 @@
 //! A description of a machine's adapters, interfaces and NUMA domains, and how sysfs gives it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
@@ -77,13 +77,8 @@ impl Machine {
     }
 
     fn from_sysfs(root: &Path) -> Self {
-        let mut classes: Vec<_> = ROWS.iter().filter_map(|row| Some(row.devices?.class)).collect();
-        classes.sort();
-        classes.dedup();
-        let of_class = |class| entries(&root.join("class").join(class)).into_iter();
-        let devices =
-            classes.into_iter().flat_map(|class| of_class(class).map(move |at| Device::read(class, &at)));
-        let interfaces = of_class("net").map(|at| Interface {
+        let devices = adapter_folders(root).map(|(class, at)| Device::read(class, &at));
+        let interfaces = entries(&root.join("class/net")).into_iter().map(|at| Interface {
             name: last_name(&at),
             pci_address: link_target(&at.join("device")),
             addresses: Vec::new(),
@@ -181,6 +176,19 @@ fn bits_of(address: IpAddr) -> u128 {
         IpAddr::V4(v4) => u128::from(v4.to_bits()) << 96,
         IpAddr::V6(v6) => v6.to_bits(),
     }
+}
+
+/// Whether this machine has an adapter of that name, in any case. An interface on it does not count.
+pub fn is_adapter(name: &str) -> bool {
+    adapter_folders(Path::new("/sys")).any(|(_, at)| last_name(&at).eq_ignore_ascii_case(name))
+}
+
+/// The devices of each class that the provider table names.
+fn adapter_folders(root: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
+    let classes = BTreeSet::from_iter(ROWS.iter().filter_map(|row| Some(row.devices?.class)));
+    classes.into_iter().flat_map(move |class| {
+        entries(&root.join("class").join(class)).into_iter().map(move |at| (class, at))
+    })
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {

@@ -168,11 +168,18 @@ impl Config {
         ]
     }
 
+    /// The network interfaces that `iface` lists, if any. An adapter's name binds only libfabric, and leaves the sockets free.
+    pub(crate) fn interfaces(&self) -> Option<String> {
+        let names = fabcoll_base::names_in(self.iface.as_deref()?);
+        let interfaces = Vec::from_iter(names.filter(|name| !fabcoll_fabric::is_adapter(name)));
+        (!interfaces.is_empty()).then(|| interfaces.join(","))
+    }
+
     /// What start-up needs of these settings.
     pub(crate) fn for_start_up(&self) -> fabcoll_control::Settings {
         let version = ("the version of fabcoll", env!("CARGO_PKG_VERSION").to_owned());
         fabcoll_control::Settings {
-            iface: self.iface.clone(),
+            iface: self.interfaces(),
             node: self.node.clone(),
             secret: self.secret.as_ref().map(|passphrase| passphrase.0.clone()),
             patience: self.startup_timeout.min(FOREVER),

@@ -39,15 +39,9 @@ pub(crate) fn all() -> Result<Vec<Address>> {
     Ok(addresses)
 }
 
-/// Whether `name` is an RDMA adapter. That choice binds libfabric, and leaves the sockets free.
-fn is_adapter(name: &str) -> bool {
-    let adapters = ["/sys/class/infiniband", "/sys/class/cxi"].into_iter().flat_map(fs::read_dir).flatten();
-    adapters.flatten().any(|adapter| adapter.file_name().eq_ignore_ascii_case(name))
-}
-
 /// The addresses to offer other hosts: one of the first interface that `list` names, or else all but loopback.
 pub fn offered(list: Option<&str>) -> Result<Vec<Address>> {
-    let interfaces = list.into_iter().flat_map(names_in).filter(|name| !is_adapter(name));
+    let interfaces = list.into_iter().flat_map(names_in);
     let each = interfaces.map(|name| addresses_of(Some(name))).collect::<Result<Vec<_>>>()?;
     each.into_iter().next().map_or_else(|| addresses_of(None), Ok)
 }
