@@ -165,23 +165,24 @@ fn a_persistent_halo_exchange_posts_one_write_a_neighbour_and_segment_and_regist
 #[test]
 fn a_persistent_broadcast_posts_a_write_and_a_notice_a_segment_and_registers_nothing() {
     const BYTES: usize = 8 * MIB;
-    let mut config = Config::default();
-    config.protocol = Protocol::Write;
-    for ranks in pairs(&[VERBS, "efa"], config) {
+    let mut writing = Config::default();
+    writing.protocol = Protocol::Write;
+    for ranks in pairs(&[VERBS], Config::default()).chain(pairs(&[VERBS, "efa"], writing)) {
         let outcomes = ranks.run(|world| {
             let mut bcast = world.persistent(call::bcast(vec![1 - world.rank() as u8; BYTES], 0))?;
             let segments = BYTES.div_ceil(raw::last_choice(world).unwrap().segment) as u64;
             let costs = costs_of(world, 3, || bcast.run())?;
             assert!(bcast.output().iter().all(|byte| *byte == 1));
-            let is_lean = |cost: &Cost| cost.writes <= segments && cost.messages <= segments + 1;
+            let is_lean = |cost: &Cost| cost.writes <= segments && cost.messages <= segments;
             assert!(costs.iter().all(is_lean), "{segments} segments: {costs:?}");
+            assert!(costs.iter().all(|cost| cost.registrations == 0), "{costs:?}");
             Ok((usual(&costs), segments))
         });
         let [(root, segments), (receiver, _)] = outcomes[..] else { unreachable!() };
         println!("{segments} segments: {root:?} at the root, {receiver:?} at the receiver");
         assert!(root.writes > 0);
         assert!(receiver.messages <= 2, "one CTS should clear all segments of each of two trees at most");
-        assert_eq!([root, receiver].map(|cost| (cost.registrations, cost.staged_bytes)), [(0, 0); 2]);
+        assert_eq!([root, receiver].map(|cost| cost.staged_bytes), [0; 2]);
     }
 }
 

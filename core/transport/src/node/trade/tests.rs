@@ -8,6 +8,7 @@ use fabcoll_kernels::{ElementType, Op, Reduction};
 use super::*;
 use crate::context::Peek;
 use crate::envelope::{Envelope, Key, Label, Member, Waker};
+use crate::memory::Pool;
 use crate::node::Policy;
 use crate::span::{AreaId, Pass};
 use crate::transport::{ReceiveId, Transport};
@@ -39,9 +40,12 @@ impl Message {
 
 impl Ranks {
     fn new(ranks: usize, credits: usize) -> Self {
+        Self::with_policy(ranks, credits, Policy::forced(SlotKind::Cached, false))
+    }
+
+    fn with_policy(ranks: usize, credits: usize, policy: Policy) -> Self {
         let arenas = Vec::from_iter((0..ranks).map(|_| Node::new_arena(ranks).unwrap()));
         let names = Vec::from_iter(arenas.iter().map(|arena| arena.name().unwrap()).enumerate());
-        let policy = Policy::forced(SlotKind::Cached, false);
         let open = |rank: usize| Node::open(&arenas[rank], rank, &names, credits, policy).unwrap();
         let nodes = Vec::from_iter((0..ranks).map(open));
         let all = arenas.into_iter().zip(nodes).enumerate();
@@ -142,6 +146,24 @@ fn a_result_goes_back_in_the_slot_that_it_was_made_from_whoever_owns_that() {
     assert_eq!(in_place, [false, false, false, true, true, true, true, true]);
     ranks.receive(message, false);
     assert!(ranks.all.iter().map(|rank| rank.node.trades.loans.len()).sum::<usize>() <= 1);
+}
+
+/// Only some processors measure this policy. Until its distance has been timed, a peer counts as far.
+#[test]
+fn a_long_result_is_streamed_to_a_far_peer_where_the_policy_says_so() {
+    const LONG: usize = 64 << 10;
+    let policy =
+        Policy { slots: None, streams_results_from: LONG, ..Policy::forced(SlotKind::Cached, false) };
+    let is_streamed = [LONG / 2, LONG].map(|bytes| {
+        let mut ranks = Ranks::with_policy(2, 32, policy);
+        let message = ranks.send(0, 1, bytes);
+        let (answer, _) = ranks.answer(message, false);
+        ranks.receive(answer, false);
+        let Transport { node, context, .. } = &mut ranks.all[1];
+        node.reclaim(&mut context.memory);
+        context.memory.next_free(Pool::StreamedSlots, bytes).is_some()
+    });
+    assert_eq!(is_streamed, [false, true]);
 }
 
 #[test]
