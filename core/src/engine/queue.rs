@@ -26,7 +26,7 @@ pub(super) struct Queue {
     pub members: Arc<[Member]>,
     pub rank: usize,
     pub plans: CacheId,
-    pub running: Running,
+    pub running: RunningCalls,
     first_sequence: u64,
     next_sequence: u64,
     history: Vec<Signature>,
@@ -91,12 +91,12 @@ impl Queue {
 /// Only those within [`CALL_WINDOW`] of the oldest are admitted, and the others wait their turn. All ranks start
 /// the calls in one order, so none waits for a later one.
 #[derive(Default)]
-pub(super) struct Running {
+pub(super) struct RunningCalls {
     calls: VecDeque<(u64, CallId)>,
     admitted: usize,
 }
 
-impl Running {
+impl RunningCalls {
     #[inline]
     pub fn push(&mut self, sequence: u64, id: CallId) {
         self.calls.push_back((sequence, id));

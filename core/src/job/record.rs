@@ -20,7 +20,7 @@ pub(super) struct Record {
 }
 
 /// Every rank's record, in the node's one table, and what one reading of all has shown.
-pub(super) struct Records {
+pub(super) struct RecordTable {
     table: Table,
     pub is_short_of_locked_memory: bool,
     /// The first rank that has a warning about its endpoint, and that warning.
@@ -34,7 +34,7 @@ impl Record {
         decode::<(u32, Self)>(row).ok().filter(|(version, _)| *version == PROTOCOL_VERSION).map(|(_, it)| it)
     }
 
-    pub fn exchange(&self, joined: &Joined) -> Result<Records> {
+    pub fn exchange(&self, joined: &Joined) -> Result<RecordTable> {
         let table = joined.control.allgather(encode(&(PROTOCOL_VERSION, self)))?;
         let (mut is_short_of_locked_memory, mut warning, mut unconnected) = (false, None, None);
         for (rank, row) in table.rows().enumerate() {
@@ -49,11 +49,11 @@ impl Record {
                 Err(cause) => unconnected = unconnected.or(Some((rank, cause))),
             }
         }
-        Ok(Records { table, is_short_of_locked_memory, warning, unconnected })
+        Ok(RecordTable { table, is_short_of_locked_memory, warning, unconnected })
     }
 }
 
-impl Records {
+impl RecordTable {
     pub fn of(&self, rank: usize) -> Record {
         Record::read(self.table.row(rank)).expect("every row has been read once")
     }

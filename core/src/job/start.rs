@@ -12,7 +12,7 @@ use fabcoll_transport::network::{Network, OpenEndpoint, Wire};
 use fabcoll_transport::{Node, Transport};
 
 use super::process::{Process, close_at_exit};
-use super::record::{Record, Records};
+use super::record::{Record, RecordTable};
 use super::{EngineLock, Job, Watchdog, member};
 use crate::config::profile;
 use crate::engine::GroupId;
@@ -168,7 +168,7 @@ fn build_engine(
     Ok(Engine::new(joined.rank, transport, selector))
 }
 
-fn connect(endpoint: OpenEndpoint, rank: usize, mut records: Records) -> Result<Box<dyn Wire>> {
+fn connect(endpoint: OpenEndpoint, rank: usize, mut records: RecordTable) -> Result<Box<dyn Wire>> {
     let warning = records.warning.take().filter(|(warner, _)| *warner == rank);
     // It comes first, since it may say why this rank's provider is not the others'.
     warning.inspect(|(_, warning)| fabcoll_base::system::warn(warning));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::ending::Guarded;
-use super::tally::{Call, Route, Tally};
+use super::tally::{Handling, Tally, TimedCall};
 use crate::Collective;
 
 pub(super) static LEDGER: Guarded<Ledger> = Guarded::new(Ledger::new());
@@ -58,8 +58,8 @@ pub fn note_passed(
     bytes: usize,
     time: Duration,
 ) {
-    let call = Call { name: None, bytes: bytes as u64, time, idle: Duration::ZERO };
-    LEDGER.with(|ledger| ledger.passed.add((collective, name), Route::Passed(reason), call));
+    let call = TimedCall { name: None, bytes: bytes as u64, time, idle: Duration::ZERO };
+    LEDGER.with(|ledger| ledger.passed.add((collective, name), Handling::Passed(reason), call));
 }
 
 /// Notes a part of a [visit](crate::raw::time_visit) that the preload layer spent waiting for late ranks.

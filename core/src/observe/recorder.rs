@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use fabcoll_algorithms::Algorithm;
 use rustc_hash::FxHashMap;
 
-use super::tally::{Call, Route};
+use super::tally::{Handling, TimedCall};
 use super::{CallName, Observer};
 use crate::Collective;
 
@@ -84,7 +84,7 @@ impl Recorder {
         let Some(started) = stopwatch.started.take() else { return };
         let ended = Instant::now();
         let function = (subject.collective, stopwatch.name.unwrap_or(subject.collective.name()));
-        let call = Call {
+        let call = TimedCall {
             name: Some(name),
             bytes: subject.bytes,
             time: ended - started,
@@ -92,7 +92,7 @@ impl Recorder {
         };
         self.observer.records.with(|records| {
             records.idle = self.idle.0;
-            records.tally.add(function, Route::Handled(subject.algorithm), call);
+            records.tally.add(function, Handling::Handled(subject.algorithm), call);
             if let Some(tracer) = &mut records.tracer {
                 tracer.add_call(stopwatch.number, subject, started..ended);
             }

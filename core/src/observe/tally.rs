@@ -11,7 +11,7 @@ use super::longest::{CallName, Longest};
 use crate::Collective;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Route {
+pub(super) enum Handling {
     /// By this algorithm, or by none because there was nothing to move.
     Handled(Option<Algorithm>),
     /// To the host MPI, for this reason.
@@ -19,7 +19,7 @@ pub(super) enum Route {
 }
 
 /// A collective, and the name that the report gives this form of it.
-pub(super) type Function = (Collective, &'static str);
+pub(super) type FunctionName = (Collective, &'static str);
 
 /// Calls that should take about equally long, in the form in which they travel.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub(super) struct Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Call {
+pub(super) struct TimedCall {
     /// There is none if it was passed on.
     pub name: Option<CallName>,
     pub bytes: u64,
@@ -62,7 +62,7 @@ impl Default for Totals {
 }
 
 impl Totals {
-    fn add(&mut self, Call { name, bytes, time, idle }: Call) {
+    fn add(&mut self, TimedCall { name, bytes, time, idle }: TimedCall) {
         self.calls += 1;
         (self.time, self.idle) = (self.time + time, self.idle + idle);
         (self.least_bytes, self.most_bytes) = (self.least_bytes.min(bytes), self.most_bytes.max(bytes));
@@ -100,14 +100,14 @@ impl Totals {
 
 /// One rank's calls.
 #[derive(Default)]
-pub(super) struct Tally(FxHashMap<(Function, Route, u32), Totals>);
+pub(super) struct Tally(FxHashMap<(FunctionName, Handling, u32), Totals>);
 
 impl Tally {
     pub const fn new() -> Self {
         Self(FxHashMap::with_hasher(FxBuildHasher))
     }
 
-    pub fn add(&mut self, function: Function, route: Route, call: Call) {
+    pub fn add(&mut self, function: FunctionName, route: Handling, call: TimedCall) {
         let size_class = u64::BITS - call.bytes.leading_zeros();
         self.0.entry((function, route, size_class)).or_default().add(call);
     }
@@ -115,9 +115,9 @@ impl Tally {
     pub fn kinds(&self) -> impl Iterator<Item = (Kind, Totals)> {
         self.0.iter().map(|(&((collective, name), route, size_class), totals)| {
             let (is_passed, route) = match route {
-                Route::Handled(Some(algorithm)) => (false, algorithm.to_string()),
-                Route::Handled(None) => (false, "nothing to move".into()),
-                Route::Passed(reason) => (true, reason.into()),
+                Handling::Handled(Some(algorithm)) => (false, algorithm.to_string()),
+                Handling::Handled(None) => (false, "nothing to move".into()),
+                Handling::Passed(reason) => (true, reason.into()),
             };
             (
                 Kind { collective: collective as u8, name: name.into(), is_passed, route, size_class },
@@ -135,7 +135,7 @@ mod tests {
     fn waiting(ranks: usize, calls: &[(u64, u64)]) -> Duration {
         let mut totals = Totals::default();
         for &(time, idle) in calls {
-            totals.add(Call {
+            totals.add(TimedCall {
                 name: None,
                 bytes: 8,
                 time: Duration::from_secs(time),
@@ -163,7 +163,7 @@ mod tests {
             let mut totals = Totals::default();
             for sequence in 0..100 {
                 let (time, idle) = seconds(sequence, rank);
-                totals.add(Call {
+                totals.add(TimedCall {
                     name: Some(CallName { leader: 0, ranks: 2, sequence }),
                     bytes: 8,
                     time: Duration::from_secs(time),

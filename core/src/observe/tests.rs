@@ -1,7 +1,7 @@
 use fabcoll_algorithms::Algorithm;
 
 use super::ledger::Timed;
-use super::tally::{Call, Route};
+use super::tally::{Handling, TimedCall};
 use super::*;
 use crate::Collective::{Allreduce, Bcast};
 
@@ -34,16 +34,16 @@ fn each_function_has_a_line_each_route_a_row_and_the_job_its_shares() {
                 let time = 10 * MILLISECOND + idle;
                 records.tally.add(
                     (Allreduce, "allreduce"),
-                    Route::Handled(ring),
-                    Call { name: None, bytes, time, idle },
+                    Handling::Handled(ring),
+                    TimedCall { name: None, bytes, time, idle },
                 );
                 records.presence.enter(now);
                 records.presence.leave(now + time, false);
                 records.idle += idle;
             }
             if rank == 1 {
-                let call = Call { name: None, bytes: 8, time: 40 * MILLISECOND, idle: Duration::ZERO };
-                ledger.passed.add((Bcast, "ibcast"), Route::Passed("intercommunicator"), call);
+                let call = TimedCall { name: None, bytes: 8, time: 40 * MILLISECOND, idle: Duration::ZERO };
+                ledger.passed.add((Bcast, "ibcast"), Handling::Passed("intercommunicator"), call);
             }
         })
     };

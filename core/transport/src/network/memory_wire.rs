@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use fabcoll_algorithms::Model;
 
-use self::port::{Arrival, Receive, Source, Target, Transmit, WirePort, broken};
+use self::port::{InFlight, PostedReceive, Source, Target, Transmit, WirePort, broken};
 use super::packet::PACKET_TAG;
 use super::wire::{Abilities, Access, Event, LocalBuffer, Posting, Registration, Remote, Wire, Writes};
 use fabcoll_base::{Error, ErrorKind, Result};
@@ -180,12 +180,14 @@ impl MemoryWire {
             {
                 return Ok(false);
             }
-            Target::Tag(tag) => peer.arrivals.push(Arrival::Message { source: self.rank, tag, data: data() }),
+            Target::Tag(tag) => {
+                peer.arrivals.push(InFlight::Message { source: self.rank, tag, data: data() })
+            }
             Target::Memory { to, notice: Some(notice) } => {
                 if peer.notices_waiting() >= self.network.abilities.max_notices {
                     return Err(broken("too many notices are on their way to one rank"));
                 }
-                peer.arrivals.push(Arrival::Write { to, data: data(), notice });
+                peer.arrivals.push(InFlight::Write { to, data: data(), notice });
             }
             Target::Memory { .. } if peer.polls == transmit.peer_polls => return Ok(false),
             Target::Memory { to, .. } => {
@@ -265,7 +267,7 @@ impl Wire for MemoryWire {
         if port.receives.len() >= self.network.abilities.max_receives || port.rng.u8(..8) == 0 {
             return Ok(Posting::Later);
         }
-        port.receives.push(Receive { source, tag: checked(tag)?, into, token });
+        port.receives.push(PostedReceive { source, tag: checked(tag)?, into, token });
         Ok(Posting::Accepted)
     }
 

@@ -55,14 +55,14 @@ struct Striping {
 
 #[derive(Clone, Copy)]
 struct Stripe {
-    way: Way,
+    way: Direction,
     tag: u64,
     memory: LocalBuffer,
     token: u32,
 }
 
 #[derive(Clone, Copy)]
-enum Way {
+enum Direction {
     To(usize),
     From(Option<usize>),
 }
@@ -74,8 +74,8 @@ impl Stripe {
         // SAFETY: the caller's promise.
         unsafe {
             match self.way {
-                Way::To(peer) => wire.send(peer, self.tag, self.memory, self.token),
-                Way::From(source) => wire.receive(source, self.tag, self.memory, self.token),
+                Direction::To(peer) => wire.send(peer, self.tag, self.memory, self.token),
+                Direction::From(source) => wire.receive(source, self.tag, self.memory, self.token),
             }
         }
     }
@@ -222,7 +222,7 @@ impl Wire for Rails {
     unsafe fn send(&mut self, peer: usize, tag: u64, memory: LocalBuffer, token: u32) -> Result<Posting> {
         self.introduce(peer)?;
         // SAFETY: the caller's promise.
-        unsafe { self.post(Stripe { way: Way::To(peer), tag, memory, token }) }
+        unsafe { self.post(Stripe { way: Direction::To(peer), tag, memory, token }) }
     }
 
     unsafe fn request(&mut self, peer: usize, tag: u64, from: LocalBuffer, token: u32) -> Result<Posting> {
@@ -253,7 +253,7 @@ impl Wire for Rails {
         token: u32,
     ) -> Result<Posting> {
         // SAFETY: the caller's promise.
-        unsafe { self.post(Stripe { way: Way::From(source), tag, memory, token }) }
+        unsafe { self.post(Stripe { way: Direction::From(source), tag, memory, token }) }
     }
 
     unsafe fn write(

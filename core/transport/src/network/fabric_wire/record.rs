@@ -15,7 +15,7 @@ const FITS_A_SOCKET: usize = 2 << 10;
 /// One rank's endpoint.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EndpointRecord {
-    rails: Vec<Rail>,
+    rails: Vec<RailRecord>,
     writes: Writes,
     matches_by_source: bool,
     max_message: u64,
@@ -25,7 +25,7 @@ pub struct EndpointRecord {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Rail {
+struct RailRecord {
     name: Vec<u8>,
     protocol: String,
 }
@@ -66,7 +66,7 @@ impl EndpointRecord {
         Self {
             rails: rails
                 .iter()
-                .map(|it| Rail { name: it.name().to_vec(), protocol: it.provider().protocol() })
+                .map(|it| RailRecord { name: it.name().to_vec(), protocol: it.provider().protocol() })
                 .collect(),
             writes,
             matches_by_source: limits.matches_by_source,
@@ -95,7 +95,8 @@ fn least_record(directory: &Directory, rank: usize) -> Result<EndpointRecord> {
         least.max_message = least.max_message.min(record.max_message);
         least.max_arrivals = least.max_arrivals.min(record.max_arrivals);
     }
-    for (rail, (Rail { protocol: mine, .. }, stranger)) in least.rails.iter().zip(strangers).enumerate() {
+    for (rail, (RailRecord { protocol: mine, .. }, stranger)) in least.rails.iter().zip(strangers).enumerate()
+    {
         let Some((other, theirs)) = stranger else { continue };
         let place =
             if rail == 0 { String::new() } else { format!("for adapter {} of FABCOLL_IFACE, ", rail + 1) };
@@ -142,7 +143,7 @@ mod tests {
     use super::*;
 
     fn record(protocols: &[&str]) -> EndpointRecord {
-        let rail = |protocol: &&str| Rail { name: Vec::new(), protocol: (*protocol).to_owned() };
+        let rail = |protocol: &&str| RailRecord { name: Vec::new(), protocol: (*protocol).to_owned() };
         EndpointRecord {
             rails: protocols.iter().map(rail).collect(),
             writes: Writes::Unsupported,

@@ -28,7 +28,7 @@ pub(super) enum Target {
     Memory { to: Remote, notice: Option<u32> },
 }
 
-pub(super) struct Receive {
+pub(super) struct PostedReceive {
     pub source: Option<usize>,
     pub tag: u64,
     pub into: LocalBuffer,
@@ -36,7 +36,7 @@ pub(super) struct Receive {
 }
 
 /// Data that has left its sender.
-pub(super) enum Arrival {
+pub(super) enum InFlight {
     Message { source: usize, tag: u64, data: Vec<u8> },
     Write { to: Remote, data: Vec<u8>, notice: u32 },
 }
@@ -57,8 +57,8 @@ pub(super) struct WirePort {
     pub writes_due: Vec<BTreeSet<u64>>,
     /// The peers that this port has written to in order, and has not tried to send a message since.
     pub notices_owed: BTreeSet<usize>,
-    pub receives: Vec<Receive>,
-    pub arrivals: Vec<Arrival>,
+    pub receives: Vec<PostedReceive>,
+    pub arrivals: Vec<InFlight>,
     /// Ids are never reused, so a stale one is caught.
     regions: BTreeMap<u32, Registered>,
     regions_made: u32,
@@ -130,7 +130,7 @@ impl WirePort {
     }
 
     pub fn notices_waiting(&self) -> usize {
-        self.arrivals.iter().filter(|arrival| matches!(arrival, Arrival::Write { .. })).count()
+        self.arrivals.iter().filter(|arrival| matches!(arrival, InFlight::Write { .. })).count()
     }
 
     /// Carries out a peer's write.
@@ -161,19 +161,19 @@ impl WirePort {
         Ok(())
     }
 
-    fn deliver(&mut self, arrival: &Arrival) -> Result<Option<Event>> {
+    fn deliver(&mut self, arrival: &InFlight) -> Result<Option<Event>> {
         let (source, tag, data) = match arrival {
-            Arrival::Write { to, data, notice } => {
+            InFlight::Write { to, data, notice } => {
                 return self.land(*to, data).map(|()| Some(Event::Landed(*notice)));
             }
-            Arrival::Message { source, tag, data } => (*source, *tag, data),
+            InFlight::Message { source, tag, data } => (*source, *tag, data),
         };
         let matches: Vec<_> =
             (0..self.receives.len()).filter(|&i| self.receives[i].takes(source, tag)).collect();
         if matches.is_empty() {
             return Ok(None);
         }
-        let Receive { into, token, .. } =
+        let PostedReceive { into, token, .. } =
             self.receives.swap_remove(self.rng.choice(matches).expect("there are choices"));
         if data.len() > into.bytes {
             return Err(broken(format_args!("{} bytes arrived for a receive of {}", data.len(), into.bytes)));
@@ -223,7 +223,7 @@ impl Transmit {
     }
 }
 
-impl Receive {
+impl PostedReceive {
     fn takes(&self, source: usize, tag: u64) -> bool {
         self.tag == tag && self.source.is_none_or(|wanted| wanted == source)
     }
