@@ -7,7 +7,7 @@
 
 use std::time::{Duration, Instant};
 
-use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use fabcoll::testing::Ranks;
 use fabcoll::{Communicator, Result, call};
 
@@ -35,6 +35,7 @@ fn open_calls(criterion: &mut Criterion) {
     for layout in LAYOUTS {
         for calls in CALLS {
             let once = || Ranks::new(layout).run(|world| open_and_wait(world, calls)).into_iter().max();
+            group.throughput(Throughput::Elements(calls as u64));
             group.bench_function(BenchmarkId::new(layout, calls), |bencher| {
                 bencher.iter_custom(|jobs| (0..jobs).filter_map(|_| once()).sum());
             });
