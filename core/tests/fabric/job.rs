@@ -116,6 +116,20 @@ fn a_fall_back_to_tcp_beside_an_adapter_is_mentioned_once() {
     assert_eq!(job.transcript().matches("although this host has rxe0").count(), 1, "{}", job.transcript());
 }
 
+/// Start-up's sockets need an interface, which an adapter is not.
+#[test]
+#[ignore = "needs the adapter of ci/hosts/rdma-guest"]
+fn an_adapter_may_be_named_alone_or_before_an_interface() {
+    for names in ["RXE0", "rxe0, d0"] {
+        let main = |_, mut config: Config| {
+            config.iface = Some(names.to_owned());
+            join_and_sum(config)?.close()
+        };
+        let Some(mut job) = Ranks::new("2x1").spawn(&[], main) else { continue };
+        job.expect_success();
+    }
+}
+
 /// Providers have crashed on the connection that a dead peer leaves behind.
 #[test]
 fn survivors_outlive_a_rank_that_is_killed_in_mid_transfer() {
