@@ -383,6 +383,18 @@ fn tcp_that_is_meant_or_unavoidable_draws_no_warning() {
 }
 
 #[test]
+fn a_name_means_the_same_between_pretended_nodes_as_between_hosts() {
+    for iface in ["ib1", "mlx5_1", "mlx5_1, ib1", "eno1"] {
+        let between_hosts = infiniband_beside_roce().naming(None, Some(iface));
+        let pretended = infiniband_beside_roce()
+            .naming(None, Some(iface))
+            .with(|node| node.request.address = Ipv4Addr::LOCALHOST.into());
+        assert_eq!(pretended.rails(), between_hosts.rails(), "{iface}");
+        assert_eq!(pretended.explanation().warning, between_hosts.explanation().warning, "{iface}");
+    }
+}
+
+#[test]
 fn a_provider_refuses_more_ranks_than_it_holds() {
     let node = Node::new(1, 1).offer("shm", "shm", "").naming(Some("shm"), None);
     let request = |peers| Request { peers, address: Ipv4Addr::LOCALHOST.into(), ..node.request.clone() };

@@ -201,10 +201,10 @@ impl Row {
         ROWS.iter().find(|row| row.name == name).unwrap_or(unlisted)
     }
 
-    /// Lower is better. Between pretended nodes, the kernel's loopback comes before any adapter.
-    pub(crate) fn preference(&self, on_one_machine: bool) -> (bool, bool, usize) {
+    /// Lower is better. For a job that stays on loopback, the kernel comes before any adapter.
+    pub(crate) fn preference(&self, stays_on_loopback: bool) -> (bool, bool, usize) {
         let position = ROWS.iter().position(|row| row.name == self.name).unwrap_or(usize::MAX);
-        (self.chosen != Chosen::ByDefault, (self.carrier == Carrier::Adapter) == on_one_machine, position)
+        (self.chosen != Chosen::ByDefault, (self.carrier == Carrier::Adapter) == stays_on_loopback, position)
     }
 }
 
