@@ -39,6 +39,9 @@ fn shared_memory_joins_only_pretended_nodes_and_only_by_name() {
     assert_eq!(choose("SHM").unwrap().name(), "shm");
     let mut request = Request::default();
     request.address = [192, 0, 2, 1].into();
+    // A host with an adapter takes that, whatever its address.
+    assert_ne!(Provider::choose(&request).ok().as_ref().map(Provider::name), Some("shm"));
+    request.provider = Some("tcp".to_owned());
     assert_refused(Provider::choose(&request), "no usable provider on 192.0.2.1");
     request.provider = Some("shm".to_owned());
     assert_refused(Provider::choose(&request), "cannot reach other nodes");
