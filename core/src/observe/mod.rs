@@ -13,6 +13,8 @@ mod output;
 mod presence;
 mod recorder;
 mod report;
+mod sample;
+mod sighting;
 mod summary;
 mod tally;
 #[cfg(test)]
@@ -31,8 +33,8 @@ use fabcoll_base::system::{lock, print_error, warn};
 use fabcoll_control::{Control, decode, encode};
 use rustc_hash::FxHashSet;
 
-pub(crate) use self::longest::CallName;
 pub(crate) use self::recorder::{Recorder, Stopwatch, Subject};
+pub(crate) use self::sighting::CallName;
 use ending::{Ending, Guarded};
 use findings::Findings;
 use ledger::{LEDGER, Ledger};

@@ -7,7 +7,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
-use super::longest::{CallName, Longest};
+use super::longest::Longest;
+use super::sample::Sample;
+use super::sighting::{CallName, Sighting};
 use crate::Collective;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,12 +54,13 @@ pub(super) struct Totals {
     pub idle: Duration,
     times: Histogram,
     longest: Longest,
+    sample: Sample,
 }
 
 impl Default for Totals {
     fn default() -> Self {
-        let (time, times, longest) = Default::default();
-        Self { calls: 0, least_bytes: u64::MAX, most_bytes: 0, time, idle: time, times, longest }
+        let (time, times, longest, sample) = Default::default();
+        Self { calls: 0, least_bytes: u64::MAX, most_bytes: 0, time, idle: time, times, longest, sample }
     }
 }
 
@@ -67,7 +70,10 @@ impl Totals {
         (self.time, self.idle) = (self.time + time, self.idle + idle);
         (self.least_bytes, self.most_bytes) = (self.least_bytes.min(bytes), self.most_bytes.max(bytes));
         self.times.add(time);
-        name.inspect(|name| self.longest.add(*name, time, idle));
+        if let Some(call) = name.map(|name| Sighting::on_one_rank(name, time, idle)) {
+            self.longest.add(&call);
+            self.sample.add(&call);
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -77,20 +83,22 @@ impl Totals {
         self.most_bytes = self.most_bytes.max(other.most_bytes);
         self.times.merge(&other.times);
         self.longest.merge(&other.longest);
+        self.sample.merge(&other.sample);
     }
 
     /// How long calls of one [`Kind`] on so many ranks waited for late ones. A rank is also idle while its data is on
     /// the wire. But the last rank to arrive has nobody to wait for, so its time is what a call needs (Mao and
-    /// others, "Catching idlers with ease", 2014). That time is known for the longest calls. Of the rest, one in
-    /// `ranks` is a last rank's, and the quickest stand for those. A rank that was busy for longer than that was held
-    /// up, as by a page fault, and did not wait.
+    /// others, "Catching idlers with ease", 2014). That time is known for the longest calls, and a sample gives its
+    /// mean over the rest. Failing that, one time in `ranks` is a last rank's, and the quickest stand for those. A rank
+    /// that was busy for longer than that was held up, as by a page fault, and did not wait.
     pub fn waiting(&self, ranks: usize) -> Duration {
         let (mut calls, mut time, mut idle, mut known) = (self.calls, self.time, self.idle, Duration::ZERO);
         for long in self.longest.seen_by_all() {
             (calls, time, idle) = (calls - u64::from(long.ranks), time - long.time, idle - long.idle);
             known += long.waiting();
         }
-        let each = self.times.mean_of_least(calls.div_ceil(ranks.max(1) as u64));
+        let quickest = || self.times.mean_of_least(calls.div_ceil(ranks.max(1) as u64));
+        let each = self.sample.mean_need(&self.longest).unwrap_or_else(quickest);
         let need = |calls: u64| Duration::from_secs_f64(each * calls as f64);
         let held_up =
             self.longest.seen_by_some().map(|long| long.busy().saturating_sub(need(long.ranks.into())));
@@ -193,6 +201,38 @@ mod tests {
         let waiting =
             waiting_of_pair(|sequence, rank| if (sequence, rank) == (99, 1) { (510, 0) } else { (10, 9) });
         assert_eq!(waiting, Duration::ZERO);
+    }
+
+    /// The share of waiting in all idle time, over 5,000 calls that each rank makes with the `ranks` of its group.
+    fn share_of_waiting(groups: u32, ranks: u32, seconds: impl Fn(u64, u32) -> u64) -> f64 {
+        let mut all = Totals::default();
+        for rank in 0..groups * ranks {
+            let mut totals = Totals::default();
+            for sequence in 0..5000 {
+                let name = Some(CallName { leader: rank / ranks * ranks, ranks, sequence });
+                let time = Duration::from_secs(seconds(sequence, rank % ranks));
+                totals.add(TimedCall { name, bytes: 8, time, idle: time });
+            }
+            all.merge(&totals);
+        }
+        all.waiting((groups * ranks) as usize).div_duration_f64(all.idle)
+    }
+
+    #[test]
+    fn calls_that_vary_in_length_on_all_ranks_alike_have_not_waited() {
+        for period in [2, 3, 16, 100, 5000] {
+            for groups in [1, 8] {
+                let need = |sequence: u64| if sequence % period < period / 2 { 30 } else { 10 };
+                let need_in_all: u64 = (0..5000).map(need).sum();
+                for earlier in [0, 40] {
+                    let seconds = |sequence, rank| need(sequence) + if rank == 0 { earlier } else { 0 };
+                    let waited = (5000 * earlier) as f64;
+                    let expected = waited / (waited + 4.0 * need_in_all as f64);
+                    let share = share_of_waiting(groups, 4, seconds);
+                    assert!((share - expected).abs() < 0.1, "{share}, not {expected}: {period}, {groups}");
+                }
+            }
+        }
     }
 
     #[test]
