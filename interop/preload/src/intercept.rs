@@ -92,12 +92,14 @@ unsafe fn take(layer: &Layer, arguments: &Arguments, on_host: OnHost) -> Result<
             raw::name_calls(communicator, function.reported());
         }
         if function.form == Form::Blocking {
+            match route {
+                Route::Direct => raw::run(communicator, &call.raw())?,
+                Route::Staged => run_staged(&{ call }, communicator)?,
+                Route::Audited => run_audited(&{ call }, communicator, turns, on_host)?,
+            }
+            // Before the call, the host's turn would hold up every peer.
             progress::keep_pace(now);
-            return match route {
-                Route::Direct => Ok(raw::run(communicator, &call.raw())?),
-                Route::Staged => run_staged(&{ call }, communicator),
-                Route::Audited => run_audited(&{ call }, communicator, turns, on_host),
-            };
+            return Ok(());
         }
         let pending = Pending::new(&call, communicator, *identity, route, on_host)?;
         progress::keep_pace(now);
