@@ -78,11 +78,13 @@ impl Chooser<'_> {
             (Some(best), ..) if !best.has_usable_address() => {
                 "it has no IP address, so give it one".to_owned()
             }
-            (Some(best), Some(iface), _) if best.row.chosen == Chosen::ByDefault => format!(
-                "FABCOLL_IFACE={} is not on it, so unset that or add FABCOLL_PROVIDER={:?}",
-                iface.trim(),
-                best.offer.provider
-            ),
+            (Some(best), Some(iface), _) if best.row.chosen == Chosen::ByDefault && !self.is_named(best) => {
+                format!(
+                    "FABCOLL_IFACE={} is not on it, so unset that or add FABCOLL_PROVIDER={:?}",
+                    iface.trim(),
+                    best.offer.provider
+                )
+            }
             (Some(best), ..) => format!("it is used only with FABCOLL_PROVIDER={:?}", best.offer.provider),
         };
         if idle.is_on_ethernet() && best.is_none_or(|best| best.row.chosen != Chosen::ByDefault) {

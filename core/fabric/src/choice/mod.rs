@@ -156,8 +156,9 @@ impl<'a> Chooser<'a> {
             return Err(no_such_provider(self.wanted.as_deref(), self.adapters, self.machine));
         }
         let usable = wanted.iter().copied().filter(|adapter| self.admits(adapter));
-        let stays_on_loopback = self.request.address.is_loopback() && self.names().next().is_none();
-        let best = usable.min_by_key(|adapter| adapter.row.preference(stays_on_loopback));
+        // Pretended nodes take an adapter only by its own name.
+        let prefers_kernel = self.request.address.is_loopback() && self.named_device().is_none();
+        let best = usable.min_by_key(|adapter| adapter.row.preference(prefers_kernel));
         let best = best.ok_or_else(|| self.no_such_adapter(&wanted))?;
         if self.request.peers > best.row.max_peers {
             return Err(self.too_many_peers(best));

@@ -383,15 +383,16 @@ fn tcp_that_is_meant_or_unavoidable_draws_no_warning() {
 }
 
 #[test]
-fn a_name_means_the_same_between_pretended_nodes_as_between_hosts() {
-    for iface in ["ib1", "mlx5_1", "mlx5_1, ib1", "eno1"] {
-        let between_hosts = infiniband_beside_roce().naming(None, Some(iface));
-        let pretended = infiniband_beside_roce()
-            .naming(None, Some(iface))
-            .with(|node| node.request.address = Ipv4Addr::LOCALHOST.into());
-        assert_eq!(pretended.rails(), between_hosts.rails(), "{iface}");
-        assert_eq!(pretended.explanation().warning, between_hosts.explanation().warning, "{iface}");
+fn pretended_nodes_take_an_adapter_only_by_its_own_name() {
+    let pretended = |iface| {
+        let node = infiniband_beside_roce().naming(None, Some(iface));
+        node.with(|node| node.request.address = Ipv4Addr::LOCALHOST.into())
+    };
+    for iface in ["mlx5_1", "mlx5_1, ib1", "ib1,MLX5_1"] {
+        assert_eq!(pretended(iface).rails(), ["verbs;ofi_rxm on mlx5_1 (10.1.0.7)"], "{iface}");
     }
+    assert_eq!(pretended("ib1").rails(), ["tcp on ib1 (10.1.0.7)"]);
+    pretended("ib1").assert_warns("it is used only with FABCOLL_PROVIDER=\"verbs;ofi_rxm\"");
 }
 
 #[test]

@@ -201,10 +201,10 @@ impl Row {
         ROWS.iter().find(|row| row.name == name).unwrap_or(unlisted)
     }
 
-    /// Lower is better. For a job that stays on loopback, the kernel comes before any adapter.
-    pub(crate) fn preference(&self, stays_on_loopback: bool) -> (bool, bool, usize) {
+    /// Lower is better.
+    pub(crate) fn preference(&self, prefers_kernel: bool) -> (bool, bool, usize) {
         let position = ROWS.iter().position(|row| row.name == self.name).unwrap_or(usize::MAX);
-        (self.chosen != Chosen::ByDefault, (self.carrier == Carrier::Adapter) == stays_on_loopback, position)
+        (self.chosen != Chosen::ByDefault, (self.carrier == Carrier::Adapter) == prefers_kernel, position)
     }
 }
 
