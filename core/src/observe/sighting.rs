@@ -46,4 +46,8 @@ impl Sighting {
     pub fn waiting(&self) -> Duration {
         self.idle.min(self.time - self.quickest * self.ranks)
     }
+
+    pub fn need(&self) -> Duration {
+        self.time - self.waiting()
+    }
 }

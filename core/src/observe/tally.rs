@@ -220,7 +220,7 @@ mod tests {
 
     #[test]
     fn calls_that_vary_in_length_on_all_ranks_alike_have_not_waited() {
-        for period in [2, 3, 16, 100, 5000] {
+        for period in [2, 3, 16, 44, 100, 5000] {
             for groups in [1, 8] {
                 let need = |sequence: u64| if sequence % period < period / 2 { 30 } else { 10 };
                 let need_in_all: u64 = (0..5000).map(need).sum();
