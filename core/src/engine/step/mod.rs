@@ -1,5 +1,7 @@
 //! Runs one step on one segment. Once it is [resolved](resolve), it receives its peer sources, computes its
 //! result in one pass, and sends it.
+//!
+//! A step tells shared memory from the network only to place its operands and order its posts.
 
 mod express;
 mod pack;
